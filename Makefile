@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+
+.PHONY: install lint unit functional test demo genconfig
+
+install: $(INSTALLED)
+
+$(INSTALLED): setup.cfg constraints.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[daemon,test]'
+	touch $@
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+	$(BIN)/mypy
+
+unit: install
+	$(BIN)/pytest -q tests/unit
+
+functional: install
+	$(BIN)/pytest -q tests/functional
+
+test: lint unit functional
+
+demo: install
+	$(BIN)/python -m tools.demo
+
+genconfig: install
+	$(BIN)/oslo-config-generator --config-file etc/oslo-config-generator/kdqn.conf
+	$(BIN)/oslo-config-generator --config-file etc/oslo-config-generator/nova-kdqn.conf

@@ -1,0 +1,1 @@
+"""The kdqn daemon and command line."""

@@ -1,0 +1,1 @@
+"""Which sites: strategy matching, site choice and routing."""

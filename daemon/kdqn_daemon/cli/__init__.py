@@ -1,0 +1,1 @@
+"""The kdqn command: a thin file for each command."""

@@ -1,0 +1,57 @@
+"""What the commands share."""
+
+import argparse
+import inspect
+import os
+from typing import TYPE_CHECKING, Any
+
+from cliff import command, lister, show
+
+if TYPE_CHECKING:
+    from oslo_config import cfg
+
+
+class Command(command.Command):
+    """A command whose docstring, with its example, is its help."""
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        """Declare the command's own arguments."""
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.description = inspect.getdoc(self)
+        parser.formatter_class = argparse.RawDescriptionHelpFormatter
+        self.add_arguments(parser)
+        return parser
+
+
+class Lister(Command, lister.Lister):
+    """Prints rows; take_action returns (column names, rows)."""
+
+
+class ShowOne(Command, show.ShowOne):
+    """Prints one thing; take_action returns (field names, values)."""
+
+
+def add_config_file(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--config-file",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="the daemon's configuration (default: $KDQN_CONFIG_FILE, or /etc/kdqn/kdqn.conf)",
+    )
+
+
+def load_config(args: argparse.Namespace) -> "cfg.ConfigOpts":
+    from kdqn_daemon import conf
+
+    files = args.config_file or filter(None, [os.environ.get("KDQN_CONFIG_FILE")])
+    return conf.load([f"--config-file={file}" for file in files])
+
+
+def call_daemon(args: argparse.Namespace, name: str, /, **arguments: Any) -> Any:
+    """Run a control command on the daemon that --config-file describes."""
+    from kdqn_daemon.service import control
+
+    return control.call(load_config(args).socket_path, name, **arguments)

@@ -1,0 +1,1 @@
+"""Nova, Placement, Heat, notifications and Prometheus."""

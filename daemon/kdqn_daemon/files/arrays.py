@@ -1,0 +1,71 @@
+"""Model files: named arrays and a JSON header in a NumPy archive. Never a pickle."""
+
+import io
+import json
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.files import text
+
+MAX_BYTES = 64 * 2**20
+HEADER = "header.json"
+
+
+def save(
+    path: Path | str, kind: str, version: int, about: Mapping[str, Any], arrays: Mapping[str, Any]
+) -> None:
+    """Write a model file. The same content always gives the same bytes."""
+    header = json.dumps({"kind": kind, "version": version, "about": about}, sort_keys=True)
+    with text.replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(HEADER), header)
+        for name, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w") as member:
+                np.lib.format.write_array(member, np.ascontiguousarray(array), allow_pickle=False)
+
+
+def load(
+    path: Path | str, kind: str, version: int
+) -> tuple[dict[str, Any], dict[str, NDArray[np.float32]]]:
+    """Return (about, arrays). Raises KdqnError for a damaged, foreign or newer file."""
+    data = text.read_bytes(path, MAX_BYTES)
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+                raise ValueError(f"it unpacks to more than {MAX_BYTES // 2**20} MiB")
+            header = json.loads(archive.read(HEADER))
+            if header["kind"] != kind:
+                raise KdqnError(f"{path}: holds a {header['kind']}, not a {kind}")
+            if header["version"] != version:
+                raise KdqnError(
+                    f"{path}: format version {header['version']}, but this release reads "
+                    f"{version}; upgrade nova-kdqn"
+                )
+            arrays = {
+                name.removesuffix(".npy"): np.lib.format.read_array(
+                    archive.open(name), allow_pickle=False
+                ).astype(np.float32)
+                for name in archive.namelist()
+                if name != HEADER
+            }
+            if not all(np.isfinite(array).all() for array in arrays.values()):
+                raise ValueError("a weight is not a finite number")
+            return dict(header["about"]), arrays
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        KeyError,
+        MemoryError,
+        OSError,
+        RuntimeError,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise KdqnError(f"{path}: not a {kind}, or damaged: {error}") from error

@@ -1,0 +1,204 @@
+"""The one CSV reader and writer. Every error names the file, the line and the column."""
+
+import csv
+import datetime
+import gzip
+import io
+import itertools
+import math
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.files import text
+
+DELIMITERS = ",;\t|"
+HEADER_SEARCH_LINES = 20
+GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 or 1.234: a fraction or thousands?
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def _key(heading: str) -> str:
+    return re.sub(r"[\s_-]+", "_", heading.strip().lower())
+
+
+class Table:
+    """Columns of text, converted on request."""
+
+    def __init__(
+        self, path: Path | str, columns: dict[str, list[str]], lines: list[int], delimiter: str
+    ) -> None:
+        self.path = path
+        self._columns = columns
+        self._lines = lines
+        self._delimiter = delimiter
+
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._columns)
+
+    def has(self, column: str) -> bool:
+        return column in self._columns
+
+    def error(self, row: int, column: str, problem: str) -> KdqnError:
+        return KdqnError(f"{self.path}, line {self._lines[row]}, column {column}: {problem}")
+
+    def require(self, holds: NDArray[np.bool_], column: str, problem: str) -> None:
+        """Raise for the first row in which holds is false."""
+        if not holds.all():
+            row = int(np.argmin(holds))
+            raise self.error(row, column, f"{self._columns[column][row]!r} {problem}")
+
+    def text(self, column: str) -> list[str]:
+        """Return a column's cells; those of an absent column are empty."""
+        return [_unguarded(cell) for cell in self._columns.get(column, [""] * len(self))]
+
+    def keys(self, column: str) -> list[str]:
+        """Return a column of names, none of them empty or repeated."""
+        first_row: dict[str, int] = {}
+        for row, name in enumerate(self.text(column)):
+            if not name:
+                raise self.error(row, column, "the name is empty")
+            if first_row.setdefault(name, row) != row:
+                line = self._lines[first_row[name]]
+                raise self.error(row, column, f"{name!r} is already on line {line}")
+        return list(first_row)
+
+    def numbers(
+        self, column: str, *, minimum: float = 0, blank: float | None = None
+    ) -> NDArray[np.float64]:
+        """Return finite numbers. An empty cell or absent column is blank, if that is given."""
+        cells = self._columns.get(column, [""] * len(self))
+        filled = np.array([bool(cell) for cell in cells], dtype=bool)
+        if blank is None:
+            self.require(filled, column, "is empty, but a number is needed")
+        values = self._parse(column, [cell or "0" for cell in cells])
+        self.require(np.isfinite(values), column, "is not a number")
+        self.require(~filled | (values >= minimum), column, f"is below {minimum:g}")
+        return values if blank is None else np.where(filled, values, blank)
+
+    def holds_dates(self, column: str) -> bool:
+        first = next((cell for cell in self._columns.get(column, []) if cell), "")
+        return bool(re.match(r"\d{1,4}[-/.]\d\d?[-/.]\d", first))
+
+    def times(
+        self, column: str, *, unit_seconds: float = 1, blank: float | None = None
+    ) -> NDArray[np.float64]:
+        """Return numbers as they are, or ISO 8601 dates (UTC by default) as units since 1970."""
+        if not self.holds_dates(column):
+            return self.numbers(column, blank=blank)
+        values = np.empty(len(self))
+        for row, cell in enumerate(self._columns[column]):
+            if not cell and blank is not None:
+                values[row] = blank
+                continue
+            try:
+                moment = datetime.datetime.fromisoformat(cell)
+            except ValueError:
+                problem = f"{cell!r} is not an ISO date; write it as 2026-01-31T09:30:00"
+                raise self.error(row, column, problem) from None
+            moment = moment if moment.tzinfo else moment.replace(tzinfo=datetime.UTC)
+            values[row] = moment.timestamp() / unit_seconds
+        return values
+
+    def _parse(self, column: str, cells: list[str]) -> NDArray[np.float64]:
+        has_commas = any("," in cell for cell in cells)
+        # The delimiter tells which mark is the decimal one; the other might group thousands.
+        doubtful = "." if self._delimiter == ";" else ","
+        marked = [row for row, cell in enumerate(cells) if doubtful in cell]
+        both_marks = has_commas and any("." in cell for cell in cells)
+        grouped = [row for row in marked if GROUPED.fullmatch(cells[row])]
+        if grouped and (both_marks or len(grouped) == len(marked)):
+            problem = "may be a fraction or thousands; remove thousands separators, or add a digit"
+            raise self.error(grouped[0], column, f"{cells[grouped[0]]!r} {problem}")
+        if has_commas:
+            cells = [cell.replace(",", ".") for cell in cells]
+        try:
+            return np.array(cells, dtype=np.float64)
+        except ValueError:
+            return np.array([_number(cell) for cell in cells])
+
+
+def _number(cell: str) -> float:
+    try:
+        return float(re.sub(r"(?<=\d)[\s'](?=\d{3}\b)", "", cell).replace("\N{MINUS SIGN}", "-"))
+    except ValueError:
+        return math.nan
+
+
+def _find_header(path: Path | str, body: str, required: Sequence[str]) -> tuple[int, str]:
+    """Return the index and delimiter of the first line that has all the required headings."""
+    closest = list(required)
+    for index, line in enumerate(itertools.islice(io.StringIO(body), HEADER_SEARCH_LINES)):
+        for delimiter in sorted(DELIMITERS, key=line.count, reverse=True):
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            headings = {_key(cell) for cell in cells}
+            missing = [name for name in required if name not in headings]
+            if not missing:
+                return index, delimiter
+            closest = min(closest, missing, key=len)
+    raise KdqnError(f"{path}: the header has no column {', '.join(closest)}")
+
+
+def read_table(path: Path | str, required: Sequence[str]) -> Table:
+    """Read a CSV file that has the required columns and at least one row.
+
+    Headings may come in any order or letter case, below a title. Blank rows are skipped.
+    """
+    body = text.read_text(path)
+    try:
+        skipped, delimiter = _find_header(path, body, required)
+    except csv.Error as error:
+        raise KdqnError(f"{path}: not a CSV file: {error}") from error
+    stream = itertools.islice(io.StringIO(body), skipped, None)
+    reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True)
+    names = [_key(cell) for cell in next(reader)]
+    if repeated := [name for index, name in enumerate(names) if name and name in names[:index]]:
+        raise KdqnError(f"{path}, line {skipped + 1}: column {repeated[0]} appears twice")
+    columns: list[list[str]] = [[] for _ in names]
+    lines = []
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            if not any(cells):
+                continue
+            if any(cells[len(names) :]):
+                raise csv.Error(f"{len(cells)} cells, but the header has {len(names)}")
+            for column, cell in zip(columns, cells + [""] * len(names), strict=False):
+                column.append(cell)
+            lines.append(skipped + reader.line_num)
+    except csv.Error as error:
+        raise KdqnError(f"{path}, line {skipped + reader.line_num}: {error}") from error
+    if not lines:
+        raise KdqnError(f"{path}: no rows below the header")
+    named = {name: column for name, column in zip(names, columns, strict=True) if name}
+    return Table(path, named, lines, delimiter)
+
+
+def guarded(cell: object) -> object:
+    """Keep a spreadsheet from running a name as a formula. The reader undoes this."""
+    return f"'{cell}" if isinstance(cell, str) and _is_formula(cell) else cell
+
+
+def _unguarded(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _is_formula(cell) else cell
+
+
+def _is_formula(cell: str) -> bool:
+    return cell.lstrip("'").startswith(FORMULA_STARTS)
+
+
+def write_table(path: Path | str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Write a CSV file whole or not at all, gzipped if its name ends in .gz."""
+    opener = gzip.open if str(path).endswith(".gz") else open
+    with text.replacing(path) as scratch, opener(scratch, "wt", encoding="utf-8") as stream:
+        writer = csv.writer(stream, lineterminator="\n")
+        writer.writerow(header)
+        writer.writerows([guarded(cell) for cell in row] for row in rows)

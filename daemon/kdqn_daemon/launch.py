@@ -1,0 +1,22 @@
+"""Console scripts. They exist in the plain install too, so they must explain a missing extra."""
+
+import importlib
+import os
+import sys
+
+
+def _run(module: str) -> int:
+    # The matrices are small: BLAS threads would only spin, and take cores from Nova.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        return int(importlib.import_module(module).main(sys.argv[1:]))
+    except ModuleNotFoundError as error:
+        sys.exit(f"{error}. This program needs the daemon extra: pip install '.[daemon]'")
+
+
+def kdqn() -> int:
+    return _run("kdqn_daemon.cli.main")
+
+
+def kdqn_daemon() -> int:
+    return _run("kdqn_daemon.service.main")

@@ -1,0 +1,1 @@
+"""Training the predictor, and deciding whether a candidate is better."""

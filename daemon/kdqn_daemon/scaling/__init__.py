@@ -1,0 +1,1 @@
+"""How many members: load, forecasts and planning. No I/O."""

@@ -1,0 +1,1 @@
+"""The daemon's processes, sockets and periodic work."""

@@ -1,0 +1,1 @@
+"""Fleets, traces, replays, rival rules and their metrics."""

@@ -1,0 +1,1 @@
+"""Which node and when: workflow readers and schedulers."""

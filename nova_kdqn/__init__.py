@@ -1,0 +1,1 @@
+"""The part of nova-kdqn that runs inside Nova."""
