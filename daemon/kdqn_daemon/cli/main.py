@@ -12,6 +12,7 @@ COMMANDS: dict[str, str] = {
     # Placement
     # Cloud
     # Scaling
+    "scale replay": "scale_replay:Replay",
     # Applications
     # Workflows
 }
