@@ -5,9 +5,15 @@ import os
 import sys
 
 
+def hide_eventlet() -> None:
+    """Beside Nova, the oslo libraries would import it, at the price of a page of warnings."""
+    sys.modules.setdefault("eventlet", None)  # type: ignore[arg-type]
+
+
 def _run(module: str) -> int:
     # The matrices are small: BLAS threads would only spin, and take cores from Nova.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    hide_eventlet()
     try:
         return int(importlib.import_module(module).main(sys.argv[1:]))
     except ModuleNotFoundError as error:

@@ -1,0 +1,47 @@
+"""What the worker hands to each of its jobs."""
+
+import functools
+import threading
+from typing import Any
+
+from openstack.connection import Connection
+from oslo_config import cfg
+from oslo_log import log
+
+from kdqn_daemon import conf as options
+from kdqn_daemon.cloud import connection
+from kdqn_daemon.service import control
+from kdqn_daemon.service.leadership import Leadership
+from kdqn_daemon.store.database import Database
+
+QUIET_LIBRARIES = ["alembic=WARN", "oslo_db=ERROR", "tooz=WARN"]
+
+
+class Context:
+    def __init__(self, conf: cfg.ConfigOpts, argv: list[str] | None = None) -> None:
+        self.conf = conf
+        self.argv = argv or []  # gives a child process the same configuration
+        self.database = Database(conf, migrate=True)
+        self.leadership = Leadership(conf, self.database)
+        self.stopping = threading.Event()
+        self.notes: dict[str, str] = {}  # by job, for kdqn status
+        self.healthy: dict[str, bool] = {}  # by job: did its last run succeed?
+
+    @functools.cached_property
+    def cloud(self) -> Connection:
+        """Raises CloudError if no cloud is configured."""
+        return connection.from_config(self.conf)
+
+    def daemon(self, command: str, /, **arguments: Any) -> Any:
+        """Run an admin command on this controller's serving process."""
+        return control.call(self.conf.socket_path, command, **arguments)
+
+
+def from_command_line(argv: list[str]) -> Context:
+    """Read the daemon's arguments, and log where it does."""
+    conf = cfg.ConfigOpts()
+    log.register_options(conf)
+    log.set_defaults(default_log_levels=[*log.get_default_log_levels(), *QUIET_LIBRARIES])
+    options.load(argv, conf)
+    log.setup(conf, "kdqn")
+    return Context(conf, argv)

@@ -1,0 +1,14 @@
+"""A worker's context on SQLite, for tests of the store and of jobs."""
+
+from kdqn_daemon import conf
+from kdqn_daemon.service.context import Context
+
+
+def make_context(directory, options=""):
+    """options is more of the configuration file, starting in [DEFAULT]."""
+    path = directory / "kdqn.conf"
+    path.write_text(
+        f"[DEFAULT]\nsocket_path = {directory}/kdqn.sock\nstate_path = {directory}\n{options}"
+    )
+    argv = [f"--config-file={path}"]
+    return Context(conf.load(argv), argv)
