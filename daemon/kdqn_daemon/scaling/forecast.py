@@ -1,32 +1,18 @@
 """Demand a boot time ahead, and how wrong that figure is likely to be.
 
-Each simple forecaster proposes a correction to the recent level. Every hour, a regression over
-their past proposals decides how much to believe each one. A second regression, on the errors of
-the first, gives the spread. Nothing is kept between calls: the history is the only state.
+Each simple forecaster proposes a correction to the recent level, and a running backtest blends
+the proposals. A second blend, over the errors of the first, gives the spread.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from kdqn_daemon.scaling import grey
-from kdqn_daemon.scaling.series import (
-    DAY,
-    HOUR,
-    WEEK,
-    Series,
-    delayed,
-    fading_mean,
-    fading_sum,
-    in_rows,
-    moving_mean,
-    seasonal_mean,
-)
+from kdqn_daemon.scaling.blend import Blend
+from kdqn_daemon.scaling.grey import Grey
+from kdqn_daemon.scaling.series import DAY, HOUR, WEEK, Delay, FadingMean, Season, Series
 
 LEVEL_MINUTES = 5
-BACKTEST_HALF_LIFE_HOURS = 168
-PRIOR_MINUTES = 100  # evidence that a forecaster needs before it gets half of its weight
 REACTIVE_MINUTES = 2 * HOUR  # with fewer measurements, the forecast is the last of them
 REACTIVE_SPREAD = 0.05
 LEAST_SPREAD = 1e-3
@@ -39,86 +25,99 @@ class Forecast(NamedTuple):
     spread: Series  # the expected absolute error
 
 
-def forecast(demand: Series, lead: int, forecaster: str = "auto") -> Forecast:
-    """Forecast from every minute of demand. lead is in minutes, from 1 to 61."""
-    reactive = Forecast(demand, REACTIVE_SPREAD * demand + LEAST_SPREAD)
-    if forecaster == "reactive":
-        return reactive
-    level = fading_mean(demand, LEVEL_MINUTES)
-    change = demand - delayed(level, lead)
-    # Without these weights, the busiest hour of the week would decide the whole regression.
-    weights = 1 / (fading_mean(abs(change), 30) + 0.3 * fading_mean(abs(change), DAY) + 1e-3)
-    young = np.cumsum(~np.isnan(demand)) < REACTIVE_MINUTES
-    if forecaster == "grey":
-        mean = grey.rolling(demand, lead)
-    else:
-        proposals = list(_proposals(demand, level, lead, forecaster))
-        mean = np.maximum(level + _blend(proposals, change, weights, lead), 0)
-        mean = np.where(young, demand, mean)
-    spread = _spread(demand, level, abs(demand - delayed(mean, lead)), weights, lead)
-    return Forecast(mean, np.where(young | np.isnan(spread), reactive.spread, spread))
+class Forecaster:
+    """A filter from demand to Forecast. kind is one of policy.FORECASTERS."""
+
+    def __init__(self, lead: int, kind: str = "auto") -> None:
+        self._kind = kind
+        self._measured = 0
+        self._level, self._earlier_level = FadingMean(LEVEL_MINUTES), Delay(lead)
+        self._recent_change, self._daily_change = FadingMean(30), FadingMean(DAY)
+        # Together, the gaps between fast and slow levels describe a trend and its reversal.
+        self._other_levels = [FadingMean(half_life) for half_life in (1.5, 20, 90)]
+        # A sharp profile catches a job that starts on the minute; a smooth one, the morning's rise.
+        self._seasons = [
+            _Seasonal(Season(HOUR, 12), lead, widths=[1]),
+            _Seasonal(Season(DAY, 4), lead, widths=[1, 31]),
+            _Seasonal(Season(WEEK, 2), lead, widths=[3, 31]),
+        ]
+        self._grey = Grey(lead)
+        self._blend = Blend(lead)
+        self._earlier_mean = Delay(lead)
+        self._spread = _Spread(lead)
+
+    def __call__(self, demand: Series) -> Forecast:
+        reactive = Forecast(demand, REACTIVE_SPREAD * demand + LEAST_SPREAD)
+        if self._kind == "reactive" or not len(demand):
+            return reactive
+        measured = self._measured + np.cumsum(~np.isnan(demand))
+        self._measured = int(measured[-1])
+        young = measured < REACTIVE_MINUTES
+        level = self._level(demand)
+        change = demand - self._earlier_level(level)
+        # Without these weights, the busiest hour of the week would decide the whole backtest.
+        unrest = self._recent_change(abs(change)) + 0.3 * self._daily_change(abs(change))
+        weights = 1 / (unrest + LEAST_SPREAD)
+        if self._kind == "grey":
+            mean = self._grey(demand)
+        else:
+            mean = level + self._blend(self._proposals(demand, level), change, weights)
+        mean = np.where(young, demand, np.maximum(mean, 0))
+        spread = self._spread(demand, level, abs(demand - self._earlier_mean(mean)), weights)
+        return Forecast(mean, np.where(young | np.isnan(spread), reactive.spread, spread))
+
+    def _proposals(self, demand: Series, level: Series) -> list[Series]:
+        proposals = [demand - level, *(other(demand) - level for other in self._other_levels)]
+        if self._kind != "trend":
+            proposals += [each for season in self._seasons for each in season(demand, level)]
+        if self._kind == "auto":
+            proposals.append(np.minimum(self._grey(demand), 2 * level) - level)
+        return proposals
 
 
-def _proposals(demand: Series, level: Series, lead: int, forecaster: str) -> Iterator[Series]:
-    # Together, the gaps between fast and slow levels describe both a trend and its reversal.
-    yield demand - level
-    for half_life in (1.5, 20, 90):
-        yield fading_mean(demand, half_life) - level
-    if forecaster == "trend":
-        return
-    # A sharp profile catches a job that starts on the minute; a smooth one, the morning's rise.
-    for period, cycles, widths in ((HOUR, 12, [1]), (DAY, 4, [1, 31]), (WEEK, 2, [3, 31])):
-        profile = seasonal_mean(demand, period, cycles)
-        for width in widths:
-            usual_level = fading_mean(_usual(profile, period, width, 0), LEVEL_MINUTES)
-            yield _usual(profile, period, width, lead) - usual_level
-        if period > HOUR:
-            yield usual_level - level
-    if forecaster == "auto":
-        yield np.minimum(grey.rolling(demand, lead), 2 * level) - level
+class _Seasonal:
+    """Proposes the change that usually follows this minute, and a return to the usual level."""
+
+    def __init__(self, season: Season, lead: int, widths: list[int]) -> None:
+        self._season, self._lead = season, lead
+        self._levels = {width: FadingMean(LEVEL_MINUTES) for width in widths}
+
+    def __call__(self, demand: Series, level: Series) -> list[Series]:
+        self._season.add(demand)
+        proposals = []
+        for width, usual_level in self._levels.items():
+            usual = usual_level(self._season.usual(0, width))
+            proposals.append(self._season.usual(self._lead, width) - usual)
+        return [*proposals, usual - level]
 
 
-def _usual(profile: Series, period: int, width: int, ahead: int) -> Series:
-    """The profile's mean over `width` minutes centred on t + ahead, from earlier cycles."""
-    smooth = moving_mean(profile, width) if width > 1 else profile
-    return delayed(smooth, (-ahead - width // 2) % period)
+class _Spread:
+    """Errors are larger after large errors, in a rise, at high load, and at certain times."""
 
+    def __init__(self, lead: int) -> None:
+        self._lead = lead
+        self._errors = [FadingMean(half_life) for half_life in (8, HOUR, DAY / 2)]
+        self._levels = [FadingMean(half_life) for half_life in (1.5, 20, DAY / 2)]
+        self._usual_rise = FadingMean(DAY / 2)
+        self._hourly, self._daily = Season(HOUR, 12), Season(DAY, 4)
+        self._earlier_typical = Delay(lead)
+        self._blend = Blend(lead)
 
-def _spread(demand: Series, level: Series, error: Series, weights: Series, lead: int) -> Series:
-    slow, recent = fading_mean(error, DAY / 2), fading_mean(error, HOUR)
-    typical = (slow + recent) / 2
-    rise = np.maximum(fading_mean(demand, 1.5) - fading_mean(demand, 20), 0)
-    daily = seasonal_mean(error, DAY, 4)
-    signs = [
-        fading_mean(error, 8) - typical,
-        recent - typical,
-        rise - fading_mean(rise, DAY / 2),
-        level - fading_mean(demand, DAY / 2),
-        _usual(daily, DAY, 5, lead) - slow,
-        _usual(daily, DAY, 61, lead) - slow,
-        _usual(seasonal_mean(error, HOUR, 12), HOUR, 1, lead) - slow,
-    ]
-    correction = _blend(signs, error - delayed(typical, lead), weights, lead)
-    return np.maximum(typical + correction, typical / 2) + LEAST_SPREAD
-
-
-def _blend(proposals: list[Series], outcome: Series, weights: Series, lead: int) -> Series:
-    """Mix the proposals by ridge regression, fitted each hour to the hours before it.
-
-    outcome[t] is what the proposals of minute t - lead should have said.
-    """
-    count = len(proposals)
-    inputs = np.array(proposals).T
-    inputs[np.isnan(inputs)] = 0
-    scale = np.sqrt(weights)
-    cases = np.column_stack([delayed(inputs, lead, 0), outcome]) * scale[:, None]
-    cases[np.isnan(outcome * scale)] = 0
-    hours = in_rows(cases, HOUR)
-    moments = fading_sum(hours.transpose(0, 2, 1) @ hours, BACKTEST_HALF_LIFE_HOURS)
-    moments = delayed(moments, 1, 0)
-    minutes = fading_sum(np.full(len(hours), float(HOUR)), BACKTEST_HALF_LIFE_HOURS)
-    scatter = np.trace(moments, axis1=1, axis2=2)
-    ridge = PRIOR_MINUTES * moments[:, -1, -1] / minutes + 1e-9 * (1 + scatter)
-    normal = moments[:, :-1, :-1] + ridge[:, None, None] * np.eye(count)
-    shares = np.linalg.solve(normal, moments[:, :-1, -1:])
-    return (in_rows(inputs, HOUR) @ shares).ravel()[: len(outcome)]
+    def __call__(self, demand: Series, level: Series, error: Series, weights: Series) -> Series:
+        latest, recent, slow = (mean(error) for mean in self._errors)
+        fast_level, slow_level, day_level = (mean(demand) for mean in self._levels)
+        rise = np.maximum(fast_level - slow_level, 0)
+        self._hourly.add(error)
+        self._daily.add(error)
+        typical = (slow + recent) / 2
+        signs = [
+            latest - typical,
+            recent - typical,
+            rise - self._usual_rise(rise),
+            level - day_level,
+            self._hourly.usual(self._lead) - slow,
+            self._daily.usual(self._lead, 5) - slow,
+            self._daily.usual(self._lead, 61) - slow,
+        ]
+        correction = self._blend(signs, error - self._earlier_typical(typical), weights)
+        return np.maximum(typical + correction, typical / 2) + LEAST_SPREAD

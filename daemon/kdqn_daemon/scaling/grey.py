@@ -32,12 +32,16 @@ def predict(samples: Series, ahead: int) -> Series:
     return np.maximum((b - a * samples[0]) * np.expm1(a) / a * np.exp(-a * step), 0)
 
 
-def rolling(values: Series, ahead: int) -> Series:
-    """For each minute, the forecast from the last WINDOW measurements."""
-    known = ~np.isnan(values)
-    if not known.any():
-        return values
-    present = values[known]
-    padded = np.r_[np.full(WINDOW - 1, present[0]), present]
-    windows = np.lib.stride_tricks.sliding_window_view(padded, len(present))
-    return np.r_[np.nan, predict(windows, ahead)][np.cumsum(known)]
+class Grey:
+    """A filter: for each minute, the forecast from the last WINDOW measurements."""
+
+    def __init__(self, ahead: int) -> None:
+        self._ahead = ahead
+        self._window = np.full(WINDOW, np.nan)
+
+    def __call__(self, values: Series) -> Series:
+        known = ~np.isnan(values)
+        samples = np.concatenate([self._window, values[known]])
+        self._window = samples[-WINDOW:].copy()
+        windows = np.lib.stride_tricks.sliding_window_view(samples, WINDOW).T
+        return predict(windows, self._ahead)[known.cumsum()]

@@ -17,9 +17,9 @@ AIM = 0.9  # of the allowed unserved share, which is a ceiling and not a target
 MAX_MARGIN = 8.0
 MARGIN_MINUTES = 6 * DAY  # with nothing unserved, the margin loses one error in this time
 TAIL = 0.7  # each further TAIL errors of headroom leave 1/e of the shortfall
-RESIZE_COST = 3.0  # in minutes of one expected error's worth of members
+RESIZE_COST = 6.0  # in minutes of one expected error's worth of members
 REGRET_KEPT = 0.99  # from one minute to the next
-BUSY_RESIZES_PER_DAY = 60  # beyond this, the dead band widens steeply
+BUSY_RESIZES_PER_DAY = 70  # beyond this, the dead band widens steeply
 MAX_SCALE_IN = 1 / 3  # of the group, at once
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from kdqn_daemon import progress
 from kdqn_daemon.files import tables
 from kdqn_daemon.scaling import planner
-from kdqn_daemon.scaling.forecast import forecast
+from kdqn_daemon.scaling.forecast import Forecaster
 from kdqn_daemon.scaling.policy import Policy
-from kdqn_daemon.scaling.series import DAY, Series, delayed
+from kdqn_daemon.scaling.series import DAY, Delay, Series
 
 MAX_MINUTES = 2 * 366 * DAY
 MAX_DEMAND = 1e9
@@ -49,18 +49,18 @@ def read_load(path: Path | str) -> Load:
 
 def replay(demand: Series, policy: Policy) -> Run:
     """Size a group whose every resize succeeds."""
-    mean, spread = forecast(demand, policy.lead, policy.forecaster)
+    mean, spread = Forecaster(policy.lead, policy.forecaster)(demand)
     memory, size, sizes = planner.Memory(), policy.min_size, []
     for minute in progress.track(np.c_[demand, mean, spread].tolist(), "Replaying", unit="min"):
         size = planner.advise(policy, memory, size, *minute).size
         sizes.append(size)
-    return Run(delayed(mean, policy.lead), np.array(sizes, dtype=float))
+    return Run(Delay(policy.lead)(mean), np.array(sizes, dtype=float))
 
 
 def measure(demand: Series, sizes: Series, boot_minutes: int, skip: int = 0) -> dict[str, float]:
     """Score the minutes after the first `skip`. A member is paid for while it boots."""
-    paid = delayed(sizes, 1, sizes[0])
-    serving = np.min([delayed(paid, age, paid[0]) for age in range(boot_minutes + 1)], axis=0)
+    paid = Delay(1, sizes[0])(sizes)
+    serving = np.min([Delay(age, paid[0])(paid) for age in range(boot_minutes + 1)], axis=0)
     scored = ~np.isnan(demand) & (np.arange(len(demand)) >= skip)
     total = demand[scored].sum() or np.nan
     return {

@@ -1,5 +1,7 @@
-"""Arithmetic on a value per minute. Element t of a result depends on elements up to t only.
+"""Filters over a value per minute.
 
+A filter is called with the minutes that are new to it, and returns a value for each. How the
+minutes are cut into calls makes no difference, so the daemon feeds one and a replay feeds weeks.
 NaN marks a minute with no measurement. It is skipped, and never read as zero.
 """
 
@@ -13,46 +15,62 @@ DAY = 24 * HOUR
 WEEK = 7 * DAY
 
 
-def delayed(values: Series, steps: int, fill: float = np.nan) -> Series:
-    result = np.full_like(values, fill)
-    result[steps:] = values[: max(len(values) - steps, 0)]
-    return result
+class Delay:
+    """The value of some minutes ago. fill stands for the time before the first."""
+
+    def __init__(self, minutes: int, fill: float | Series = np.nan) -> None:
+        self._waiting = np.full((minutes, *np.shape(fill)), fill, dtype=float)
+
+    def __call__(self, values: Series) -> Series:
+        joined = np.concatenate([self._waiting, values])
+        self._waiting = joined[len(values) :].copy()
+        return joined[: len(values)]
 
 
-def fading_sum(values: Series, half_life: float) -> Series:
-    """Sum along the first axis, in which a term counts half after half_life steps."""
-    return signal.lfilter([1.0], [1.0, -(0.5 ** (1 / half_life))], values, axis=0)
-
-
-def fading_mean(values: Series, half_life: float) -> Series:
+class FadingMean:
     """Exponentially weighted mean, which stands still during a gap."""
-    known = ~np.isnan(values)
-    present = values[known]
-    weights = np.full(len(present), 1 / (1 - 0.5 ** (1 / half_life)))
-    young = min(len(present), int(50 * half_life))
-    weights[:young] = fading_sum(np.ones(young), half_life)
-    return np.r_[np.nan, fading_sum(present, half_life) / weights][np.cumsum(known)]
+
+    def __init__(self, half_life: float) -> None:
+        self._keep = 0.5 ** (1 / half_life)
+        self._sums = np.zeros((2, 1))  # of the values, and of their weights
+
+    def __call__(self, values: Series) -> Series:
+        known = ~np.isnan(values)
+        sums = self._sums
+        if known.any():
+            terms = np.array([values[known], known[known]])
+            added, _ = signal.lfilter([1.0], [1.0, -self._keep], terms, zi=self._keep * sums)
+            sums = np.concatenate([sums, added], axis=1)
+            self._sums = sums[:, -1:].copy()
+        return _ratio(sums[0], sums[1])[known.cumsum()]
 
 
-def moving_mean(values: Series, steps: int) -> Series:
-    known = ~np.isnan(values)
-    total, count = np.cumsum(np.where(known, values, 0)), np.cumsum(known, dtype=float)
-    return _ratio(total - delayed(total, steps, 0), count - delayed(count, steps, 0))
+class Season:
+    """What is usual at each minute of an hour, a day or a week."""
+
+    def __init__(self, period: int, half_life_cycles: float) -> None:
+        self._period = period
+        self._keep = 0.5 ** (1 / half_life_cycles)
+        self._past = period + HOUR
+        # Fading sums of values and of weights, for the last _past minutes and the new ones.
+        self._sums = np.zeros((2, self._past))
+
+    def add(self, values: Series) -> None:
+        known = ~np.isnan(values)
+        terms = np.array([np.where(known, values, 0), known])
+        sums = np.concatenate([self._sums[:, -self._past :], terms], axis=1)
+        for start in range(self._past, sums.shape[1], self._period):
+            cycle = sums[:, start : start + self._period]
+            cycle += self._keep * sums[:, start - self._period :][:, : cycle.shape[1]]
+        self._sums = sums
+
+    def usual(self, ahead: int, width: int = 1) -> Series:
+        """For each minute t just added, the mean over `width` minutes centred on t + ahead."""
+        lag = (-ahead - width // 2) % self._period
+        sums = self._sums[:, self._past - lag - width + 1 : self._sums.shape[1] - lag]
+        total, weight = (np.convolve(row, np.ones(width), "valid") for row in sums)
+        return _ratio(total, weight)
 
 
-def seasonal_mean(values: Series, period: int, half_life: float) -> Series:
-    """Fading mean of the values at t, t - period, t - 2 * period and so on."""
-    cycles = in_rows(values, period, np.nan)
-    known = ~np.isnan(cycles)
-    total = fading_sum(np.where(known, cycles, 0), half_life)
-    return _ratio(total, fading_sum(known.astype(float), half_life)).ravel()[: len(values)]
-
-
-def in_rows(values: Series, width: int, fill: float = 0) -> Series:
-    """Cut the first axis into rows of that width, and pad the last row."""
-    padding = np.full((-len(values) % width, *values.shape[1:]), fill)
-    return np.concatenate([values, padding]).reshape(-1, width, *values.shape[1:])
-
-
-def _ratio(total: Series, count: Series) -> Series:
-    return np.divide(total, count, out=np.full_like(total, np.nan), where=count > 0)
+def _ratio(total: Series, weight: Series) -> Series:
+    return total / np.where(weight > 0, weight, np.nan)
