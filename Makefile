@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install lint unit functional test demo genconfig
+.PHONY: install lint unit functional test cloud cloud-down test-live demo genconfig
 
 install: $(INSTALLED)
 
@@ -25,6 +25,21 @@ functional: install
 	$(BIN)/pytest -q tests/functional
 
 test: lint unit functional
+
+$(VENV)/.cloud-installed: $(INSTALLED)
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[cloud]'
+	touch $@
+
+cloud: $(VENV)/.cloud-installed
+	tools/cloud/install-packages
+	$(BIN)/python -m tools.cloud up
+
+cloud-down: install
+	$(BIN)/python -m tools.cloud down
+
+test-live: $(VENV)/.cloud-installed
+	tools/cloud/install-packages
+	$(BIN)/python -m tools.cloud run $(BIN)/pytest -q --durations=10 tests/live
 
 demo: install
 	$(BIN)/python -m tools.demo

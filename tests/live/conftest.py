@@ -1,0 +1,62 @@
+"""Fixtures for tests on the cloud of "make cloud". Each puts back what it changed."""
+
+import json
+import uuid
+
+import pytest
+
+from tests.live import driving
+from tools.cloud import contents, layout, processes, services
+
+
+@pytest.fixture(scope="session")
+def cloud():
+    """An admin's openstacksdk connection."""
+    if not layout.READY.exists() or not processes.find("mariadb"):
+        pytest.exit("The cloud is down. Run make test-live, or make cloud first.", returncode=1)
+    return contents.connect()
+
+
+@pytest.fixture
+def daemon(cloud):
+    """The cloud's kdqn-daemon. A test may kill it, or restart it with other options."""
+    first = driving.Daemon("kdqn")
+    yield first
+    first.restore()
+
+
+@pytest.fixture
+def servers(cloud):
+    """Boots servers, and deletes them afterwards."""
+    fleet = driving.Servers(cloud)
+    yield fleet
+    fleet.delete_all()
+
+
+@pytest.fixture
+def outage(cloud):
+    """outage(name) stops a service. It is started afterwards, unless the test has done so."""
+    stopped = []
+
+    def stop(name):
+        stopped.append(name)
+        services.stop(name)
+
+    yield stop
+    services.start(*stopped)
+
+
+@pytest.fixture
+def scrape(cloud):
+    """scrape(port, **labels) has Prometheus scrape that port on loopback every second."""
+    files = []
+
+    def add(port, **labels):
+        files.append(layout.TARGETS / f"{uuid.uuid4().hex}.json")
+        draft = files[-1].with_suffix(".draft")
+        draft.write_text(json.dumps([{"targets": [f"127.0.0.1:{port}"], "labels": labels}]))
+        draft.rename(files[-1])
+
+    yield add
+    for file in files:
+        file.unlink()

@@ -1,0 +1,148 @@
+"""Driving the cloud and its daemon as a user would."""
+
+import json
+import os
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.service import control
+from tools.cloud import config, layout, processes, services
+
+DEADLINE_SECONDS = 240
+MICROVERSION = "2.90"
+NODE = "OS-EXT-SRV-ATTR:hypervisor_hostname"
+
+
+def eventually(check, seconds=DEADLINE_SECONDS, every=0.5):
+    """Return check()'s first true result. A failed assert in it counts as "not yet"."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            result = check()
+            assert result, f"{check.__qualname__} still gives {result!r} after {seconds} s"
+            return result
+        except (AssertionError, KdqnError):
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(every)
+
+
+def run(program, *words, config_file=layout.ETC / "kdqn.conf", check=True):
+    """Run kdqn or openstack in the environment that "make cloud" prints."""
+    environment = {key: value for key, value in os.environ.items() if not key.startswith("OS_")}
+    environment |= {
+        "OS_CLIENT_CONFIG_FILE": str(layout.ETC / "clouds.yaml"),
+        "OS_CLOUD": layout.CLOUD_NAME,
+        "KDQN_CONFIG_FILE": str(config_file),
+    }
+    argv = [layout.BIN / program, *map(str, words)]
+    done = subprocess.run(argv, env=environment, capture_output=True, text=True, timeout=600)
+    assert not check or done.returncode == 0, f"{argv}:\n{done.stdout}{done.stderr}"
+    return done
+
+
+def run_json(program, *words, **options):
+    return json.loads(run(program, *words, "-f", "json", **options).stdout)
+
+
+class Daemon:
+    def __init__(self, name):
+        self.name = name
+        self.config_file = layout.ETC / f"{name}.conf"
+        self._reconfigured = False
+
+    def call(self, command, /, **arguments):
+        return control.call(f"{layout.ROOT / self.name}.sock", command, **arguments)
+
+    def notes(self):
+        return self.call("status")["notes"]
+
+    def restart(self, options=""):
+        """options is appended to the usual configuration, and starts with a [section]."""
+        self._reconfigured = bool(options)
+        self.stop()
+        config.write_daemon(self.name, options)
+        self.start()
+
+    def start(self):
+        services.start(self.name)
+
+    def stop(self):
+        services.stop(self.name)
+
+    def kill(self):
+        """kill -9 of the serving process alone."""
+        processes.find(self.name).kill()
+        eventually(lambda: not processes.find(self.name))
+
+    def restore(self):
+        if self._reconfigured or not processes.find(self.name):
+            self.restart()
+
+
+class Servers:
+    def __init__(self, cloud):
+        self._compute = cloud.compute
+        self._image = cloud.image.find_image(layout.IMAGE).id
+        self.ids = []
+
+    def request(self, flavor="tiny", hints=None, **fields):
+        """Ask for a server, and return its id at once. fields go to Nova as they are."""
+        server = {"name": "test", "flavorRef": flavor, "imageRef": self._image, "networks": "none"}
+        body = {"server": server | fields, "os:scheduler_hints": hints or {}}
+        response = self._compute.post("/servers", json=body, microversion=MICROVERSION)
+        assert response.ok, response.text
+        self.ids.append(response.json()["server"]["id"])
+        return response.json()["server"]["id"]
+
+    def burst(self, count, *args, **kwargs):
+        """Ask for servers in separate, simultaneous requests."""
+        with ThreadPoolExecutor(8) as pool:
+            return list(pool.map(lambda _: self.request(*args, **kwargs), range(count)))
+
+    def boot(self, *args, **kwargs):
+        """Return the id of an active server."""
+        server = self.request(*args, **kwargs)
+        self.hosts([server])
+        return server
+
+    def listing(self):
+        response = self._compute.get("/servers/detail", microversion=MICROVERSION)
+        return {server["id"]: server for server in response.json()["servers"]}
+
+    def settled(self, ids):
+        """Wait until Nova has no work on these servers, and return them."""
+
+        def check():
+            found = self.listing()
+            idle = [
+                found[id]
+                for id in ids
+                if id in found
+                and found[id]["status"] != "BUILD"
+                and not found[id]["OS-EXT-STS:task_state"]
+            ]
+            return idle if len(idle) == len(ids) else None
+
+        return eventually(check, every=0.5 + len(ids) / 15)
+
+    def hosts(self, ids, status="ACTIVE"):
+        """Wait for these servers, require that none failed, and return their hosts."""
+        found = self.settled(ids)
+        assert [each.get("fault") for each in found if each["status"] != status] == []
+        return [each[NODE] for each in found]
+
+    def act(self, server, action, arguments=None):
+        body = {action: arguments}
+        response = self._compute.post(
+            f"/servers/{server}/action", json=body, microversion=MICROVERSION
+        )
+        assert response.ok, response.text
+
+    def delete_all(self):
+        for server in self.ids:
+            self._compute.delete(f"/servers/{server}")
+        eventually(lambda: not set(self.ids) & set(self.listing()))
+        self.ids = []

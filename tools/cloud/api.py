@@ -1,0 +1,24 @@
+"""Serve a WSGI module on loopback: python -m tools.cloud.api MODULE PORT [ITS ARGUMENTS]."""
+
+import importlib
+import sys
+
+from gunicorn.app import base
+
+MODULE, PORT = sys.argv[1:3]
+
+
+class Server(base.BaseApplication):
+    def load_config(self) -> None:
+        self.cfg.set("bind", f"127.0.0.1:{PORT}")
+        self.cfg.set("threads", 8)
+        self.cfg.set("timeout", 0)  # an import can be slow while the whole cloud starts
+        self.cfg.set("keepalive", 600)  # or a client may send on a connection that is closing
+        self.cfg.set("control_socket_disable", True)
+
+    def load(self) -> object:
+        return importlib.import_module(MODULE).application
+
+
+del sys.argv[1:3]  # oslo.config parses the rest
+Server().run()

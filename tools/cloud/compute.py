@@ -1,0 +1,42 @@
+"""Real nova-compute services on a fake hypervisor: python -m tools.cloud.compute HOST..."""
+
+import os
+import sys
+
+from nova.cmd import compute  # first, since it chooses Nova's kind of threads
+from nova.virt import fake
+
+from tools.cloud import layout, services
+
+
+class Driver(fake.FakeDriverWithoutFakeNodes):
+    # The stock fake leaves a migrated guest on its source, and then refuses to take it back.
+    post_live_migration = fake.FakeLiveMigrateDriver.post_live_migration
+
+    def get_available_resource(self, nodename: str) -> dict[str, object]:
+        # The stock fake says 0, which the scheduler takes for a full disk.
+        return super().get_available_resource(nodename) | {"disk_available_least": None}
+
+    def spawn(self, *args: object, **kwargs: object) -> None:
+        if (layout.BROKEN / self._host).exists():
+            raise OSError(f"{self._host} is broken")
+        super().spawn(*args, **kwargs)
+
+
+def serve(name: str) -> None:
+    host = (layout.HOSTS | layout.SPARE_HOSTS)[name]
+    Driver.vcpus, Driver.memory_mb, Driver.local_gb = (
+        host.cores,
+        host.memory_gb * 1024,
+        host.disk_gb,
+    )
+    fake.LoopbackDriver = Driver  # Nova loads drivers only from under nova.virt
+    (layout.DATA / name).mkdir(exist_ok=True)
+    sys.argv = ["nova-compute", *services.NOVA_CONFIG, f"--config-file={layout.ETC / name}.conf"]
+    compute.main()
+
+
+if __name__ == "__main__":
+    *others, last = sys.argv[1:]
+    # Forking spares each further host the seconds that importing Nova takes.
+    serve(next((name for name in others if os.fork() == 0), last))

@@ -1,0 +1,42 @@
+"""Writing the services' configuration from the templates in etc/."""
+
+from pathlib import Path
+
+import jinja2
+
+from tools.cloud import layout
+
+TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).with_name("etc")),
+    undefined=jinja2.StrictUndefined,
+    keep_trailing_newline=True,
+)
+TEMPLATES.globals.update(vars(layout))
+PLAIN = [
+    "clouds.yaml",
+    "glance-api.conf",
+    "heat.conf",
+    "keystone.conf",
+    "nova.conf",
+    "placement.conf",
+    "prometheus.yml",
+    "rabbitmq.conf",
+]
+
+
+def _render(template: str, **values: object) -> str:
+    return TEMPLATES.get_template(f"{template}.j2").render(values)
+
+
+def write_daemon(name: str, more: str = "") -> None:
+    """more is appended, so its options win."""
+    (layout.ETC / f"{name}.conf").write_text(_render("kdqn.conf", name=name) + more)
+
+
+def write_all() -> None:
+    for file in PLAIN:
+        (layout.ETC / file).write_text(_render(file))
+    for host in layout.HOSTS | layout.SPARE_HOSTS:
+        (layout.ETC / f"{host}.conf").write_text(_render("compute.conf", host=host))
+    write_daemon("kdqn")
+    write_daemon("kdqn-2")

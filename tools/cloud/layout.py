@@ -1,0 +1,67 @@
+"""Where everything is: directories, ports and hosts."""
+
+import os
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+SOURCE = Path(__file__).resolve().parents[2]
+BIN = Path(sys.prefix, "bin")
+ROOT = Path(os.environ.get("KDQN_CLOUD_DIR", SOURCE / ".cloud")).absolute()
+ETC = ROOT / "etc"
+LOGS = ROOT / "logs"
+PIDS = ROOT / "pids"
+DATA = ROOT / "data"
+TARGETS = ROOT / "targets"  # Prometheus scrapes what the *.json files here name
+BROKEN = ROOT / "broken"  # a host fails every build while a file here has its name
+READY = ROOT / "ready"
+
+CLOUD_NAME = "kdqn"  # in clouds.yaml
+PASSWORD = "loopback-only"
+PORTS = {
+    "mariadb": 13306,
+    "kdqn-mariadb": 13307,  # a server of its own, so that it can fail while Nova works
+    "epmd": 14369,
+    "rabbitmq": 15681,
+    "notification-rabbitmq": 15682,  # likewise
+    "keystone": 15000,
+    "glance": 19292,
+    "placement": 18778,
+    "neutron": 19696,
+    "nova-api": 18774,
+    "heat-api": 18004,
+    "prometheus": 19090,
+    "kdqn-metrics": 19797,
+}
+
+
+class Host(NamedTuple):
+    zone: str
+    cores: int
+    memory_gb: int
+    disk_gb: int
+
+
+CPU_ALLOCATION_RATIO = 2
+HOSTS = {
+    "a1": Host("zone-a", 16, 64, 500),
+    "a2": Host("zone-a", 16, 64, 500),
+    "a3": Host("zone-a", 16, 64, 500),
+    "a4": Host("zone-a", 16, 64, 500),
+    "b1": Host("zone-b", 8, 32, 250),
+    "b2": Host("zone-b", 32, 256, 2000),
+}
+SPARE_HOSTS = {"spare": Host("nova", 64, 512, 4000)}  # started only on request
+
+# vCPUs, memory in MB and disk in GB
+FLAVORS = {
+    "tiny": (1, 512, 1),
+    "small": (2, 4096, 10),
+    "medium": (4, 8192, 20),
+    "large": (8, 16384, 40),
+}
+IMAGE = "empty"
+
+
+def url(service: str) -> str:
+    return f"http://127.0.0.1:{PORTS[service]}"

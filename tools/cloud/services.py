@@ -1,0 +1,139 @@
+"""The table of the cloud's services."""
+
+import contextlib
+import getpass
+import http.client
+import sys
+from functools import partial
+
+from kdqn_daemon.service import control
+from tools.cloud import layout, processes
+from tools.cloud.layout import BIN, DATA, ETC, PORTS
+from tools.cloud.processes import Service, listens
+
+# The recommended lines come first, so that the cloud runs exactly what operators are told to.
+NOVA_FILES = [layout.SOURCE / "etc/nova/nova-kdqn.conf", ETC / "nova.conf"]
+NOVA_CONFIG = [f"--config-file={path}" for path in NOVA_FILES]
+# Nothing here is worth a flush to disk.
+MARIADB_OPTIONS = [
+    "--innodb-flush-log-at-trx-commit=2",
+    "--debug-no-sync",
+    "--innodb-log-file-size=16M",
+]
+
+
+def mariadb_arguments(name: str) -> list[str]:
+    place = ["--no-defaults", f"--datadir={DATA / name}", f"--user={getpass.getuser()}"]
+    return place + MARIADB_OPTIONS
+
+
+def _answers(port: int, path: str = "/") -> bool:
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=2)) as client:
+        try:
+            client.request("GET", path)
+            return client.getresponse().status < 500
+        except (OSError, http.client.HTTPException):
+            return False
+
+
+def _mariadb(name: str) -> Service:
+    argv = ["/usr/sbin/mariadbd", *mariadb_arguments(name), "--bind-address=127.0.0.1"]
+    argv += [
+        f"--port={PORTS[name]}",
+        f"--socket={layout.ROOT / name}.sock",
+        "--max-connections=500",
+    ]
+    return Service(name, argv, ready=partial(listens, PORTS[name]), patient=True)
+
+
+def _rabbitmq(name: str) -> Service:
+    environment: dict[str, object] = {
+        "HOME": DATA,
+        "ERL_EPMD_ADDRESS": "127.0.0.1",
+        "ERL_EPMD_PORT": PORTS["epmd"],
+        "RABBITMQ_NODENAME": f"{name}@localhost",
+        "RABBITMQ_NODE_IP_ADDRESS": "127.0.0.1",
+        "RABBITMQ_NODE_PORT": PORTS[name],
+        "RABBITMQ_DIST_PORT": PORTS[name] + 10000,
+        "RABBITMQ_CONF_ENV_FILE": "/dev/null",
+        "RABBITMQ_CONFIG_FILE": ETC / "rabbitmq.conf",
+        "RABBITMQ_ENABLED_PLUGINS_FILE": DATA / f"{name}.plugins",
+        "RABBITMQ_MNESIA_BASE": DATA / name,
+        "RABBITMQ_LOG_BASE": layout.LOGS,
+        "RABBITMQ_LOGS": "-",
+        # One scheduler that does not spin, and Erlang's own port on loopback.
+        "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "+S 1 +sbwt none +sbwtdcpu none +sbwtdio none "
+        f"-setcookie {layout.PASSWORD} -kernel inet_dist_use_interface {{127,0,0,1}}",
+    }
+    # The script in /usr/sbin would switch to the system's account and directories.
+    argv = ["/usr/lib/rabbitmq/bin/rabbitmq-server"]
+    return Service(name, argv, environment, partial(listens, PORTS[name]), patient=True)
+
+
+def _api(name: str, module: str, *arguments: object, **environment: object) -> Service:
+    argv = [sys.executable, "-m", "tools.cloud.api", module, PORTS[name], *arguments]
+    return Service(name, argv, environment, partial(_answers, PORTS[name]))
+
+
+def _computes(name: str, hosts: dict[str, layout.Host]) -> Service:
+    return Service(name, [sys.executable, "-m", "tools.cloud.compute", *hosts])
+
+
+def _daemon(name: str) -> Service:
+    argv = [BIN / "kdqn-daemon", f"--config-file={ETC / name}.conf"]
+    ready = partial(listens, control.admin_path(f"{layout.ROOT / name}.sock"))
+    return Service(name, argv, ready=ready, patient=True)
+
+
+SERVICES = {
+    service.name: service
+    for service in [
+        _mariadb("mariadb"),
+        _mariadb("kdqn-mariadb"),
+        Service(
+            "epmd",
+            ["epmd", "-address", "127.0.0.1", "-port", PORTS["epmd"]],
+            ready=partial(listens, PORTS["epmd"]),
+        ),
+        _rabbitmq("rabbitmq"),
+        _rabbitmq("notification-rabbitmq"),
+        _api("keystone", "keystone.wsgi.api", OS_KEYSTONE_CONFIG_DIR=ETC),
+        _api("glance", "glance.wsgi.api", OS_GLANCE_CONFIG_DIR=ETC),
+        _api("placement", "placement.wsgi.api", OS_PLACEMENT_CONFIG_DIR=ETC),
+        _api("neutron", "tools.cloud.neutron"),
+        _api(
+            "nova-api",
+            "nova.wsgi.osapi_compute",
+            OS_NOVA_CONFIG_FILES=";".join(
+                map(str, [BIN.parent / "etc/nova/api-paste.ini", *NOVA_FILES])
+            ),
+        ),
+        Service("nova-conductor", [BIN / "nova-conductor", *NOVA_CONFIG]),
+        Service("nova-scheduler", [BIN / "nova-scheduler", *NOVA_CONFIG]),
+        _computes("nova-compute", layout.HOSTS),
+        _computes("spare-compute", layout.SPARE_HOSTS),
+        _api("heat-api", "heat.wsgi.api", f"--config-file={ETC}/heat.conf"),
+        Service("heat-engine", [BIN / "heat-engine", f"--config-file={ETC}/heat.conf"]),
+        Service(
+            "prometheus",
+            [
+                "prometheus",
+                f"--config.file={ETC}/prometheus.yml",
+                f"--storage.tsdb.path={DATA}/prometheus",
+                f"--web.listen-address=127.0.0.1:{PORTS['prometheus']}",
+            ],
+            ready=partial(_answers, PORTS["prometheus"], "/-/ready"),
+        ),
+        _daemon("kdqn"),
+        _daemon("kdqn-2"),  # as on a second controller; started only on request
+    ]
+}
+
+
+def start(*names: str) -> None:
+    processes.start(*(SERVICES[name] for name in names))
+
+
+def stop(*names: str) -> None:
+    for name in names:
+        processes.stop(name, patient=SERVICES[name].patient)
