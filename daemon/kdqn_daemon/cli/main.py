@@ -10,11 +10,21 @@ from kdqn_daemon.errors import KdqnError
 # Help loads every one of these modules, so they import anything heavy inside take_action.
 COMMANDS: dict[str, str] = {
     # Placement
+    "status": "status:Status",
+    "clusters": "clusters:Clusters",
+    "explain": "explain:Explain",
+    "goal": "goal:Goal",
+    "generate": "generate:Generate",
+    "replay": "replay:Replay",
+    "compare": "compare:Compare",
+    "train": "train:Train",
     # Cloud
     # Scaling
     "scale replay": "scale_replay:Replay",
     # Applications
     # Workflows
+    "workflow plan": "workflow_plan:Plan",
+    "workflow train": "workflow_train:Train",
 }
 
 

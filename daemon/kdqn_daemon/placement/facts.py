@@ -36,3 +36,11 @@ class ServerFacts:
     @property
     def size(self) -> Size:
         return Size(self.vcpus, self.memory_mb, self.disk_gb)
+
+
+class Cluster(NamedTuple):
+    label: str
+    hosts: list[str]  # UUIDs
+    vcpus: float  # this and the next two are means
+    memory_mb: float
+    disk_gb: float

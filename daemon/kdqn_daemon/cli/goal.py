@@ -1,0 +1,27 @@
+import argparse
+from typing import Any
+
+from kdqn_daemon.cli import base, wording
+from kdqn_daemon.placement import goals
+
+
+class Goal(base.ShowOne):
+    """Show the goal of the auto strategy and why; or fix it, or free it.
+
+    A change lasts until the daemon reloads or restarts. [placement] goal makes it permanent.
+
+    Example:
+      kdqn goal --fix energy=2,utilisation=1
+    """
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        base.add_config_file(parser)
+        change = parser.add_mutually_exclusive_group()
+        change.add_argument(
+            "--fix", metavar="WEIGHTS", help=f"weights over {', '.join(goals.OBJECTIVES)}"
+        )
+        change.add_argument("--free", action="store_true", help="follow the pool's state again")
+
+    def take_action(self, args: argparse.Namespace) -> Any:
+        weights = None if args.fix is None else goals.parse(args.fix)._asdict()
+        return wording.fields(base.call_daemon(args, "goal", weights=weights, free=args.free), args)

@@ -1,0 +1,30 @@
+"""Puts the daemon's answers into words for a table. JSON and YAML keep their structure."""
+
+import argparse
+from collections.abc import Mapping
+from typing import Any
+
+STRUCTURED = ("json", "yaml")
+
+
+def printable(text: object) -> str:
+    """Keep a name from sending control codes to the terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+
+
+def goal(weights: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} {weight:.2g}" for name, weight in weights.items() if weight)
+
+
+def _words(name: str, value: Any) -> Any:
+    if name == "goal":
+        return goal(value)
+    if isinstance(value, dict):
+        return "\n".join(printable(f"{key}: {item}") for key, item in value.items())
+    return "\n".join(map(printable, value)) if isinstance(value, list) else value
+
+
+def fields(answer: Mapping[str, Any], args: argparse.Namespace) -> tuple[list[str], list[Any]]:
+    if args.formatter in STRUCTURED:
+        return list(answer), list(answer.values())
+    return list(answer), [_words(name, value) for name, value in answer.items()]

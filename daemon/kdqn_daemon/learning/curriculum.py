@@ -1,0 +1,120 @@
+"""The episodes to learn from, and the later ones to validate on."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+from numpy.random import Generator
+
+from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.learning import episodes
+from kdqn_daemon.learning.episodes import Episode
+from kdqn_daemon.placement.features import ROW
+from kdqn_daemon.placement.goals import Goal
+from kdqn_daemon.simulation import workload
+from kdqn_daemon.simulation.cases import Case
+
+FEWEST_VMS = 20
+VALIDATION_SHARE = 0.2  # of the trace's VMs: the last to arrive
+LONGEST_SECONDS = 5 * 86400
+TIGHT, ROOMY = (0.93, 1.1), (0.55, 0.9)  # peak demand over capacity
+LARGE_FLEETS = (200, 300, 500, 1000, 2000)
+
+
+@dataclasses.dataclass
+class Lessons:
+    tight: list[Episode] = dataclasses.field(default_factory=list)
+    roomy: list[Episode] = dataclasses.field(default_factory=list)
+
+    def add(self, number: int, make: Callable[[tuple[float, float]], Episode]) -> None:
+        kind, loads = (self.roomy, ROOMY) if number % 2 else (self.tight, TIGHT)
+        kind.append(make(loads))
+
+    @property
+    def all(self) -> list[Episode]:
+        return self.tight + self.roomy
+
+    def about(self, goal: Goal) -> list[Episode]:
+        """Return the episodes in which this goal has something to gain."""
+        if goal.utilisation == 1:
+            return self.tight
+        if goal.performance == 1:
+            # Without overcommit, only a rejection hurts performance.
+            exposed = [
+                e for e in self.all if (e.table[ROW.cpu_capacity] > e.table[ROW.cores]).any()
+            ]
+            return exposed + self.tight[: len(exposed) // 8] if exposed else self.tight
+        return self.roomy if max(goal) == 1 else self.all
+
+
+def effort(episode: Episode) -> int:
+    """Roughly what one replay costs."""
+    return len(episode.start) * episode.table.shape[1]
+
+
+def draw(pool: Sequence[Episode], count: int, random: Generator) -> list[Episode]:
+    """Pick episodes; a dear one so rarely that it takes no more time than the others."""
+    costs = np.array([effort(episode) for episode in pool], dtype=np.float64)
+    odds = 1 / np.maximum(costs, 2 * np.median(costs))
+    return [pool[pick] for pick in random.choice(len(pool), count, p=odds / odds.sum())]
+
+
+def add_case(
+    training: Lessons, validation: Lessons, case: Case, numbers: Iterable[int], random: Generator
+) -> None:
+    """Add variations of a case. Training sees nothing of the last stretch, not even a deletion."""
+    trace = case.trace
+    first, last = float(trace.start[0]), float(trace.start[-1])
+    split = float(np.quantile(trace.start, 1 - VALIDATION_SHARE))
+    if len(trace) < FEWEST_VMS or split == first:
+        raise KdqnError(
+            f"The trace is too short to train on: it needs {FEWEST_VMS} VMs or more, spread over "
+            "time, so that the last fifth can be held back"
+        )
+    known = trace.take(trace.start < split)
+    known = dataclasses.replace(known, end=np.where(known.end < split, known.end, np.inf))
+    earlier = episodes.Variations(dataclasses.replace(case, trace=known))
+    whole = episodes.Variations(case)
+
+    def earlier_window(loads: tuple[float, float]) -> Episode:
+        length = min(split - first, LONGEST_SECONDS) * random.uniform(0.6, 1)
+        # Centred on an arrival, so that no window is empty.
+        begin = float(np.clip(random.choice(known.start) - length / 2, first, split - length))
+        hosts = min(int(random.integers(24, 60)), max(len(case.fleet), 8))
+        return earlier.draw(random, begin, begin + length + 1, hosts, random.uniform(*loads))
+
+    def last_stretch(loads: tuple[float, float]) -> Episode:
+        hosts = min(int(random.integers(30, 70)), max(len(case.fleet), 8))
+        begin = max(split - LONGEST_SECONDS / 2, first)
+        episode = whole.draw(random, begin, last, hosts, random.uniform(*loads))
+        return episode._replace(scored_from=split)
+
+    for number in numbers:
+        training.add(number, earlier_window)
+        if number % 6 < 2:
+            validation.add(number, last_stretch)
+
+
+def add_generated(
+    training: Lessons, validation: Lessons, numbers: Iterable[int], random: Generator
+) -> None:
+    def cloud(loads: tuple[float, float], hosts: int = 0, days: float = 0) -> Episode:
+        overcommit = float(random.choice([1, 1, 1, 1, 2, 3, 4, 4, 6]))
+        hosts = hosts or round(10 * (8 / overcommit**0.5) ** random.random())
+        days = days or random.uniform(2, 6)
+        seed, load = int(random.integers(2**32)), random.uniform(*loads)
+        return episodes.prepare(
+            workload.generate(seed, hosts=hosts, days=days, load=load, overcommit=overcommit)
+        )
+
+    def large_cloud(loads: tuple[float, float]) -> Episode:
+        hosts, seed = next(large), int(random.integers(2**32))
+        load, days = random.uniform(*loads), max(200 / hosts, 0.15)
+        return episodes.prepare(workload.generate(seed, hosts=hosts, days=days, load=load))
+
+    large = itertools.cycle(LARGE_FLEETS)
+    for number in numbers:
+        training.add(number, large_cloud if number % 61 == 60 else cloud)
+        if number % 8 < 2:
+            validation.add(number, cloud)

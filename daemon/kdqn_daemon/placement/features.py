@@ -1,0 +1,207 @@
+"""What the predictor sees of a VM on a host.
+
+Every feature is a ratio, so one model serves any fleet. The formulas use only arithmetic, abs,
+np.minimum, np.maximum and np.floor: the daemon runs them on numpy rows, and the training
+simulator compiles the very same functions. Changing one needs a new model format version.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Values = Any  # a value for each host: a numpy row, or the compiled simulator's lanes
+
+SHORT_LIFE_SECONDS = 3600
+MATURE_SECONDS = 86400
+
+
+class Hosts(NamedTuple):
+    """The rows of a host table."""
+
+    cpu_capacity: Values
+    ram_capacity: Values
+    disk_capacity: Values
+    cpu_used: Values
+    ram_used: Values
+    disk_used: Values
+    cores: Values
+    # Per vCPU of capacity, as a log ratio to the fleet's mean; 0 where unknown.
+    idle_watts: Values
+    dynamic_watts: Values
+    price: Values
+    bulk: Values  # the host's size, likewise
+    # Busy cores above what the pool's mean load predicts; 0 where unknown.
+    excess_load: Values
+    peak_excess_load: Values
+    measured_cpu: Values  # cpu_used when the load was measured
+    # Sums over the VMs that we know of; see residence().
+    known_cpu: Values
+    leaving_cpu: Values
+    leaving_ram: Values
+    young_cpu: Values
+    anchors: Values
+    elders: Values
+    project_cpu: Values  # vCPUs of the requesting project
+
+
+ROW = Hosts(*range(len(Hosts._fields)))
+CAPACITY = slice(ROW.cpu_capacity, ROW.disk_capacity + 1)
+USED = slice(ROW.cpu_used, ROW.disk_used + 1)
+RESIDENCE = slice(ROW.known_cpu, ROW.elders + 1)
+
+
+class Vm(NamedTuple):
+    cpu: float
+    ram: float
+    disk: float
+    lasting: float
+    burst: float
+
+
+class Summary(NamedTuple):
+    """The pool as a whole."""
+
+    cpu_share: float  # means over the hosts
+    ram_share: float
+    staying_cpu_share: float
+    staying_ram_share: float
+    empty_share: float
+    fullness: float  # the allocated share of the scarcer resource
+    busy: float  # busy cores per allocated vCPU
+    typical_cpu: float  # vCPUs of a typical request
+
+
+class RoomLost(NamedTuple):
+    """vCPUs of the usual flavors that no longer fit once the VM is on the host."""
+
+    usual: Values  # weighted by demand
+    scarce: Values  # weighted by demand, and by how few such places the pool has left
+    lasting: Values  # the same, once the short-lived VMs have gone
+
+
+def residence(cpu: Values, ram: Values, lasting: Values, age: Values) -> tuple[Values, ...]:
+    """Return a VM's terms of the RESIDENCE rows. The older it is, the surer it is to stay."""
+    short_survival = (SHORT_LIFE_SECONDS / (SHORT_LIFE_SECONDS + age)) ** 2
+    stay = lasting / (lasting + (1 - lasting) * short_survival)
+    maturity = age / (age + MATURE_SECONDS)
+    return (
+        cpu * 1.0,
+        cpu * (1 - stay),
+        ram * (1 - stay),
+        cpu * (1 - maturity),
+        stay * stay * stay,
+        maturity * maturity * maturity,
+    )
+
+
+def slots(free_cpu: Values, free_ram: Values, per_cpu: Values, per_ram: Values) -> Values:
+    """Return how many VMs of one shape fit; per_cpu and per_ram are the shape's reciprocals."""
+    return np.floor(np.maximum(np.minimum(free_cpu * per_cpu, free_ram * per_ram), 0) + 1e-3)
+
+
+def scarcity(demand_share: Values, free_cpu: Values, pool_cpu: float) -> Values:
+    """Return a weight from 0 to 1 for a flavor that could still get free_cpu vCPUs."""
+    wanted = 0.25 * np.sqrt(demand_share) * pool_cpu
+    return wanted / (wanted + free_cpu + 1e-6)
+
+
+CONTEXT = ("lasting", "size", "burst", "fullness", "busy", "empty_share")
+
+
+def context(vm: Vm, pool: Summary) -> tuple[float, ...]:
+    """Return the inputs that are the same for every host."""
+    return (
+        3.0 * vm.lasting - 1,
+        3.0 * vm.cpu / (vm.cpu + pool.typical_cpu) - 1,
+        2.0 * vm.burst / (vm.burst + 8) - 0.5,
+        4.0 * pool.fullness - 2.5,
+        pool.busy - 0.5,
+        2.0 * pool.empty_share - 0.5,
+    )
+
+
+FEATURES = (
+    *("empty", "cpu_after", "ram_after", "tightness", "crumbs", "disk_pressure"),
+    *("skew", "skew_change", "shape", "shape_mismatch", "vm_share", "bulk"),
+    *("room_lost", "scarce_room_lost", "lasting_room_lost"),
+    *("staying_share", "staying_fraction", "anchor", "elder", "maturity"),
+    *("life_extension", "life_match", "own_fraction"),
+    *("dynamic_watts", "idle_watts", "price", "waking_watts", "waking_price"),
+    *("load", "peak_load", "overcommit", "unmeasured", "own_load"),
+    *("imbalance", "lasting_imbalance"),
+)
+
+
+def describe(host: Hosts, vm: Vm, pool: Summary, lost: RoomLost) -> tuple[Values, ...]:
+    """Return the FEATURES of placing vm on each host."""
+    per_cpu, per_ram = 1 / host.cpu_capacity, 1 / host.ram_capacity
+    cpu, ram = host.cpu_used * per_cpu, host.ram_used * per_ram
+    vm_cpu, vm_ram = vm.cpu * per_cpu, vm.ram * per_ram
+    cpu_after, ram_after = cpu + vm_cpu, ram + vm_ram
+    tightness = np.maximum(cpu_after, ram_after)
+    disk_after = (host.disk_used + vm.disk) / host.disk_capacity
+    per_vm = 1 / (vm_cpu + vm_ram)
+    cpu_weight, ram_weight = vm_cpu * per_vm, vm_ram * per_vm
+    shape = cpu_weight - ram_weight
+    skew = abs(cpu_after - ram_after)
+
+    occupied = np.minimum(host.cpu_used * 100, 1)
+    empty = 1 - occupied
+    per_used = 1 / (host.cpu_used + 0.01)
+    staying_cpu = np.maximum(host.cpu_used - host.leaving_cpu, 0)
+    staying_share = staying_cpu * per_cpu
+    staying_fraction = staying_cpu * per_used
+    strangers = np.maximum(host.cpu_used - host.known_cpu, 0)  # older than our records
+    anchor = np.minimum(host.anchors + strangers, 1)
+    elders = host.elders + strangers
+
+    cpu_total = host.cpu_used + vm.cpu
+    # Without overcommit no VM can be starved, so the load features vanish.
+    exposure = np.maximum(1 / host.cores - per_cpu, 0)
+    usual_load = cpu_total * pool.busy
+    return (
+        empty,
+        cpu_after * 2,
+        ram_after * 2,
+        tightness * tightness * 2,
+        pool.typical_cpu / (pool.typical_cpu + abs(1 - tightness) * host.cpu_capacity),
+        np.minimum(np.maximum(disk_after - tightness, 0), 1) * min(vm.disk * 4, 4.0),
+        skew * 4,
+        (skew - abs(cpu - ram)) * per_vm * 2,
+        shape * 2,
+        abs(shape) * 2,
+        vm_cpu + vm_ram,
+        host.bulk,
+        lost.usual / (lost.usual + vm.cpu) * 2,
+        lost.scarce / (lost.scarce + vm.cpu) * 2,
+        lost.lasting / (lost.lasting + vm.cpu) * (4 * vm.lasting),
+        staying_share * 2,
+        staying_fraction,
+        anchor,
+        elders / (elders + 0.3),
+        np.maximum(host.cpu_used - host.young_cpu, 0) * per_used,
+        (1 - anchor) * (3 * vm.lasting),
+        staying_share * (6 * vm.lasting - 1.5),
+        np.minimum(host.project_cpu * per_used, 1),
+        host.dynamic_watts * (6 * pool.busy),
+        host.idle_watts * 4,
+        host.price * 4,
+        host.idle_watts * empty * 4,
+        host.price * empty * 4,
+        np.maximum(usual_load + host.excess_load, 0) * exposure * 4,
+        np.maximum(usual_load + host.peak_excess_load, 0) * exposure * 3,
+        cpu_total * exposure * 0.7,
+        np.maximum(cpu_total - host.measured_cpu, 0) * exposure * 2,
+        (host.project_cpu + vm.cpu) * exposure * 2,
+        (
+            vm_cpu * (cpu + cpu_after - 2 * pool.cpu_share)
+            + vm_ram * (ram + ram_after - 2 * pool.ram_share)
+        )
+        * per_vm
+        * 3,
+        (
+            cpu_weight * (staying_share - pool.staying_cpu_share)
+            + ram_weight * ((host.ram_used - host.leaving_ram) * per_ram - pool.staying_ram_share)
+        )
+        * (10 * vm.lasting),
+    )

@@ -1,0 +1,113 @@
+"""What past requests say about the next ones: the mix of flavors, bursts and lifetimes."""
+
+import collections
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kdqn_daemon.placement.facts import Size
+
+SHAPES = 8  # how many flavors the mix holds
+MIX_SECONDS = 900  # how often it is revised
+MIX_HALF_LIFE_SECONDS = 3 * 86400
+BURST_GAP_SECONDS = 300
+LONG_LIFE_SECONDS = 3 * 3600
+PRIOR_LONG_SHARE = 0.3
+PRIOR_STRENGTH = 10  # VMs that a group needs before its own record counts for half
+MEMORY = 400  # a group's record follows about this many of its latest VMs
+MAX_GROUPS = 50_000
+
+
+class Outlook(NamedTuple):
+    lasting: float  # the chance that the VM outlives LONG_LIFE_SECONDS
+    burst: int  # how many like it came just before
+    groups: tuple[Hashable, ...]  # whose record it will add to, from the broadest
+
+
+class _Recent(collections.OrderedDict):
+    """A mapping that forgets its oldest keys, since tenants choose them."""
+
+    def put(self, key: Hashable, value: object) -> None:
+        self[key] = value
+        self.move_to_end(key)
+        if len(self) > MAX_GROUPS:
+            self.popitem(last=False)
+
+
+class History:
+    def __init__(self) -> None:
+        # Rows: vCPUs, memory, share of the requested vCPUs. Replaced, never changed in place.
+        self.mix: NDArray[np.float32] = np.ones((3, SHAPES), np.float32)
+        self._demand: dict[tuple[float, float], float] = {}
+        self._mix_period = 0
+        self._bursts = _Recent()
+        self._records = _Recent()  # group -> (VMs that lasted, VMs)
+        self._watched: collections.deque[tuple[float, str, Outlook]] = collections.deque()
+        self._ended: dict[str, float | None] = {}
+
+    def request(self, size: Size, project: str, now: float) -> Outlook:
+        """Count a request, and return what to expect of its VM."""
+        self._judge(now)
+        self._count_demand(size, now)
+        key = project or size
+        last, burst = self._bursts.get(key, (now, -1))
+        burst = burst + 1 if now - last <= BURST_GAP_SECONDS else 0
+        self._bursts.put(key, (now, burst))
+        return self.outlook(size, project, burst)
+
+    def outlook(self, size: Size, project: str, burst: int = 0) -> Outlook:
+        shape = size[:2]
+        groups: tuple[Hashable, ...] = (None, shape, (shape, min(burst.bit_length() // 2, 3)))
+        if project:
+            groups += (project,)
+        lasting = PRIOR_LONG_SHARE
+        for group in groups:
+            lasted, seen = self._records.get(group, (0.0, 0.0))
+            lasting = (lasted + PRIOR_STRENGTH * lasting) / (seen + PRIOR_STRENGTH)
+        return Outlook(min(max(lasting, 0.01), 0.99), burst, groups)
+
+    def started(self, server: str, outlook: Outlook, when: float) -> None:
+        if server not in self._ended:
+            self._ended[server] = None
+            self._watched.append((when, server, outlook))
+
+    def ended(self, server: str, when: float) -> None:
+        if server in self._ended:
+            self._ended[server] = when
+
+    def remember(self, size: Size, project: str, started: float, ended: float) -> None:
+        """Count a VM from before this process began."""
+        self._record(self.request(size, project, started), ended - started)
+
+    def _judge(self, now: float) -> None:
+        # Every VM is judged at the same age; judging at death would count short lives first.
+        while self._watched and self._watched[0][0] + LONG_LIFE_SECONDS <= now:
+            started, server, outlook = self._watched.popleft()
+            ended = self._ended.pop(server)
+            self._record(outlook, (now if ended is None else ended) - started)
+
+    def _record(self, outlook: Outlook, lifetime: float) -> None:
+        keep, long = 1 - 1 / MEMORY, lifetime >= LONG_LIFE_SECONDS
+        for group in outlook.groups:
+            lasted, seen = self._records.get(group, (0.0, 0.0))
+            self._records.put(group, (lasted * keep + long, seen * keep + 1))
+
+    def _count_demand(self, size: Size, now: float) -> None:
+        shape, period = (size.vcpus, size.memory_mb), int(now // MIX_SECONDS)
+        is_new = shape not in self._demand
+        if period > self._mix_period:
+            keep = 0.5 ** ((period - self._mix_period) * MIX_SECONDS / MIX_HALF_LIFE_SECONDS)
+            self._demand = {known: vcpus * keep for known, vcpus in self._top(20 * SHAPES)}
+        self._demand[shape] = self._demand.get(shape, 0.0) + size.vcpus
+        if period > self._mix_period or (is_new and len(self._demand) <= 4 * SHAPES):
+            self._mix_period = period
+            mix = np.array([[1], [1], [0]], np.float32).repeat(SHAPES, axis=1)
+            for column, (known, vcpus) in enumerate(self._top(SHAPES)):
+                mix[:, column] = (*known, vcpus)
+            mix[2] /= mix[2].sum()
+            self.mix = mix
+
+    def _top(self, count: int) -> list[tuple[tuple[float, float], float]]:
+        return sorted(self._demand.items(), key=lambda item: -item[1])[:count]

@@ -1,0 +1,170 @@
+"""A case to replay: a fleet, a trace of VMs and, optionally, their CPU usage."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.files import tables
+from kdqn_daemon.placement.facts import HostFacts
+
+Floats = NDArray[np.float64]
+Indexes = NDArray[np.int64]
+
+TICK_SECONDS = 300  # between usage rows, and between samples of the metrics
+MAX_SPAN_SECONDS = 20 * 365 * 86400
+REJECTED = -1
+FLEET_COLUMNS = (
+    *("host", "vcpus", "memory_mb", "disk_gb", "cpu_allocation_ratio"),
+    *("idle_watts", "peak_watts", "price_per_hour"),
+)
+TRACE_COLUMNS = ("vm", "start", "end", "vcpus", "memory_mb", "disk_gb", "project")
+
+
+@dataclasses.dataclass(frozen=True)
+class Trace:
+    """VMs in order of arrival."""
+
+    names: NDArray[np.object_]
+    start: Floats  # seconds
+    end: Floats  # infinite for a VM that outlives the trace
+    size: Floats  # a row for each VM: vCPUs, memory in MB, disk in GB
+    project: NDArray[np.object_]  # empty when unknown
+    series: Indexes  # each VM's column in Case.usage
+
+    def __len__(self) -> int:
+        return len(self.start)
+
+    def take(self, chosen: NDArray[np.bool_] | Indexes | slice) -> "Trace":
+        return Trace(*(getattr(self, field.name)[chosen] for field in dataclasses.fields(self)))
+
+
+@dataclasses.dataclass(frozen=True)
+class Case:
+    fleet: Sequence[HostFacts]
+    trace: Trace
+    # A row for each tick, repeating, of busy shares. Without it every vCPU is fully busy.
+    usage: NDArray[np.float32] | None = None
+
+    def shuffled(self, seed: int) -> "Case":
+        """Return it with the hosts in an arbitrary order, as Nova offers them."""
+        by_name = sorted(self.fleet, key=lambda host: host.name)
+        order = np.random.default_rng(seed).permutation(len(by_name))
+        return dataclasses.replace(self, fleet=[by_name[row] for row in order])
+
+    @property
+    def capacity(self) -> Floats:
+        return np.array([(host.vcpus, host.memory_mb, host.disk_gb) for host in self.fleet])
+
+    @property
+    def running_costs(self) -> Floats:
+        """Rows of cores, idle watts, peak watts and price; an unknown figure is the mean."""
+        rows = [(h.cores, h.idle_watts, h.peak_watts, h.price_per_hour) for h in self.fleet]
+        costs = np.ma.masked_invalid(np.array(rows, dtype=np.float64))
+        return np.ascontiguousarray(costs.filled(costs.mean(axis=0).filled(0)).T)
+
+
+def _positive(table: tables.Table, column: str, blank: float | None = None) -> Floats:
+    values = table.numbers(column, blank=blank)
+    table.require(values > 0, column, "must be above 0")
+    table.require(values < 1e12, column, "is too large")
+    return values
+
+
+def read_fleet(path: Path | str) -> list[HostFacts]:
+    """Watts and prices may be left empty."""
+    table = tables.read_table(path, FLEET_COLUMNS[:5])
+    cores = _positive(table, "vcpus")
+    idle, peak, price = (table.numbers(name, blank=math.nan) for name in FLEET_COLUMNS[5:])
+    table.require(~(peak < idle), "peak_watts", "is below idle_watts")
+    columns = np.stack(
+        [
+            cores,
+            cores * _positive(table, "cpu_allocation_ratio"),
+            _positive(table, "memory_mb"),
+            table.numbers("disk_gb"),
+            *(idle, peak, price),
+        ]
+    )
+    return [
+        HostFacts(name, name, *row[:4], *(None if math.isnan(x) else x for x in row[4:]))
+        for name, row in zip(table.keys("host"), columns.T.tolist(), strict=True)
+    ]
+
+
+def _read_usage(path: Path | str) -> tuple[dict[str, int], NDArray[np.float32]]:
+    table = tables.read_table(path, ["0"])
+    names = [name for name in table.names if name.isdecimal()]
+    usage = np.stack([table.numbers(name) / 100 for name in names], axis=1)
+    return {name: column for column, name in enumerate(names)}, usage.astype(np.float32)
+
+
+def read_case(fleet: Path | str, trace: Path | str, usage: Path | str | None = None) -> Case:
+    """Read the files of docs/formats.md. Raises KdqnError with the file, line and column."""
+    hosts = read_fleet(fleet)
+    table = tables.read_table(trace, TRACE_COLUMNS[:6] + (("usage",) if usage else ()))
+    start, end = table.times("start"), table.times("end", blank=math.inf)
+    if np.isfinite(end).any() and table.holds_dates("start") != table.holds_dates("end"):
+        raise KdqnError(f"{trace}: start and end must both be seconds, or both be dates")
+    table.require(end >= start, "end", "is before the start")
+    table.require(start - start.min() < MAX_SPAN_SECONDS, "start", "is 20 years after the first")
+    if table.holds_dates("start"):  # usage rows count from the first midnight
+        midnight = start.min() // 86400 * 86400
+        start, end = start - midnight, end - midnight
+    series, shares = np.zeros(len(table), np.int64), None
+    if usage:
+        columns, shares = _read_usage(usage)
+        series = np.array([columns.get(f"{x:g}", -1) for x in table.numbers("usage").tolist()])
+        table.require(series >= 0, "usage", f"is not a column of {usage}")
+    size = [_positive(table, "vcpus"), _positive(table, "memory_mb"), table.numbers("disk_gb")]
+    names = table.keys("vm")
+    vms = Trace(
+        np.array(names, dtype=object),
+        start,
+        end,
+        np.stack(size, axis=1),
+        np.array(table.text("project"), dtype=object),
+        series,
+    )
+    if (np.diff(start) < 0).any():
+        # The rows' order means nothing here, so names break ties, with vm9 before vm10.
+        order = sorted(range(len(vms)), key=lambda vm: (start[vm], len(names[vm]), names[vm]))
+        vms = vms.take(np.array(order))
+    return Case(hosts, vms, shares)
+
+
+def _cell(value: float | None) -> str:
+    return "" if value is None or math.isinf(value) else f"{value:.15g}"
+
+
+def write_fleet(path: Path | str, fleet: Sequence[HostFacts]) -> None:
+    rows = (
+        [
+            h.name,
+            *map(_cell, (h.cores, h.memory_mb, h.disk_gb, h.vcpus / h.cores)),
+            *map(_cell, (h.idle_watts, h.peak_watts, h.price_per_hour)),
+        ]
+        for h in fleet
+    )
+    tables.write_table(path, FLEET_COLUMNS, rows)
+
+
+def write_trace(path: Path | str, trace: Trace, *, with_usage: bool = False) -> None:
+    header = TRACE_COLUMNS + (("usage",) if with_usage else ())
+    numbers = np.column_stack([trace.start, trace.end, trace.size]).tolist()
+    rows = (
+        [name, *map(_cell, figures), project, series][: len(header)]
+        for name, figures, project, series in zip(
+            trace.names, numbers, trace.project, trace.series, strict=True
+        )
+    )
+    tables.write_table(path, header, rows)
+
+
+def write_usage(path: Path | str, usage: NDArray[np.float32]) -> None:
+    header = [str(column) for column in range(usage.shape[1])]
+    tables.write_table(path, header, np.rint(usage * 100).astype(int).tolist())

@@ -1,0 +1,64 @@
+"""How good a run was."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kdqn_daemon.simulation.cases import TICK_SECONDS, Floats
+
+
+class Metrics(NamedTuple):
+    rejected_pct: float  # of the requested vCPUs
+    density_pct: float  # allocated vCPUs over the capacity of the hosts in use
+    kwh: float  # this and cost count an empty host as powered down
+    cost: float
+    imbalance: float  # standard deviation of allocation over hosts; mean of CPU and RAM
+    starved_pct: float  # of CPU demand, above the physical cores
+
+    def rounded(self) -> list[float]:
+        return [round(x, digits) for x, digits in zip(self, (3, 1, 2, 2, 4, 3), strict=True)]
+
+
+class Sample(NamedTuple):
+    """The fleet at one tick, or the sum over many."""
+
+    ticks: float
+    watts: float
+    price: float
+    allocated: float
+    powered: float
+    demanded: float
+    starved: float
+    imbalance: float
+
+
+def sample(capacity: Floats, costs: Floats, used: Floats, busy: Floats) -> Sample:
+    """costs is Case.running_costs; busy is each host's demand for cores."""
+    cores, idle, peak, price = costs
+    on = used[:, 0] > 1e-6
+    watts = idle + (peak - idle) * np.minimum(busy / cores, 1)
+    return Sample(
+        1,
+        watts[on].sum(),
+        price[on].sum(),
+        used[:, 0].sum(),
+        capacity[on, 0].sum(),
+        busy.sum(),
+        np.maximum(busy - cores, 0).sum(),
+        (used[:, :2] / capacity[:, :2]).std(axis=0).mean(),
+    )
+
+
+def summarise(total: Sample, rejected_cpu: float, requested_cpu: float) -> Metrics:
+    def ratio(part: float, whole: float) -> float:
+        return float(part / whole) if whole else 0.0
+
+    hours = TICK_SECONDS / 3600
+    return Metrics(
+        100 * ratio(rejected_cpu, requested_cpu),
+        100 * ratio(total.allocated, total.powered),
+        float(total.watts) * hours / 1000,
+        float(total.price) * hours,
+        ratio(total.imbalance, total.ticks),
+        100 * ratio(total.starved, total.demanded),
+    )
