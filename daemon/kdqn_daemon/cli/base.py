@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from cliff import command, lister, show
 
+from kdqn_daemon.errors import KdqnError
+
 if TYPE_CHECKING:
     from oslo_config import cfg
 
@@ -27,6 +29,19 @@ class Command(command.Command):
 
 class Lister(Command, lister.Lister):
     """Prints rows; take_action returns (column names, rows)."""
+
+
+class CheckingLister(Lister):
+    """Prints rows, and then fails with the faults that take_action has listed, if any."""
+
+    faults: list[str]
+
+    def run(self, parsed_args: argparse.Namespace) -> int:
+        self.faults = []
+        super().run(parsed_args)
+        if self.faults:
+            raise KdqnError("\n".join(self.faults))
+        return 0
 
 
 class ShowOne(Command, show.ShowOne):

@@ -1,6 +1,7 @@
 """The kdqn program."""
 
 import importlib.metadata
+import logging
 import sys
 
 from cliff import app, commandmanager
@@ -20,8 +21,17 @@ COMMANDS: dict[str, str] = {
     "train": "train:Train",
     # Cloud
     # Scaling
+    "scale status": "scale:Status",
+    "scale history": "scale:History",
+    "scale pause": "scale:Pause",
+    "scale resume": "scale:Resume",
     "scale replay": "scale_replay:Replay",
     # Applications
+    "app plan": "app_plan:Plan",
+    "app deploy": "app_plan:Deploy",
+    "app list": "app_manage:List",
+    "app show": "app_manage:Show",
+    "app delete": "app_manage:Delete",
     # Workflows
     "workflow plan": "workflow_plan:Plan",
     "workflow train": "workflow_train:Train",
@@ -46,6 +56,7 @@ class Kdqn(app.App):
 
 
 def main(argv: list[str]) -> int:
+    logging.getLogger("alembic").setLevel(logging.WARNING)  # cliff shows every library's INFO
     try:
         return Kdqn().run(argv)
     except KdqnError as error:  # cliff prints errors itself, unless --debug is given

@@ -1,0 +1,54 @@
+"""The hard limits: how many replicas a site may take, and what stops it taking more."""
+
+import math
+from typing import NamedTuple
+
+from kdqn_daemon.apps.application import App
+from kdqn_daemon.apps.sites import Amounts, Site
+
+
+class Room(NamedTuple):
+    replicas: int
+    limit: str
+
+
+def room(app: App, site: Site) -> Room:
+    """Quota is left out, since several sites can share one."""
+    if broken := _broken_promise(app, site):
+        return Room(0, broken)
+    if app.replica.get("gpu_memory_gb") and "gpu_memory_gb" not in site.capacity:
+        return Room(0, "no gpu_memory_gb")
+    free = {name: total * (1 - site.load) for name, total in site.capacity.items()}
+    rooms = [Room(app.max_replicas_per_site, "max_replicas_per_site")]
+    if site.free_on_hosts is not None:
+        # A replica needs one host, so what is free on several does not add up.
+        on_hosts = [_fit(app, host, "free") for host in site.free_on_hosts]
+        limits = [each.limit for each in on_hosts] or ["no working host"]
+        usual = max(sorted(set(limits)), key=limits.count)
+        rooms.append(Room(sum(each.replicas for each in on_hosts), usual))
+        free = {name: site.capacity[name] for name in free if name == "gpu_memory_gb"}
+    rooms.append(_fit(app, free | {"bandwidth_mbps": site.bandwidth_mbps}, "free"))
+    return min(rooms, key=lambda each: each.replicas)
+
+
+def quota(app: App, site: Site) -> Room:
+    return _fit(app, site.quota, "the quota of")
+
+
+def _fit(app: App, free: Amounts, kind: str) -> Room:
+    needs = app.replica | {"instances": 1}
+    rooms = [
+        Room(max(math.floor(min(amount / needs[name], 1e9) + 1e-9), 0), f"{kind} {name}")
+        for name, amount in free.items()
+        if needs.get(name)
+    ]
+    return min(rooms, default=Room(app.replicas, "replicas"))
+
+
+def _broken_promise(app: App, site: Site) -> str:
+    for key, limit in app.sla.items():
+        bound, _, figure = key.partition("_")
+        actual = getattr(site, figure)
+        if actual > limit if bound == "max" else actual < limit:
+            return f"{figure} is {actual:g}, but {key} is {limit:g}"
+    return ""

@@ -1,0 +1,132 @@
+"""kdqn app list, show and delete"""
+
+import argparse
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from kdqn_daemon.apps import strategies
+from kdqn_daemon.cli import base
+from kdqn_daemon.errors import KdqnError
+
+if TYPE_CHECKING:
+    from kdqn_daemon.apps.deployment import Deployment
+    from kdqn_daemon.store.database import Database
+
+Rows = tuple[list[str], list[list[Any]]]
+
+
+class RolloutCommand(base.CheckingLister):
+    def report(self, deployment: "Deployment") -> Rows:
+        """The stacks, as rows. The command fails if any is not as it should be."""
+        self.faults = [
+            f"{part.site.name}: {part.detail}" for part in deployment.parts if part.detail
+        ]
+        if self.faults:
+            self.faults.append("Run the same command again to resume.")
+        rows = [
+            [each.site.name, each.replicas, each.state, each.stack] for each in deployment.parts
+        ]
+        return ["site", "replicas", "state", "stack"], rows
+
+
+class List(base.Lister):
+    """List the deployed applications.
+
+    Example:
+      kdqn app list
+    """
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        base.add_config_file(parser)
+
+    def take_action(self, args: argparse.Namespace) -> Rows:
+        from kdqn_daemon.store import applications
+        from kdqn_daemon.store.database import Database
+
+        with Database(base.load_config(args)).reading() as connection:
+            deployments = applications.deployments(connection)
+        rows = [
+            [
+                each.app.name,
+                each.app.type,
+                each.state(),
+                strategies.spell(each.weights),
+                ", ".join(f"{part.site.name}: {part.replicas}" for part in each.parts),
+                each.decided_by,
+            ]
+            for each in deployments
+        ]
+        return ["name", "type", "state", "strategy", "replicas", "decided_by"], rows
+
+
+class Show(base.Lister):
+    """Show an application's stacks, with the serving replicas and shares that the daemon sees.
+
+    Example:
+      kdqn app show shop -f json
+    """
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("name", help="as in kdqn app list")
+        base.add_config_file(parser)
+
+    def take_action(self, args: argparse.Namespace) -> Rows:
+        from kdqn_daemon.store.database import Database
+
+        conf = base.load_config(args)
+        deployment = _find(Database(conf), args.name)
+        try:
+            routes = json.loads(Path(conf.applications.routes_file).read_text())
+            routed = routes["applications"][args.name]["sites"]
+        except (OSError, ValueError, KeyError):  # the daemon has not seen it yet
+            routed = {}
+        rows = []
+        for part in deployment.parts:
+            route = routed.get(part.site.name)
+            now = [route["replicas"], round(route["share"], 4)] if route else [None, None]
+            reason = part.detail or part.reason
+            rows.append([part.site.name, part.replicas, *now, part.state, part.stack, reason])
+        return ["site", "replicas", "serving", "share", "state", "stack", "reason"], rows
+
+
+class Delete(RolloutCommand):
+    """Delete an application's stacks, and then its record. It lists any stack that is left.
+
+    Example:
+      kdqn app delete shop
+    """
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("name", help="as in kdqn app list")
+        add_timeout(parser)
+        base.add_config_file(parser)
+
+    def take_action(self, args: argparse.Namespace) -> Rows:
+        from kdqn_daemon.cloud.clouds import Clouds
+        from kdqn_daemon.service import deploying
+        from kdqn_daemon.store.database import Database
+
+        database = Database(base.load_config(args))
+        deployment = _find(database, args.name)
+        deploying.Rollout(database, Clouds(), deployment, args.timeout).delete()
+        return self.report(deployment)
+
+
+def add_timeout(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--timeout",
+        type=int,
+        default=1800,
+        metavar="SECONDS",
+        help="how long to wait for Heat (default: %(default)s)",
+    )
+
+
+def _find(database: "Database", name: str) -> "Deployment":
+    from kdqn_daemon.store import applications
+
+    with database.reading() as connection:
+        if deployment := applications.find(connection, name):
+            return deployment
+    raise KdqnError(f"There is no application {name!r}; kdqn app list shows them")

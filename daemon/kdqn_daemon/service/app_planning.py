@@ -1,0 +1,63 @@
+"""From an application and its sites to a plan, for the kdqn app commands."""
+
+import random
+import time
+from collections.abc import Sequence
+
+from oslo_config import cfg
+
+from kdqn_daemon.apps import deployment, planning, strategies
+from kdqn_daemon.apps.application import App
+from kdqn_daemon.apps.deployment import Deployment
+from kdqn_daemon.apps.matching import Choice, History, Match
+from kdqn_daemon.apps.sites import Site
+from kdqn_daemon.store import applications
+from kdqn_daemon.store.database import Database
+
+DAY_SECONDS = 86400
+
+
+def projects_of(app: App, sites: Sequence[Site]) -> list[str]:
+    """Whose application this is: as stated, or else whoever holds the sites' credentials."""
+    return [app.project] if app.project else sorted({site.project for site in sites} - {""}) or [""]
+
+
+def owns(projects: Sequence[str], deployed: Deployment) -> bool:
+    owners = projects_of(deployed.app, [part.site for part in deployed.parts])
+    return not set(projects).isdisjoint(owners)
+
+
+def history_start(conf: cfg.ConfigOpts) -> float:
+    return time.time() - conf.applications.history_days * DAY_SECONDS
+
+
+def choices_for(
+    conf: cfg.ConfigOpts, database: Database, app: App, sites: Sequence[Site]
+) -> list[Choice]:
+    projects = None if conf.applications.share_history else projects_of(app, sites)
+    with database.reading() as connection:
+        return applications.choices(connection, history_start(conf), app.type, projects)
+
+
+def decide(conf: cfg.ConfigOpts, app: App, choices: Sequence[Choice]) -> Match:
+    if app.strategy:
+        return Match(strategies.spell(app.strategy), "named", "the operator chose it")
+    default = conf.applications.default_strategy
+    return History(choices).match(
+        app, random.choice(strategies.NAMES) if default == "random" else default
+    )
+
+
+def plan(
+    app: App,
+    sites: Sequence[Site],
+    match: Match,
+    earlier: Deployment | None = None,
+    digest: str = "",
+) -> Deployment:
+    weights = app.strategy or strategies.parse(match.strategy)
+    placements = planning.plan(
+        app, deployment.vacated(sites, earlier) if earlier else sites, weights
+    )
+    parts = deployment.parts_for(app, placements, earlier.parts if earlier else [])
+    return Deployment(app, weights, f"{match.step}: {match.reason}", digest, parts)
