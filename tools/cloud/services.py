@@ -82,7 +82,8 @@ def _computes(name: str, hosts: dict[str, layout.Host]) -> Service:
 def _daemon(name: str) -> Service:
     argv = [BIN / "kdqn-daemon", f"--config-file={ETC / name}.conf"]
     ready = partial(listens, control.admin_path(f"{layout.ROOT / name}.sock"))
-    return Service(name, argv, ready=ready, patient=True)
+    environment: dict[str, object] = {"OS_CLIENT_CONFIG_FILE": ETC / "clouds.yaml"}  # for sites
+    return Service(name, argv, environment, ready, patient=True)
 
 
 SERVICES = {
