@@ -11,7 +11,8 @@ from oslo_utils import timeutils
 from nova_kdqn import names, protocol
 from nova_kdqn.conf import CONF
 
-HostState = RequestSpec = Any
+HostState = Any
+RequestSpec = Any
 STALE_METRIC_SECONDS = 600
 
 
@@ -122,7 +123,7 @@ def reports(spec: RequestSpec, hosts: Sequence[HostState]) -> list[tuple[float, 
     members = set(field(field(spec, "instance_group"), "members") or ())
     destination = field(spec, "requested_destination")
     home = field(destination, "allow_cross_cell_move") and field(field(destination, "cell"), "uuid")
-    rows = []
+    rows: list[tuple[float, ...]] = []
     for host in hosts:
         dedicated = _dedicated_cpus(host) if host.numa_topology else 0
         cpu_ratio = host.cpu_allocation_ratio or 1

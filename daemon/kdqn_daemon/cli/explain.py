@@ -58,7 +58,9 @@ class Explain(base.ShowOne):
         base.add_config_file(parser)
 
     def take_action(self, args: argparse.Namespace) -> Any:
-        record = base.call_daemon(args, "explain", server=args.server)
+        from kdqn_daemon.service import explaining
+
+        record = explaining.latest_decision(base.load_config(args), args.server)
         if record is None:
             raise KdqnError(
                 f"No decision about {args.server!r}. Give the server's UUID. Forced hosts, "

@@ -20,6 +20,12 @@ COMMANDS: dict[str, str] = {
     "compare": "compare:Compare",
     "train": "train:Train",
     # Cloud
+    "doctor": "doctor:Doctor",
+    "export": "export:Export",
+    "model list": "model:List",
+    "model promote": "model:Promote",
+    "model rollback": "model:Rollback",
+    "aggregate remove": "aggregate_remove:Remove",
     # Scaling
     "scale status": "scale:Status",
     "scale history": "scale:History",

@@ -15,6 +15,10 @@ from kdqn_daemon.placement.history import History
 from kdqn_daemon.simulation import workload
 from kdqn_daemon.simulation.cases import Case, Floats, Indexes, Trace
 
+MIX_SPREAD = 1.6  # the most by which a flavor's share varies, as a log deviation
+EPOCHS = 4  # stretches of an episode, each with its own mix and rate
+COPIES = 8  # the most times that one batch comes
+
 
 class Episode(NamedTuple):
     table: pool.Table  # padded to whole lanes with hosts on which nothing fits
@@ -84,23 +88,52 @@ def _batches(trace: Trace) -> Indexes:
 
 
 class Variations:
-    """Clouds like one case: fewer of its batches, in another mix, on more or fewer of its hosts."""
+    """Clouds like one case: its batches drawn anew, in a shifting mix, on more or fewer hosts.
+
+    A trace shows one mix of flavors and one run of ups and downs, and next month will show
+    another. A model tuned on the trace as it stands would learn that history by heart.
+    """
 
     def __init__(self, case: Case) -> None:
         self._case = case
         self._batch = _batches(case.trace)
         self._flavor = np.unique(case.trace.size, axis=0, return_inverse=True)[1].ravel()
 
+    def _resample(self, random: Generator, begin: float, finish: float, share: float) -> Trace:
+        trace, span = self._case.trace, finish - begin + 1
+        arrives = (trace.start >= begin) & (trace.start <= finish)
+        lingers = (trace.start < begin) & (trace.end > begin)
+        spread = random.uniform(0, MIX_SPREAD)
+        flavors = self._flavor.max() + 1
+        favour = random.lognormal(0, spread, (flavors, 1)) * random.lognormal(
+            0, spread / 2, (flavors, EPOCHS)
+        )
+        favour *= random.lognormal(0, spread / 2, EPOCHS)
+        odds = favour[self._flavor].mean(axis=1)
+        work = trace.size[:, 0] * (np.minimum(trace.end, finish) - trace.start + 1) * arrives
+        favour *= share / np.average(odds, weights=work + 1e-9)
+
+        # The trace as it came, then copies of it whose batches come at other times.
+        parts, batches = [], self._batch.max() + 1
+        for copy in range(COPIES):
+            shift = random.uniform(0, span, batches)[self._batch] * bool(copy)
+            start = np.where(arrives, begin + (trace.start - begin + shift) % span, trace.start)
+            epoch = np.clip((start - begin) / span * EPOCHS, 0, EPOCHS - 1).astype(int)
+            lucky = random.random(batches)[self._batch] < favour[self._flavor, epoch] - copy
+            chosen = lucky & (arrives if copy else arrives | lingers)
+            moved = dataclasses.replace(trace, start=start, end=trace.end + start - trace.start)
+            parts.append(moved.take(chosen))
+        drawn = Trace.merged(parts)
+        return drawn if (drawn.start >= begin).sum() > 100 else trace.take(arrives | lingers)
+
     def draw(
         self, random: Generator, begin: float, finish: float, hosts: int, load: float
     ) -> Episode:
         """Return about that many hosts, filled to load at the peak between begin and finish."""
-        case, trace = self._case, self._case.trace
-        during = (trace.start <= finish) & ((trace.end > begin) | (trace.start >= begin))
-        share = min(hosts / workload.hosts_needed(trace.take(during), case.fleet, load), 1)
-        odds = share * random.lognormal(0, 0.4, self._flavor.max() + 1)[self._flavor]
-        chosen = during & (random.random(self._batch.max() + 1)[self._batch] < odds)
-        trace = trace.take(chosen if chosen.sum() > 100 else during)
+        case = self._case
+        during = (case.trace.start <= finish) & (case.trace.end >= begin)
+        share = min(hosts / workload.hosts_needed(case.trace.take(during), case.fleet, load), 1.5)
+        trace = self._resample(random, begin, finish, share)
         if case.usage is not None:
             trace = dataclasses.replace(
                 trace, series=random.permutation(case.usage.shape[1])[trace.series]

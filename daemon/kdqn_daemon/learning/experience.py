@@ -103,7 +103,7 @@ class Labeller:
         return Experience(
             *self._see(vm, index, hosts),
             # Waking a large host for a small VM would otherwise drown out all else.
-            np.arcsinh(rewards / size[0]).transpose(1, 0, 2).astype(np.float32),  # type: ignore[call-arg]
+            np.arcsinh(rewards / size[0]).transpose(1, 0, 2).astype(np.float32),
             np.array(alive[-1], np.float32),
             *self._see(vm, int(ahead[-1]), hosts),
         )

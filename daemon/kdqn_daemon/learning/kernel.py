@@ -22,8 +22,9 @@ INPUTS = len(features.FEATURES)
 PEAK_KEEP = 0.5 ** (TICK_SECONDS / PEAK_HALF_LIFE_SECONDS)
 UNFIT = -1e30
 
-# The helpers allocate nothing, so they can do without reference counts, which cost a third.
-_helper = numba.njit(error_model="numpy", forceinline=True, _nrt=False)
+# The helpers allocate nothing, so they can do without numba's reference counts.
+_OPTIONS: Any = {"error_model": "numpy", "forceinline": True, "_nrt": False}
+_helper = numba.njit(**_OPTIONS)
 _describe, _context = _helper(features.describe), _helper(features.context)
 _residence, _slots = _helper(features.residence), _helper(features.slots)
 _scarcity = _helper(features.scarcity)
@@ -82,7 +83,8 @@ def _survey(
         per_vcpu += demand / size
     fullness = max(cpu_used / cpu_total, ram_used / ram_total)
     shares = cpu / hosts, ram / hosts, staying_cpu / hosts, staying_ram / hosts, empty / hosts
-    return Summary(*shares, fullness, busy, 1 / per_vcpu)  # type: ignore[call-arg]
+    cpu_per_ram = (cpu_used + 0.01 * cpu_total) / (ram_used + 0.01 * ram_total)
+    return Summary(*shares, fullness, busy, 1 / per_vcpu, cpu_per_ram)
 
 
 @_helper
@@ -201,7 +203,7 @@ def _run(
     demand, total, unscored = np.zeros(width), np.zeros(8), np.zeros(8)
     first_tick = int(episode.start[0] // TICK_SECONDS) + 1
     tick, gone, aged, busy, until_survey = first_tick, np.int64(0), 0.0, ASSUMED_BUSY, 0
-    summary = Summary(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+    summary = Summary(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 
     for vm in range(count):
         now = episode.start[vm]

@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
 from numba.extending import (
-    intrinsic,
     lower_builtin,
     models,
     overload,
@@ -22,6 +21,7 @@ from numba.extending import (
 )
 
 WIDTH = 16
+intrinsic: Any = extending.intrinsic  # its callers leave out the first parameter
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 _FAST = ("contract", "nnan", "nsz")
 Emit = Callable[..., Any]

@@ -86,7 +86,7 @@ def fit(hosts: Sequence[HostFacts], previous: Sequence[Cluster] = ()) -> list[Cl
     sizes = np.array([(host.vcpus, host.memory_mb, host.disk_gb) for host in hosts])
     points = np.log1p(sizes)
     numbers = assign(points)
-    groups = [np.flatnonzero(numbers == number) for number in np.unique(numbers)]
+    groups = [np.flatnonzero(numbers == number).tolist() for number in np.unique(numbers)]
     groups.sort(key=lambda rows: (-len(rows), *points[rows].mean(axis=0)))
     earlier = {uuid: cluster.label for cluster in previous for uuid in cluster.hosts}
     labels: dict[int, str] = {}

@@ -69,6 +69,7 @@ class Summary(NamedTuple):
     fullness: float  # the allocated share of the scarcer resource
     busy: float  # busy cores per allocated vCPU
     typical_cpu: float  # vCPUs of a typical request
+    cpu_per_ram: float  # of all that is allocated
 
 
 class RoomLost(NamedTuple):
@@ -129,6 +130,7 @@ FEATURES = (
     *("dynamic_watts", "idle_watts", "price", "waking_watts", "waking_price"),
     *("load", "peak_load", "overcommit", "unmeasured", "own_load"),
     *("imbalance", "lasting_imbalance"),
+    *("footprint", "lasting_footprint", "lasting_skew_change", "misfit", "waking_misfit"),
 )
 
 
@@ -159,6 +161,12 @@ def describe(host: Hosts, vm: Vm, pool: Summary, lost: RoomLost) -> tuple[Values
     # Without overcommit no VM can be starved, so the load features vanish.
     exposure = np.maximum(1 / host.cores - per_cpu, 0)
     usual_load = cpu_total * pool.busy
+
+    staying_ram_share = (host.ram_used - host.leaving_ram) * per_ram
+    staying_skew = staying_share - staying_ram_share
+    # The share of vCPUs that memory would strand: with VMs like this one, and like the pool's.
+    footprint = np.maximum(1 - vm_cpu / vm_ram, 0)
+    misfit = np.maximum(1 - host.ram_capacity * per_cpu * pool.cpu_per_ram, 0)
     return (
         empty,
         cpu_after * 2,
@@ -201,7 +209,12 @@ def describe(host: Hosts, vm: Vm, pool: Summary, lost: RoomLost) -> tuple[Values
         * 3,
         (
             cpu_weight * (staying_share - pool.staying_cpu_share)
-            + ram_weight * ((host.ram_used - host.leaving_ram) * per_ram - pool.staying_ram_share)
+            + ram_weight * (staying_ram_share - pool.staying_ram_share)
         )
         * (10 * vm.lasting),
+        footprint * 5,
+        footprint * (8 * vm.lasting),
+        (abs(staying_skew + vm_cpu - vm_ram) - abs(staying_skew)) * per_vm * (4 * vm.lasting),
+        misfit * 4,
+        misfit * empty * 4,
     )

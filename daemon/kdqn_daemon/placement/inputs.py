@@ -29,16 +29,17 @@ def survey(table: Table, busy: float, mix: NDArray[np.float32]) -> Survey:
     """Sum up the whole pool, given History.mix."""
     capacity, used, leaving = table[CPU_AND_RAM]
     shares = (np.concatenate([used, used - leaving]) / np.tile(capacity, (2, 1))).mean(axis=1)
-    totals = capacity.sum(axis=1)
+    totals, allocated = capacity.sum(axis=1), used.sum(axis=1)
     cpu, _, demand = mix
     summary = Summary(
         *shares.tolist(),
         float(np.count_nonzero(used[0] < 0.005) / table.shape[1]),  # type: ignore[call-arg]
-        float((used.sum(axis=1) / totals).max()),
+        float((allocated / totals).max()),
         busy,
         float(1 / (demand / cpu).sum()),
+        float((allocated[0] + 0.01 * totals[0]) / (allocated[1] + 0.01 * totals[1])),
     )
-    reciprocals = 1 / mix[:2, :, None]
+    reciprocals = np.reciprocal(mix[:2, :, None])
     free = capacity - used
     room = features.slots(free[0], free[1], *reciprocals).sum(axis=1) * cpu
     scarce = np.sqrt(demand) * cpu * features.scarcity(demand, room, float(totals[0]))

@@ -119,7 +119,7 @@ class Ranker:
         if tiers is not None:
             best = np.lexsort((-scores, tiers[searched]))[:limit]
         elif limit == 1:
-            best = scores.argmax(keepdims=True)
+            best = scores.argmax(axis=0, keepdims=True)
         else:
             best = np.argsort(-scores, kind="stable")[:limit]
         return Ranking(searched, scores, best, goal, described, context)

@@ -39,6 +39,12 @@ class Trace:
     def __len__(self) -> int:
         return len(self.start)
 
+    @classmethod
+    def merged(cls, traces: Sequence["Trace"]) -> "Trace":
+        names = [field.name for field in dataclasses.fields(cls)]
+        whole = cls(*(np.concatenate([getattr(t, name) for t in traces]) for name in names))
+        return whole.take(np.argsort(whole.start, kind="stable"))
+
     def take(self, chosen: NDArray[np.bool_] | Indexes | slice) -> "Trace":
         return Trace(*(getattr(self, field.name)[chosen] for field in dataclasses.fields(self)))
 

@@ -37,7 +37,7 @@ def _flavors(
     """Return sizes, and how often each is asked for."""
     most_cores = max(host.cores for host in types)
     vcpus = FLAVOR_VCPUS[min(random.choice([8, 16, 64, 128, 128]), most_cores) >= FLAVOR_VCPUS]
-    families = {0.5: 0.1, 1: 1, 2: random.uniform(0, 0.4), 4: random.uniform(0, 0.08)}
+    families = {0.5: 0.1, 1: 1, 2: random.uniform(0, 0.4), 4: random.uniform(0, 0.15)}
     disk_per_vcpu = random.choice([0, 0, 10, 20])
     steepness = random.uniform(1.1, 1.8)
     sizes, odds = [], []
@@ -55,8 +55,9 @@ def _arrivals(random: Generator, count: int, days: float) -> Floats:
     hours = np.arange(max(int(days * 24), 1))
     rate = 1 + random.uniform(0, 0.6) * np.sin(hours * 2 * np.pi / 24)
     rate *= random.lognormal(0, 0.35, len(hours))
+    rate *= random.lognormal(0, 0.35, len(hours) // 18 + 1)[hours // 18]
     hour = random.choice(hours, count, p=rate / rate.sum())
-    return np.sort(hour + random.random(count)) * 3600
+    return np.floor((hour + random.random(count)) * 3600)
 
 
 def _usage(random: Generator, days: float) -> NDArray[np.float32]:
@@ -83,15 +84,20 @@ def _trace(
     favourite = random.choice(len(sizes), tenant_count, p=odds)
 
     tenant = random.choice(tenant_count, vms, p=tenant_odds / tenant_odds.sum())
-    flavor = random.choice(len(sizes), vms, p=odds)
+    arrival, flavor = _arrivals(random, vms, days), np.zeros(vms, int)
+    for day in range(int(days) + 1):  # the mix of flavors drifts
+        today, taste = arrival // DAY == day, odds * random.lognormal(0, 0.6, len(odds))
+        flavor[today] = random.choice(len(sizes), today.sum(), p=taste / taste.sum())
     flavor = np.where(random.random(vms) < 0.3, favourite[tenant], flavor)
     largest_batch = np.maximum(min(4 * hosts, 400) / sizes[flavor, 0], 1)
     batch_size = np.minimum(random.zipf(random.uniform(1.8, 3), vms), largest_batch).astype(int)
     batches = int(np.searchsorted(batch_size.cumsum(), vms)) + 1
     batch: Indexes = np.repeat(np.arange(batches), batch_size[:batches])[:vms]
+    batch = batch[np.lexsort((batch, arrival[batch]))]
 
-    # Big flavors tend to last, and big batches do not.
-    tilt = random.uniform(0, 0.7) * np.log(sizes[:, 0]) + random.normal(0, 0.5, len(sizes))
+    # Big and memory-heavy flavors tend to last, and big batches do not.
+    tilt = random.uniform(0, 0.7) * np.log(sizes[:, 0]) + random.normal(0, 0.8, len(sizes))
+    tilt += random.uniform(0, 1.5) * np.log(sizes[:, 1] / sizes[:, 0] / 2048)
     leaning = habit[tenant] + tilt[flavor] - 0.2 * np.log(batch_size)
     life = random.uniform(900, 7200) * random.lognormal(leaning, random.uniform(1, 1.6))
     settles = random.random(vms) < random.uniform(0, 0.06) * np.exp(np.minimum(leaning, 2) / 2)
@@ -99,7 +105,7 @@ def _trace(
     together = random.random(vms) < 0.7
     lifetime = life[batch] * np.where(together[batch], 1, random.lognormal(0, 0.6, vms))
 
-    start = np.floor(_arrivals(random, batches, days))[batch]
+    start = arrival[batch]
     # Clouds differ in what a project is: a lasting tenant, one job, or unknown.
     owner = [tenant[batch], tenant[batch], batch, None][random.integers(4)]
     projects = [""] * vms if owner is None else [f"project-{number}" for number in owner]
@@ -159,7 +165,7 @@ def generate(
     # Too much was drawn on purpose: keep as many batches as give the load.
     limits = np.unique(lots)
     kept = bisect.bisect_left(
-        limits, hosts, key=lambda limit: hosts_needed(trace.take(lots <= limit), types, load)
+        limits, True, key=lambda lot: hosts_needed(trace.take(lots <= lot), types, load) >= hosts
     )
     usage = _usage(random, days) if overcommit > 1 else None
     return Case(fleet_of(types, hosts), trace.take(lots <= limits[kept]), usage)
