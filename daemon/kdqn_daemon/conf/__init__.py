@@ -8,8 +8,10 @@ from oslo_config import cfg
 
 from kdqn_daemon.errors import KdqnError
 
+Groups = list[tuple[str, list[cfg.Opt]]]
 
-def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
+
+def list_opts() -> Groups:
     return [
         group
         for module in pkgutil.iter_modules(__path__)
@@ -19,20 +21,25 @@ def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
 
 def load(argv: Sequence[str], conf: cfg.ConfigOpts | None = None) -> cfg.ConfigOpts:
     """Parse --config-file and the like. Raises KdqnError that names a wrong option."""
-    conf = cfg.ConfigOpts() if conf is None else conf
-    for group, options in list_opts():
+    return parse(argv, list_opts(), cfg.ConfigOpts() if conf is None else conf, "kdqn")
+
+
+def parse(
+    argv: Sequence[str], groups: Groups, conf: cfg.ConfigOpts, project: str
+) -> cfg.ConfigOpts:
+    for group, options in groups:
         conf.register_opts(options, group=None if group == "DEFAULT" else group)
     try:
-        conf(list(argv), project="kdqn", prog="kdqn-daemon")
+        conf(list(argv), project=project, prog=f"{project}-daemon")
     except (cfg.Error, UnicodeDecodeError, OSError) as error:
         raise KdqnError(f"Cannot read the configuration: {error}") from error
-    check(conf)
+    _check(conf, groups)
     return conf
 
 
-def check(conf: cfg.ConfigOpts) -> None:
+def _check(conf: cfg.ConfigOpts, groups: Groups) -> None:
     """Read every option, since oslo.config converts a value only when it is first used."""
-    for group, options in list_opts():
+    for group, options in groups:
         section = conf if group == "DEFAULT" else conf[group]
         for option in options:
             try:

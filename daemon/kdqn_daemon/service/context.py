@@ -1,5 +1,6 @@
 """What the worker hands to each of its jobs."""
 
+import collections
 import functools
 import threading
 from typing import Any
@@ -10,6 +11,7 @@ from oslo_log import log
 
 from kdqn_daemon import conf as options
 from kdqn_daemon.cloud import connection
+from kdqn_daemon.cloud.hosts import Host
 from kdqn_daemon.service import control
 from kdqn_daemon.service.leadership import Leadership
 from kdqn_daemon.store.database import Database
@@ -26,6 +28,9 @@ class Context:
         self.stopping = threading.Event()
         self.notes: dict[str, str] = {}  # by job, for kdqn status
         self.healthy: dict[str, bool] = {}  # by job: did its last run succeed?
+        self.outcomes = collections.Counter(notification=0, poll=0)  # by which told of them first
+        self.hosts: list[Host] = []  # as last given to the serving process
+        self.hosts_known = threading.Event()
 
     @functools.cached_property
     def cloud(self) -> Connection:
@@ -37,11 +42,16 @@ class Context:
         return control.call(self.conf.socket_path, command, **arguments)
 
 
-def from_command_line(argv: list[str]) -> Context:
-    """Read the daemon's arguments, and log where it does."""
+def read_config(argv: list[str]) -> cfg.ConfigOpts:
+    """Read the daemon's arguments, which may include those of oslo.log."""
     conf = cfg.ConfigOpts()
     log.register_options(conf)
     log.set_defaults(default_log_levels=[*log.get_default_log_levels(), *QUIET_LIBRARIES])
-    options.load(argv, conf)
+    return options.load(argv, conf)
+
+
+def from_command_line(argv: list[str]) -> Context:
+    """Also starts logging, to where the serving process logs."""
+    conf = read_config(argv)
     log.setup(conf, "kdqn")
     return Context(conf, argv)

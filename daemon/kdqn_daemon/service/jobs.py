@@ -4,17 +4,52 @@ from functools import partial
 
 from oslo_config import cfg
 
-from kdqn_daemon.service import recording
+from kdqn_daemon.cloud import connection
+from kdqn_daemon.service import (
+    app_strategies,
+    autoscaler,
+    feeding,
+    learning,
+    listening,
+    metrics,
+    publishing,
+    reconciling,
+    recording,
+    router,
+    surveying,
+)
 from kdqn_daemon.service.context import Context
-from kdqn_daemon.service.periodic import Job
+from kdqn_daemon.service.periodic import Job, plain
 
 
 def table(conf: cfg.ConfigOpts) -> list[Job]:
+    cloud = connection.is_configured(conf)
+    load = cloud and bool(conf.prometheus.url and conf.hosts.load_query)
+    listens = bool(conf.notifications.transport_url)
+    publishes, learns = cloud and conf.aggregates.publish, cloud and conf.learning.enabled
+    survey_seconds = conf.cloud.inventory_interval
+    learning_seconds = min(conf.learning.interval_hours * 3600, 60)
+    leaders = partial(Job, leader_only=True)
     return [
         Job("leader", lambda context: context.leadership.campaign, 2),
-        Job("notes", lambda context: partial(_send_notes, context), 1),
+        Job("notes", plain(_send_notes), 1),
         Job("records", recording.Recorder, 1, at_exit=True),
-        Job("retention", lambda context: partial(recording.prune, context), 30, leader_only=True),
+        Job("notifications", listening.Listener, 2, enabled=listens),
+        Job("feed", feeding.Feeder, 0.5, enabled=cloud),
+        Job("load", surveying.LoadReader, conf.hosts.load_interval, enabled=load),
+        Job("model", learning.ModelFollower, 2),
+        Job("metrics", metrics.Exporter, 5, enabled=bool(conf.metrics.port)),
+        leaders("retention", plain(recording.prune), 30),
+        leaders("poll", reconciling.Reconciler, conf.cloud.poll_interval, enabled=cloud),
+        leaders("inventory", plain(surveying.read_inventory), survey_seconds, enabled=cloud),
+        leaders(
+            "aggregates", plain(publishing.publish), min(survey_seconds, 60), enabled=publishes
+        ),
+        leaders("learning", plain(learning.train_when_due), learning_seconds, enabled=learns),
+        Job("scaling", autoscaler.Autoscaler, conf.scaling.minute_seconds, leader_only=True),
+        Job("routing", router.Router, conf.applications.routing_interval),
+        Job("application labels", app_strategies.Publisher, app_strategies.INTERVAL_SECONDS),
+        Job("application retention", plain(app_strategies.prune), 3600, leader_only=True),
     ]
 
 

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 
 from oslo_log import log
 
@@ -32,6 +33,11 @@ class Job:
     leader_only: bool = False
     enabled: bool = True
     at_exit: bool = False  # run once more when the worker stops
+
+
+def plain(function: Callable[[Context], str | None]) -> Callable[[Context], Step]:
+    """Build a step from a function that keeps no state."""
+    return lambda context: partial(function, context)
 
 
 class Runner(threading.Thread):

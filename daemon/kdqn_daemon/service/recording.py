@@ -3,7 +3,7 @@
 import time
 
 from kdqn_daemon.service.context import Context
-from kdqn_daemon.store import decisions
+from kdqn_daemon.store import decisions, hosts, servers
 
 BATCH = 500
 DAY = 86400
@@ -39,3 +39,5 @@ def prune(context: Context) -> None:
     before = time.time() - options.retention_days * DAY
     with context.database.writing() as connection:
         decisions.prune(connection, before, options.max_decisions)
+        servers.prune(connection, before)
+        hosts.prune(connection, before)

@@ -5,6 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from kdqn_daemon.store import hosts, servers
 from kdqn_daemon.store.schema import METADATA, SERIAL, TIME, UUID
 
 Record = dict[str, Any]
@@ -48,6 +49,23 @@ def add(connection: sa.Connection, run: str, records: Sequence[Record]) -> None:
 def latest(connection: sa.Connection, server: str) -> Record | None:
     newest_first = sa.select(DECISIONS.c.record).order_by(DECISIONS.c.time.desc())
     return connection.scalar(newest_first.where(DECISIONS.c.server == server).limit(1))
+
+
+def with_landing(connection: sa.Connection, record: Record) -> Record:
+    """Fill in where the server went. Joined on reading, since either may be stored first."""
+    for event in servers.events_of(connection, record["server"]):
+        if event.kind == "placed" and event.time >= record["time"]:
+            uuids = {host.facts.name: host.facts.uuid for host in hosts.load(connection)}
+            return record | {"landed": {"uuid": uuids.get(event.node or ""), "host": event.node}}
+    return record
+
+
+def unranked_boots(connection: sa.Connection, start: float, end: float) -> tuple[int, int]:
+    """Return how many servers started in that time have no decision, and how many started."""
+    table = servers.SERVERS
+    boots = sa.select(sa.func.count()).where(table.c.started.between(start, end), table.c.launched)
+    ranked = sa.exists().where(DECISIONS.c.server == table.c.uuid)
+    return connection.scalar(boots.where(~ranked)) or 0, connection.scalar(boots) or 0
 
 
 def prune(connection: sa.Connection, before: float, keep: int) -> None:

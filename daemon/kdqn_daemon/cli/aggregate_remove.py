@@ -1,0 +1,29 @@
+import argparse
+import logging
+from typing import Any
+
+from kdqn_daemon.cli import base
+
+LOG = logging.getLogger(__name__)
+
+
+class Remove(base.Lister):
+    """Delete every host aggregate that the daemon has made, and no other.
+
+    Example:
+      kdqn aggregate remove --config-file /etc/kdqn/kdqn.conf
+    """
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        base.add_config_file(parser)
+
+    def take_action(self, args: argparse.Namespace) -> Any:
+        from kdqn_daemon.cloud import connection
+        from kdqn_daemon.service import publishing
+        from kdqn_daemon.store.database import Database
+
+        conf = base.load_config(args)
+        changes = publishing.publisher(connection.from_config(conf), Database(conf)).publish({})
+        if conf.aggregates.publish:
+            LOG.warning("[aggregates] publish is still true, so a daemon will make them again")
+        return ["change"], [[change] for change in changes]

@@ -1,0 +1,69 @@
+"""Keeping Nova's host aggregates equal to a wanted set, and touching no others.
+
+Ours are known by the UUIDs noted when we made them, not by name or by metadata: a name may be an
+operator's too, and some of Nova's filters react to any metadata key.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from openstack.connection import Connection
+
+from kdqn_daemon.cloud import connection
+
+# Name to UUID. None means "about to be made", noted first in case we die before Nova answers.
+Owned = dict[str, str | None]
+
+
+class Publisher:
+    """save(owned) must make the note last. It is called before each change, and may forbid it."""
+
+    def __init__(self, cloud: Connection, owned: Owned, save: Callable[[Owned], None]) -> None:
+        self._compute = cloud.compute
+        self._owned = dict(owned)
+        self._save = save
+        self.foreign: list[str] = []  # wanted names that others have taken
+
+    def publish(self, wanted: Mapping[str, set[str]]) -> list[str]:
+        """wanted maps names to hosts. Returns a line for each change made."""
+        with connection.translating("update the aggregates"):
+            existing = list(self._compute.aggregates())
+            ours = {found.name: found for found in existing if self._is_ours(found)}
+            self._note({name: found.uuid for name, found in ours.items()})
+            self.foreign = sorted(wanted.keys() & {found.name for found in existing} - ours.keys())
+            changes = []
+            for name in sorted(wanted.keys() - ours.keys() - set(self.foreign)):
+                self._note(self._owned | {name: None})
+                ours[name] = self._compute.create_aggregate(name=name)
+                self._note(self._owned | {name: ours[name].uuid})
+                changes.append(f"created {name}")
+            for name, aggregate in ours.items():
+                changes += self._fill(aggregate, wanted.get(name, set()))
+                if name not in wanted:
+                    self._save(self._owned)
+                    self._compute.delete_aggregate(aggregate)
+                    changes.append(f"deleted {name}")
+            self._note({name: uuid for name, uuid in self._owned.items() if name in wanted})
+        return changes
+
+    def _is_ours(self, aggregate: Any) -> bool:
+        if aggregate.uuid in self._owned.values():
+            return True
+        announced = aggregate.name in self._owned and self._owned[aggregate.name] is None
+        return announced and not aggregate.hosts and not aggregate.metadata
+
+    def _note(self, owned: Owned) -> None:
+        if owned != self._owned:
+            self._save(owned)
+            self._owned = owned
+
+    def _fill(self, aggregate: Any, hosts: set[str]) -> Iterator[str]:
+        members = set(aggregate.hosts or [])
+        for host in sorted(hosts ^ members):
+            self._save(self._owned)
+            if host in hosts:
+                self._compute.add_host_to_aggregate(aggregate.id, host)
+                yield f"added {host} to {aggregate.name}"
+            else:
+                self._compute.remove_host_from_aggregate(aggregate.id, host)
+                yield f"removed {host} from {aggregate.name}"

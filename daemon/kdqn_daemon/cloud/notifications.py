@@ -1,0 +1,125 @@
+"""Outcomes from Nova's versioned notifications."""
+
+from collections.abc import Callable
+from typing import Any
+
+import oslo_messaging
+from oslo_config import cfg
+from oslo_log import log
+
+from kdqn_daemon.cloud import fields
+from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.learning.outcomes import Event, Sighting
+
+LOG = log.getLogger(__name__)
+DATA = "nova_object.data"
+PREFETCH = 100  # while the database is down, the backlog waits in RabbitMQ and not in memory
+
+# Not live_migration_post.end, which names the host that the server has left.
+ARRIVALS = {
+    "instance.create.end",
+    "instance.live_migration_post_dest.end",
+    "instance.rebuild.end",  # also an evacuation
+    "instance.resize_finish.end",  # also a cold migration
+    "instance.resize_revert.end",
+    "instance.unshelve.end",
+}
+DELETION = "instance.delete.end"
+OFFLOAD = "instance.shelve_offload.end"
+BUILD_FAILURE = "instance.create.error"
+NO_HOST = {
+    "compute_task.build_instances.error",
+    "compute_task.migrate_server.error",
+    "compute_task.rebuild_server.error",
+}
+# A build can fail through no fault of its host.
+BLAMELESS = {
+    "GroupAffinityViolation",
+    "ImageNotActive",
+    "ImageUnacceptable",
+    "FlavorDiskSmallerThanImage",
+    "FlavorDiskSmallerThanMinDisk",
+    "InstanceNotFound",
+    "NoMoreFixedIps",
+    "UnexpectedDeletingTaskStateError",
+}
+
+
+def parse(event_type: str, publisher: str, payload: Any, sent: str) -> Sighting | Event | None:
+    """Return None for a notification that is no outcome."""
+    if event_type in ARRIVALS or event_type in (DELETION, OFFLOAD):
+        return _sighting(event_type, payload[DATA], fields.seconds(sent))
+    if event_type == BUILD_FAILURE and payload[DATA]["fault"][DATA]["exception"] not in BLAMELESS:
+        # Nova has already cleared the server's host, but the publisher is that host.
+        node = payload[DATA]["node"] or publisher.partition(":")[2]
+        return Event(payload[DATA]["uuid"], "build_failed", fields.seconds(sent), node)
+    if event_type in NO_HOST and "NoValidHost" in payload[DATA]["reason"][DATA]["exception"]:
+        return Event(payload[DATA]["instance_uuid"], "rejected", fields.seconds(sent))
+    return None
+
+
+def _sighting(event_type: str, server: dict[str, Any], sent: float) -> Sighting:
+    flavor = server["flavor"][DATA]
+    size = fields.claim(
+        vcpus=flavor["vcpus"],
+        memory_mb=flavor["memory_mb"],
+        root_gb=flavor["root_gb"],
+        ephemeral_gb=flavor["ephemeral_gb"] or 0,
+        swap_mb=flavor["swap"] or 0,
+        extra_specs=flavor["extra_specs"] or {},
+        from_volume=not server["image_uuid"],
+    )
+    return Sighting(
+        server["uuid"],
+        sent,
+        server["tenant_id"],
+        *size,
+        node=server["node"],
+        started=fields.seconds(server["created_at"]),
+        ended=None if event_type in ARRIVALS else sent,
+        deleted=event_type == DELETION,
+        launched=bool(server["launched_at"]),
+    )
+
+
+class _Endpoint:
+    def __init__(self, keep: Callable[[Sighting | Event], bool]) -> None:
+        self._keep = keep
+
+    def info(
+        self, ctxt: Any, publisher_id: str, event_type: str, payload: Any, metadata: Any
+    ) -> str:
+        try:
+            outcome = parse(event_type, publisher_id, payload, metadata["timestamp"])
+        except (KeyError, TypeError, ValueError) as error:
+            LOG.warning("Skipping a notification %r of an unknown form: %r", event_type, error)
+            outcome = None
+        if outcome is None or self._keep(outcome):
+            return oslo_messaging.NotificationResult.HANDLED
+        return oslo_messaging.NotificationResult.REQUEUE
+
+    error = info
+
+
+def listen(conf: cfg.ConfigOpts, url: str, keep: Callable[[Sighting | Event], bool]) -> None:
+    """Wait for the broker, and then hand outcomes to keep, one at a time, in another thread.
+
+    An outcome for which keep returns false goes back to the queue.
+    """
+    options = conf.notifications
+    try:
+        transport = oslo_messaging.get_notification_transport(conf, url)
+    except (oslo_messaging.MessagingException, ValueError):
+        # The library's message would hold the URL, and so the password.
+        raise KdqnError("[notifications] transport_url is not a URL like rabbit://...") from None
+    if "oslo_messaging_rabbit" in conf:
+        conf.set_default("rabbit_qos_prefetch_count", PREFETCH, "oslo_messaging_rabbit")
+    # A pool is a queue of our own: it gets a copy, and takes nothing from other consumers.
+    listener = oslo_messaging.get_notification_listener(
+        transport,
+        [oslo_messaging.Target(exchange=options.exchange, topic=options.topic)],
+        [_Endpoint(keep)],
+        allow_requeue=True,
+        pool=options.pool,
+    )
+    listener.start(override_pool_size=1)

@@ -1,0 +1,104 @@
+"""Outcomes from Nova's server API. Only GET requests."""
+
+import datetime
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import openstack
+from openstack.connection import Connection
+
+from kdqn_daemon.cloud import connection, fields
+from kdqn_daemon.learning.outcomes import Event, Sighting
+
+Server = dict[str, Any]
+
+MICROVERSION = "2.62"  # flavors are embedded, and a server's actions name their hosts
+PAGE = 500
+NODE = "OS-EXT-SRV-ATTR:hypervisor_hostname"
+# While a server is in one of these, its host is not settled.
+UNDER_WAY = {"BUILD", "MIGRATING", "REBUILD", "RESIZE", "REVERT_RESIZE"}
+BUILD_STEP = "compute__do_build_and_run_instance"
+
+
+def pages(
+    cloud: Connection, changed_since: float | None = None, size: int = PAGE
+) -> Iterator[list[Server]]:
+    """Yield every project's servers; with changed_since, the deleted ones too."""
+    query: dict[str, Any] = {"all_tenants": True, "limit": size}
+    if changed_since is not None:
+        moment = datetime.datetime.fromtimestamp(int(changed_since), datetime.UTC)
+        query["changes-since"] = moment.isoformat()
+    while True:
+        with connection.translating("list Nova's servers"):
+            answer = connection.get_json(cloud.compute, "/servers/detail", MICROVERSION, **query)
+        yield answer["servers"]
+        # Not the page's length, since Nova may have a lower limit than ours.
+        if not answer["servers"] or not answer.get("servers_links"):
+            return
+        query["marker"] = answer["servers"][-1]["id"]
+
+
+def _get(cloud: Connection, path: str) -> Any:
+    with connection.translating(f"read {path} from Nova"):
+        try:
+            return connection.get_json(cloud.compute, path, MICROVERSION)
+        except openstack.exceptions.NotFoundException:
+            return None
+
+
+def exists(cloud: Connection, uuid: str) -> bool:
+    return _get(cloud, f"/servers/{uuid}") is not None
+
+
+def failed_hosts(cloud: Connection, uuid: str) -> list[str]:
+    """Return the hosts that tried to build a server before the last one did."""
+    path = f"/servers/{uuid}/os-instance-actions"
+    for action in (_get(cloud, path) or {}).get("instanceActions", []):
+        if action["action"] == "create" and (
+            found := _get(cloud, f"{path}/{action['request_id']}")
+        ):
+            steps = sorted(found["instanceAction"].get("events", []), key=lambda s: s["start_time"])
+            return [s["host"] for s in steps if s["event"] == BUILD_STEP and s.get("host")][:-1]
+    return []
+
+
+def outcomes(page: list[Server]) -> list[Sighting | Event]:
+    now = time.time()
+    return [outcome for server in page if (outcome := _outcome(server, now))]
+
+
+def _outcome(server: Server, now: float) -> Sighting | Event | None:
+    status, launched = server["status"], bool(server.get("OS-SRV-USG:launched_at"))
+    if status in UNDER_WAY or "vcpus" not in server.get("flavor", {}):
+        return None
+    if NODE not in server:
+        raise connection.CloudError("Nova hides the hosts of servers; use an admin's account")
+    updated = fields.seconds(server["updated"])
+    if status == "ERROR" and not launched:
+        if server.get("fault", {}).get("message", "").startswith("No valid host"):
+            return Event(server["id"], "rejected", updated)
+        return None
+    flavor = server["flavor"]
+    size = fields.claim(
+        vcpus=flavor["vcpus"],
+        memory_mb=flavor["ram"],
+        root_gb=flavor["disk"],
+        ephemeral_gb=flavor["ephemeral"] or 0,
+        swap_mb=flavor["swap"] or 0,
+        extra_specs=flavor.get("extra_specs", {}),
+        from_volume=not server["image"],
+    )
+    deleted, terminated = status == "DELETED", server.get("OS-SRV-USG:terminated_at")
+    left = fields.seconds(terminated) if deleted and terminated else updated
+    return Sighting(
+        server["id"],
+        now,
+        server["tenant_id"],
+        *size,
+        node=server[NODE],
+        started=fields.seconds(server["created"]),
+        ended=left if deleted or not server[NODE] else None,
+        deleted=deleted,
+        launched=launched,
+    )

@@ -1,0 +1,1 @@
+"""kdqn doctor: the mistakes that configuration can make, and their fixes."""

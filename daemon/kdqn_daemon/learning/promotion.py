@@ -1,0 +1,68 @@
+"""The gate: a new model must beat the one in use on history that it has never seen."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+
+from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.learning import episodes, training, validation
+from kdqn_daemon.placement.goals import AUTO_GOALS, STRATEGY_GOALS
+from kdqn_daemon.placement.model import Model
+from kdqn_daemon.simulation.cases import TICK_SECONDS, Case
+
+HELD_BACK = 0.25  # of the arrivals: the latest
+# One early choice changes every later one, so two equal models differ by luck. Each order of the
+# hosts breaks ties differently, and so draws that luck again.
+ORDERS = 4
+MARGIN = 0.02  # of the loss; about 0.2% of energy
+
+
+class Verdict(NamedTuple):
+    gain: float  # the rival's mean loss less the candidate's
+    won: bool
+
+
+class Challenge(NamedTuple):
+    candidate: Model
+    trained_on: int
+    judged_on: int
+    verdict: Verdict
+
+
+def split(case: Case) -> tuple[Case, float]:
+    """Return the case as it was known at some time, and that time."""
+    trace = case.trace
+    arrivals = trace.start[trace.start > trace.start[0]]  # not the servers that were there already
+    if not len(arrivals):
+        raise KdqnError("No server has been booted since the history began")
+    moment = float(np.quantile(arrivals, 1 - HELD_BACK, method="lower"))
+    known = trace.take(trace.start < moment)
+    known = dataclasses.replace(known, end=np.where(known.end < moment, known.end, np.inf))
+    usage = case.usage
+    if usage is not None:
+        usage = usage[: max(int(moment // TICK_SECONDS), 1)]
+    return Case(case.fleet, known, usage), moment
+
+
+def judge(candidate: Model, rival: Model, case: Case, since: float, strategy: str) -> Verdict:
+    """To win, be better over all goals in every order of the hosts, and no worse at strategy."""
+    goals = [*STRATEGY_GOALS.values(), *AUTO_GOALS.values()]
+    gains = np.empty((ORDERS, len(goals)))
+    for order in range(ORDERS):
+        episode = episodes.prepare(case.shuffled(order), since)
+        for column, goal in enumerate(goals):
+            theirs, ours = (validation.mean_loss(m, [(episode, goal)]) for m in (rival, candidate))
+            gains[order, column] = theirs - ours
+    usual = list(AUTO_GOALS.values()) if strategy == "auto" else [STRATEGY_GOALS[strategy]]
+    at_strategy = gains[:, [goal in usual for goal in goals]].mean()
+    won = gains.mean() > MARGIN and gains.mean(axis=1).min() > 0 and at_strategy > -MARGIN
+    return Verdict(float(gains.mean()), bool(won))
+
+
+def challenge(case: Case, rival: Model, strategy: str, settings: training.Settings) -> Challenge:
+    """Train on from rival with the earlier history, and judge on the rest. Raises KdqnError."""
+    known, moment = split(case)
+    candidate = training.train(known, rival, settings).model
+    verdict = judge(candidate, rival, case, moment, strategy)
+    return Challenge(candidate, len(known.trace), len(case.trace) - len(known.trace), verdict)

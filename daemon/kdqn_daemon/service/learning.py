@@ -1,0 +1,109 @@
+"""Jobs that start the trainer when it is due, and keep the promoted model in use."""
+
+import contextlib
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from oslo_log import log
+
+from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.files import text
+from kdqn_daemon.service.context import Context
+from kdqn_daemon.store import models, servers, values
+from kdqn_daemon.store.database import DatabaseError
+
+LOG = log.getLogger(__name__)
+DAY = 86400
+LAST_TRAINING = "last_training"
+CHECK_SECONDS = 2
+
+
+def train_when_due(context: Context) -> str:
+    options, now = context.conf.learning, time.time()
+    with context.database.reading() as connection:
+        last = values.get(connection, LAST_TRAINING, {"time": 0})
+        if now < last["time"] + options.interval_hours * 3600:
+            return _reported(last)
+        boots = servers.count_boots(connection, now - options.history_days * DAY)
+        rival = models.in_use(connection)
+    if boots < options.min_servers:
+        return f"waiting for history: {boots} of {options.min_servers} boots"
+    context.notes["learning"] = f"training on {boots} boots"
+    result = _run_trainer(context)
+    with context.database.writing() as connection:
+        if not context.leadership.leads(connection):
+            return "the lead has passed to another daemon"
+        entry = next(
+            (e for e in models.entries(connection) if e.fingerprint == result.get("model")), None
+        )
+        if entry is None:
+            note = "training found nothing better than the model in use"
+        elif not entry.won:
+            note = f"model {entry.fingerprint} did not beat the one in use"
+        elif options.promote and models.in_use(connection) == rival:  # else an operator has chosen
+            models.promote(connection, entry.fingerprint)
+            note = f"model {entry.fingerprint} won, and was promoted"
+        else:
+            note = f"model {entry.fingerprint} won, and waits for kdqn model promote"
+        # A failure counts as a run too, or a trainer that always dies would never rest.
+        last = {"time": time.time(), "note": note, "error": result.get("error")}
+        values.put(connection, LAST_TRAINING, last)
+    LOG.info("Learning: %s", last["error"] or note)
+    return _reported(last)
+
+
+def _reported(last: dict) -> str:
+    if last["error"]:
+        raise KdqnError(last["error"])
+    return last["note"]
+
+
+def _run_trainer(context: Context) -> dict[str, str]:
+    command = [sys.executable, "-m", "kdqn_daemon.service.trainer", *context.argv]
+    # Its standard input is never written: when it closes, the trainer knows that we are gone.
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as trainer:
+        while trainer.poll() is None:
+            if context.stopping.wait(CHECK_SECONDS) or _lost_the_lead(context):
+                trainer.kill()
+                raise KdqnError("Training was interrupted")
+        assert trainer.stdout
+        lines = trainer.stdout.read().splitlines()
+    if trainer.returncode:
+        return {"error": f"The trainer ended with status {trainer.returncode}; see standard error"}
+    return json.loads(lines[-1])
+
+
+def _lost_the_lead(context: Context) -> bool:
+    with contextlib.suppress(DatabaseError):  # an outage may well end before the training does
+        return not context.leadership.leads()
+    return False
+
+
+class ModelFollower:
+    """The model is also kept in a file, so that a start during a database outage has it."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._file = Path(context.conf.state_path, "promoted.npz").absolute()
+        self._serving: str | None = None
+        if self._file.exists():
+            with contextlib.suppress(KdqnError):  # the database has a good copy
+                self._serving = context.daemon("load_model", path=str(self._file))
+
+    def __call__(self) -> None:
+        with self._context.database.reading() as connection:
+            wanted = models.in_use(connection)
+            if wanted == self._serving:
+                return
+            content = models.content(connection, wanted) if wanted else None
+        if content:
+            with text.replacing(self._file) as scratch:
+                scratch.write_bytes(content)
+        else:
+            self._file.unlink(missing_ok=True)
+        loaded = self._context.daemon("load_model", path=str(self._file) if content else None)
+        self._serving = wanted
+        LOG.info("Serving model %s", loaded)

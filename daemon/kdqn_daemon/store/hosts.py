@@ -1,0 +1,53 @@
+"""The inventory that the leader read last, and a history of how busy each host's VMs were."""
+
+import dataclasses
+import json
+import uuid
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+
+import sqlalchemy as sa
+
+from kdqn_daemon.cloud.hosts import Host
+from kdqn_daemon.placement.facts import HostFacts
+from kdqn_daemon.store import values
+from kdqn_daemon.store.schema import BLOB, METADATA
+
+USAGE = sa.Table(
+    "host_usage",
+    METADATA,
+    sa.Column("time", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("shares", BLOB, nullable=False),  # deflated JSON, by node
+)
+
+
+def save(connection: sa.Connection, hosts: Sequence[Host]) -> None:
+    if list(hosts) != load(connection):
+        values.put(connection, "hosts", list(map(dataclasses.asdict, hosts)))
+        values.put(connection, "hosts_edition", uuid.uuid4().hex)
+
+
+def edition(connection: sa.Connection) -> str | None:
+    """Changes whenever the inventory does, and is much cheaper to read."""
+    return values.get(connection, "hosts_edition")
+
+
+def load(connection: sa.Connection) -> list[Host]:
+    rows = values.get(connection, "hosts", [])
+    return [Host(**row | {"facts": HostFacts(**row["facts"])}) for row in rows]
+
+
+def add_usage(connection: sa.Connection, time: int, shares: Mapping[str, float]) -> None:
+    """shares are of the vCPUs allocated on each node. The first sample of a time stands."""
+    if connection.scalar(sa.select(USAGE.c.time).filter_by(time=time)) is None:
+        content = json.dumps({node: round(share, 2) for node, share in shares.items()})
+        connection.execute(USAGE.insert().values(time=time, shares=zlib.compress(content.encode())))
+
+
+def usage_since(connection: sa.Connection, since: float) -> Iterator[tuple[int, dict[str, float]]]:
+    for time, shares in connection.execute(sa.select(USAGE).where(USAGE.c.time >= since)):
+        yield time, json.loads(zlib.decompress(shares))
+
+
+def prune(connection: sa.Connection, before: float) -> None:
+    connection.execute(USAGE.delete().where(USAGE.c.time < before))

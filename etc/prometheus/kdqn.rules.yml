@@ -1,0 +1,68 @@
+# Alerts for kdqn-daemon. They expect its scrape job to be named kdqn.
+# None of these stops a boot: without a ranking, Nova places servers by its own weighers.
+groups:
+  - name: kdqn
+    rules:
+      - alert: KdqnDaemonDown
+        expr: up{job="kdqn"} == 0 or kdqn_serving == 0 or absent(up{job="kdqn"})
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: kdqn-daemon does not answer, so Nova is falling back to its stock order.
+          action: See the daemon's log, and run kdqn doctor.
+
+      - alert: KdqnNovaFellBack
+        expr: increase(kdqn_fallbacks_total[15m]) > 5
+        labels:
+          severity: warning
+        annotations:
+          summary: Nova gave up on the daemon, and placed servers by its stock order.
+          action: See nova-scheduler's log. For timeouts, raise [kdqn] timeout_ms.
+
+      # From Nova's own outcomes, so it also fires when Nova never reaches a healthy daemon.
+      - alert: KdqnBootsUnranked
+        expr: >-
+          max(kdqn_recent_unranked_boots) >= 5
+          and max(kdqn_recent_unranked_boots) > 0.2 * max(kdqn_recent_boots)
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Nova is placing servers without a ranking.
+          action: Run kdqn doctor on each controller. Forced hosts and bare metal count here too.
+
+      - alert: KdqnBadRequests
+        expr: increase(kdqn_bad_requests_total[15m]) > 5
+        labels:
+          severity: warning
+        annotations:
+          summary: The daemon cannot read Nova's requests.
+          action: Run kdqn doctor, which compares the plugin's version with the daemon's.
+
+      - alert: KdqnJobFailing
+        expr: kdqn_job_healthy == 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The daemon's {{ $labels.name }} job keeps failing. Ranking goes on.
+          action: kdqn status shows the cause under notes.
+
+      - alert: KdqnNoSingleLeader
+        expr: sum(kdqn_leader) != 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Not exactly one daemon polls, trains, publishes and scales.
+          action: Give all daemons the same [database] connection and [coordination] backend_url.
+
+      - alert: KdqnHostsBuried
+        expr: max(kdqn_buried_hosts) > 0
+        for: 1h
+        labels:
+          severity: info
+        annotations:
+          summary: Nova keeps ranking hosts last because of an old failed build.
+          action: kdqn status names them, and kdqn doctor prints the fix.
