@@ -1,0 +1,106 @@
+"""kdqn workflow plan"""
+
+import argparse
+import math
+from typing import TYPE_CHECKING, Any
+
+from kdqn_daemon.cli import base
+from kdqn_daemon.errors import KdqnError
+
+if TYPE_CHECKING:
+    from kdqn_daemon.workflows.nodes import Node
+
+
+class Plan(base.ShowOne):
+    """Choose a node and a time for each task of a workflow.
+
+    Prints the makespan beside HEFT's and a lower bound, in seconds. Several workflows share the
+    nodes, and their tasks are then called WORKFLOW/TASK.
+
+    Example:
+      kdqn workflow plan survey.xml --nodes nodes.csv --schedule plan.csv --gantt plan.png
+    """
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        add = parser.add_argument
+        add("workflows", nargs="+", metavar="WORKFLOW", help="Pegasus DAX or WfCommons WfFormat")
+        source = parser.add_mutually_exclusive_group(required=True).add_argument
+        source("--nodes", metavar="FILE", help="CSV: node,cores[,speed][,bandwidth]")
+        source("--tag", help="use the running Nova servers that have this tag")
+        source("--stack", help="use the running servers of this Heat stack")
+        add("--os-cloud", metavar="NAME", help="an entry of clouds.yaml (default: $OS_CLOUD)")
+        add("--bandwidth", type=float, default=10, metavar="MIB_S", help="per node (default: 10)")
+        add("--schedule", metavar="FILE", help="write task,node,start,end as CSV")
+        add("--gantt", metavar="FILE", help="draw the schedule as .png, .svg or .pdf")
+        add("--started", metavar="FILE", help="finished and running tasks: task,node,start,end")
+        add("--now", type=float, metavar="SECONDS", help="default: the latest time in --started")
+        add(
+            "--method",
+            choices=["default", "network", "nns", "heft"],
+            default="default",
+            help="default: the network and a short search, never worse than HEFT; "
+            "network: one greedy pass; nns: as published",
+        )
+        add("--model", metavar="FILE", help="from kdqn workflow train (default: the shipped one)")
+        add("--effort", type=float, default=1, help="scales the search (default: 1, about 2 s)")
+        add("--seed", type=int, default=0, metavar="N", help="of the search (default: 0)")
+
+    def take_action(self, args: argparse.Namespace) -> Any:
+        from kdqn_daemon.workflows import gantt, planner, reading, schedule, started
+
+        _check(args)
+        if args.gantt:
+            gantt.check_format(args.gantt)
+        workflow = reading.read_workflows(args.workflows)
+        nodes = _nodes(args)
+        done: dict[int, schedule.Slot] = {}
+        now = 0.0
+        if args.started:
+            done, now = started.read_started(args.started, workflow, nodes, args.now)
+        scheduler = planner.scheduler(args.method, args.model, args.effort, args.seed)
+        outcome = planner.plan(workflow, nodes, scheduler, done, now)
+        if args.schedule:
+            schedule.write_schedule(args.schedule, outcome.slots)
+        if args.gantt:
+            gantt.draw(args.gantt, outcome, [node.name for node in nodes], now)
+        fields = {
+            "method": args.method,
+            "tasks": len(workflow.tasks),
+            "nodes": len(nodes),
+            "makespan": round(outcome.makespan, 3),
+            "heft": round(outcome.heft, 3),
+            "lower_bound": round(outcome.lower_bound, 3),
+        }
+        return list(fields), list(fields.values())
+
+
+def _check(args: argparse.Namespace) -> None:
+    limits = {
+        "bandwidth": (1e-6, 1e12),
+        "effort": (0, 1e6),
+        "seed": (0, math.inf),
+        "now": (0, 1e18),
+    }
+    for option, (least, most) in limits.items():
+        value = getattr(args, option)
+        if value is not None and not least <= value <= most:
+            raise KdqnError(f"--{option} must be from {least:g} to {most:g}, not {value}")
+    if args.now is not None and not args.started:
+        raise KdqnError("--now needs --started")
+    if args.model and args.method == "heft":
+        raise KdqnError("--method heft uses no --model")
+
+
+def _nodes(args: argparse.Namespace) -> list["Node"]:
+    from kdqn_daemon.workflows import nodes
+
+    if args.nodes is not None:
+        return nodes.read_nodes(args.nodes, args.bandwidth)
+
+    from kdqn_daemon.cloud import connection
+    from kdqn_daemon.cloud import nodes as servers
+
+    cloud = connection.from_clouds_yaml(args.os_cloud)
+    if args.tag is not None:
+        return servers.by_tag(cloud, args.tag, args.bandwidth)
+    return servers.by_stack(cloud, args.stack, args.bandwidth)
