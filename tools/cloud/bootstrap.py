@@ -24,6 +24,7 @@ def _together(*steps: Callable[[], None]) -> None:
 
 
 def _mariadb(name: str) -> None:
+    (layout.DATA / f"{name}-tmp").mkdir()
     install = ["mariadb-install-db", *services.mariadb_arguments(name), "--skip-test-db"]
     processes.run(name, *install)
     services.start(name)

@@ -31,6 +31,7 @@ PORTS = {
     "nova-api": 18774,
     "heat-api": 18004,
     "prometheus": 19090,
+    "node-exporter": 19100,
     "kdqn-metrics": 19797,
 }
 

@@ -24,7 +24,8 @@ MARIADB_OPTIONS = [
 
 def mariadb_arguments(name: str) -> list[str]:
     place = ["--no-defaults", f"--datadir={DATA / name}", f"--user={getpass.getuser()}"]
-    return place + MARIADB_OPTIONS
+    # A server that starts deletes the temporary tables that it finds, another's too.
+    return [*place, f"--tmpdir={DATA / name}-tmp", *MARIADB_OPTIONS]
 
 
 def _answers(port: int, path: str = "/") -> bool:
@@ -124,6 +125,16 @@ SERVICES = {
                 f"--web.listen-address=127.0.0.1:{PORTS['prometheus']}",
             ],
             ready=partial(_answers, PORTS["prometheus"], "/-/ready"),
+        ),
+        Service(
+            "node-exporter",
+            [
+                "prometheus-node-exporter",
+                "--collector.disable-defaults",
+                "--collector.cpu",
+                f"--web.listen-address=127.0.0.1:{PORTS['node-exporter']}",
+            ],
+            ready=partial(listens, PORTS["node-exporter"]),
         ),
         _daemon("kdqn"),
         _daemon("kdqn-2"),  # as on a second controller; started only on request
