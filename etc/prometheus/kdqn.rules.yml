@@ -49,6 +49,15 @@ groups:
           summary: The daemon's {{ $labels.name }} job keeps failing. Ranking goes on.
           action: kdqn status shows the cause under notes.
 
+      - alert: KdqnGroupsUnwell
+        expr: max(kdqn_unwell_groups) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: An autoscaled group has no data, or Heat fails to resize it.
+          action: kdqn scale status names the group and the cause.
+
       - alert: KdqnNoSingleLeader
         expr: sum(kdqn_leader) != 1
         for: 10m

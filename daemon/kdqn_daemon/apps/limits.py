@@ -6,6 +6,8 @@ from typing import NamedTuple
 from kdqn_daemon.apps.application import App
 from kdqn_daemon.apps.sites import Amounts, Site
 
+UNLIMITED = 10**9
+
 
 class Room(NamedTuple):
     replicas: int
@@ -28,7 +30,7 @@ def room(app: App, site: Site) -> Room:
         rooms.append(Room(sum(each.replicas for each in on_hosts), usual))
         free = {name: site.capacity[name] for name in free if name == "gpu_memory_gb"}
     rooms.append(_fit(app, free | {"bandwidth_mbps": site.bandwidth_mbps}, "free"))
-    return min(rooms, key=lambda each: each.replicas)
+    return min(rooms)
 
 
 def quota(app: App, site: Site) -> Room:
@@ -38,11 +40,11 @@ def quota(app: App, site: Site) -> Room:
 def _fit(app: App, free: Amounts, kind: str) -> Room:
     needs = app.replica | {"instances": 1}
     rooms = [
-        Room(max(math.floor(min(amount / needs[name], 1e9) + 1e-9), 0), f"{kind} {name}")
+        Room(max(math.floor(min(amount / needs[name], UNLIMITED) + 1e-9), 0), f"{kind} {name}")
         for name, amount in free.items()
         if needs.get(name)
     ]
-    return min(rooms, default=Room(app.replicas, "replicas"))
+    return min(rooms, default=Room(UNLIMITED, "nothing"))
 
 
 def _broken_promise(app: App, site: Site) -> str:

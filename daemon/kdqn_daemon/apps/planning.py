@@ -29,84 +29,80 @@ class Placement(NamedTuple):
 
 def plan(app: App, sites: Sequence[Site], weights: Weights) -> list[Placement]:
     """Return the chosen sites, best first. Raises KdqnError naming the limits if none fits."""
-    rooms = {
-        site.name: min(limits.room(app, site), limits.quota(app, site), key=_size) for site in sites
-    }
-    usable = [site for site in sites if rooms[site.name].replicas]
-    room = np.array([min(rooms[site.name].replicas, app.replicas) for site in usable], dtype=int)
-    pool, quota = _quotas(app, usable)
-    _check(app, rooms, room, pool, quota, usable)
-    scores = objectives.score(app, usable, weights)
-    counts = _solve(app, scores, room, pool, quota)
+    space = _Space(app, sites)
+    space.require_fit()
+    scores = objectives.score(app, space.sites, weights)
+    counts = _solve(app, scores, space)
     last = scores.base + counts * scores.growth
-    pool_full = np.bincount(pool, counts)[pool] == quota[pool]
-    next_best = np.min(
-        (last + scores.growth)[(counts > 0) & (counts < room) & ~pool_full], initial=np.inf
-    )
+    stops = space.stops(counts)
+    could_grow = (counts > 0) & (np.array(stops) == "")
+    next_best = np.min((last + scores.growth)[could_grow], initial=np.inf)
     placements = []
     for rank, index in enumerate(np.argsort(scores.base + scores.growth, kind="stable"), 1):
-        site, count = usable[index], int(counts[index])
-        reason = f"ranks {rank} of {len(usable)}"
+        reason = f"ranks {rank} of {len(space.sites)}"
         if last[index] > next_best + 1e-9:
             reason += f"; needed to span {app.min_sites} sites"
-        elif count < app.replicas and count == room[index]:
-            reason += f"; limited by {rooms[site.name].limit}"
-        elif (
-            count < app.replicas
-            and site.quota
-            and quota[pool[index]] < app.replicas
-            and pool_full[index]
-        ):
-            reason += f"; limited by {limits.quota(app, site).limit}"
-        if count:
-            placements.append(Placement(site, count, reason))
+        elif stops[index] and counts[index] < app.replicas:
+            reason += f"; limited by {stops[index]}"
+        if counts[index]:
+            placements.append(Placement(space.sites[index], int(counts[index]), reason))
     return placements
 
 
-def _size(room: limits.Room) -> int:
-    return room.replicas
+class _Space:
+    """The sites that can take a replica. The zones of a region form a pool, with one quota."""
+
+    def __init__(self, app: App, sites: Sequence[Site]) -> None:
+        self._app = app
+        self._rooms = {
+            site.name: min(limits.room(app, site), limits.quota(app, site)) for site in sites
+        }
+        self.sites = [site for site in sites if self._rooms[site.name].replicas]
+        self.room = np.array(
+            [min(self._rooms[site.name].replicas, app.replicas) for site in self.sites], dtype=int
+        )
+        pools: dict[tuple[str, str], list[Site]] = {}
+        for site in self.sites:
+            pools.setdefault((site.cloud, site.region), []).append(site)
+        index_of = {key: index for index, key in enumerate(pools)}
+        self.pool = np.array([index_of[site.cloud, site.region] for site in self.sites], dtype=int)
+        self._pools = list(pools.values())
+        self._quotas = [min(limits.quota(app, site) for site in pool) for pool in self._pools]
+        self.quota = np.array([each.replicas for each in self._quotas], dtype=int)
+
+    def stops(self, counts: Counts) -> list[str]:
+        """For each site, the limit that one more replica would break, if any."""
+        spent = np.bincount(self.pool, counts) == self.quota
+        by_quota = [each.limit if spent[index] else "" for index, each in enumerate(self._quotas)]
+        return [
+            self._rooms[site.name].limit if count == room else by_quota[pool]
+            for site, count, room, pool in zip(
+                self.sites, counts, self.room, self.pool, strict=True
+            )
+        ]
+
+    def require_fit(self) -> None:
+        app, pooled = self._app, np.bincount(self.pool, self.room)
+        replicas = int(np.minimum(pooled, self.quota).sum())
+        spanned = int(np.minimum(np.bincount(self.pool), self.quota).sum())
+        if replicas < app.replicas:
+            problem = f"there is room for {replicas} of its {app.replicas} replicas"
+        elif spanned < app.min_sites:
+            problem = f"min_sites is {app.min_sites}, but only {spanned} can take a replica"
+        else:
+            return
+        rooms = dict(self._rooms)
+        for index in np.flatnonzero(self.quota < pooled):
+            names = ", ".join(site.name for site in self._pools[index])
+            rooms = {f"{names} together": self._quotas[index]} | rooms
+        lines = [f"{name}: room for {each.replicas} ({each.limit})" for name, each in rooms.items()]
+        if len(lines) > SITES_NAMED:
+            lines[SITES_NAMED:] = [f"and {len(lines) - SITES_NAMED} more"]
+        raise KdqnError("\n  ".join([f"{app.name} does not fit: {problem}", *lines]))
 
 
-def _quotas(app: App, sites: Sequence[Site]) -> tuple[Counts, Counts]:
-    """Each site's pool, and each pool's quota in replicas. The zones of a region share one."""
-    pools: dict[tuple[str, str], int] = {}
-    pool = [pools.setdefault((site.cloud, site.region), len(pools)) for site in sites]
-    quota = np.full(len(pools), app.replicas)
-    for index, site in zip(pool, sites, strict=True):
-        quota[index] = min(quota[index], limits.quota(app, site).replicas)
-    return np.array(pool, dtype=int), quota
-
-
-def _check(
-    app: App,
-    rooms: dict[str, limits.Room],
-    room: Counts,
-    pool: Counts,
-    quota: Counts,
-    usable: Sequence[Site],
-) -> None:
-    pooled = np.bincount(pool, room, len(quota))
-    replicas = int(np.minimum(pooled, quota).sum())
-    spanned = int(np.minimum(np.bincount(pool, minlength=len(quota)), quota).sum())
-    if replicas < app.replicas:
-        problem = f"there is room for {replicas} of its {app.replicas} replicas"
-    elif spanned < app.min_sites:
-        problem = f"min_sites is {app.min_sites}, but only {spanned} can take a replica"
-    else:
-        return
-    lines = [f"{name}: room for {each.replicas} ({each.limit})" for name, each in rooms.items()]
-    if len(lines) > SITES_NAMED:
-        lines[SITES_NAMED:] = [f"and {len(lines) - SITES_NAMED} more sites"]
-    for index in np.flatnonzero((quota < pooled) & (quota < app.replicas)):
-        sharing = [site for site, at in zip(usable, pool, strict=True) if at == index]
-        names, limit = ", ".join(site.name for site in sharing), limits.quota(app, sharing[0]).limit
-        lines.append(f"{names} together: room for {quota[index]} ({limit})")
-    raise KdqnError("\n  ".join([f"{app.name} does not fit: {problem}", *lines]))
-
-
-def _solve(
-    app: App, scores: objectives.Scores, room: Counts, pool: Counts, quota: Counts
-) -> Counts:
+def _solve(app: App, scores: objectives.Scores, space: _Space) -> Counts:
+    room, pool, quota = space.room, space.pool, space.quota
     site = np.repeat(np.arange(len(room)), room)
     ordinal = np.arange(len(site)) - np.repeat(np.cumsum(room) - room, room) + 1
     score = scores.base[site] + ordinal * scores.growth[site]

@@ -7,9 +7,9 @@ from typing import Any
 
 from kdqn_daemon.cli import base
 from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.scaling.resizing import UNWELL
 
 FIGURES = ("size", "wanted", "demand", "forecast")
-UNWELL = ("error", "no data", "failed", "backing off", "stale")
 STALE_CYCLES = 5
 
 Rows = tuple[list[str], list[list[Any]]]

@@ -65,7 +65,7 @@ class Section:
         try:
             self._entries = self._flatten(node, {})
         except RecursionError:
-            raise self.error("merges itself, or too many others") from None
+            raise self._error_at(node, "", "merges itself, or too many others") from None
         for key in self._entries:
             if keys is not None and key not in keys:
                 close = difflib.get_close_matches(key.lower(), keys, 1)

@@ -7,6 +7,8 @@ from kdqn_daemon.service import app_planning
 from kdqn_daemon.service.context import Context
 from kdqn_daemon.store import applications
 
+INTERVAL_SECONDS = 2
+
 
 class Publisher:
     """A label names a deployed application of the server's project, or else a type."""

@@ -71,7 +71,8 @@ class Autoscaler:
             verdicts[name].state if name in verdicts else rows[name].status.get("state", "waiting")
             for name in listed
         )
-        return ", ".join(f"{count} {state}" for state, count in states.most_common())
+        counts = ", ".join(f"{count} {state}" for state, count in states.most_common())
+        return counts and f"{counts}; the cycle took {self._clock() - started:.1f} s"
 
     def _read_file(self) -> str:
         """Return what is wrong with the file. Its last good groups then stay in force."""

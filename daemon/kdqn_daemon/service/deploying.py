@@ -11,6 +11,7 @@ from kdqn_daemon.cloud.app_stacks import Builder, Remover, Template
 from kdqn_daemon.cloud.clouds import Clouds
 from kdqn_daemon.cloud.connection import CloudError
 from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.service import app_strategies
 from kdqn_daemon.store import applications
 from kdqn_daemon.store.database import Database
 
@@ -30,6 +31,8 @@ def record(database: Database, new: Deployment, earlier: Deployment | None, proj
             strategy = strategies.spell(app.strategy)
             choice = Choice(app.name, project, app.type, *tags, app.replica, strategy)
             applications.add_choice(connection, choice, time.time())
+    # Every controller should know the strategy before the first server asks for a host.
+    time.sleep(app_strategies.INTERVAL_SECONDS)
 
 
 class Rollout:

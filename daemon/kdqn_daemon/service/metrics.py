@@ -8,8 +8,9 @@ import prometheus_client
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
 
 from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.scaling.resizing import UNWELL
 from kdqn_daemon.service.context import Context
-from kdqn_daemon.store import decisions
+from kdqn_daemon.store import decisions, scaling
 
 BOOT_WINDOW_SECONDS = 900
 SETTLING_SECONDS = 10  # a younger server's decision may not be stored yet
@@ -75,14 +76,17 @@ class Exporter:
                 unranked, boots = decisions.unranked_boots(
                     connection, end - BOOT_WINDOW_SECONDS, end
                 )
+                groups = scaling.groups(connection)
         except KdqnError:
             self._stored = []  # unknown, not as before
             raise
+        unwell = sum(row.status.get("state") in UNWELL for row in groups.values())
         window = f"Servers booted in the last {BOOT_WINDOW_SECONDS // 60} minutes"
         self._stored = [
             GaugeMetricFamily("kdqn_leader", "1 if this daemon leads.", leads),
             GaugeMetricFamily("kdqn_recent_boots", f"{window}.", boots),
             GaugeMetricFamily("kdqn_recent_unranked_boots", f"{window} with no ranking.", unranked),
+            GaugeMetricFamily("kdqn_unwell_groups", "Groups that cannot be scaled.", unwell),
         ]
 
     def collect(self) -> Iterator[Metric]:

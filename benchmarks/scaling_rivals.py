@@ -1,0 +1,98 @@
+"""The autoscaler beside its rivals, each tuned to leave as much demand unserved as it does.
+
+python -m benchmarks.scaling_rivals [LOAD.csv ...]
+
+With no file it uses generated loads, of another seed than the defaults were chosen on. The first
+week is not scored. A cell is idle capacity as a share of demand, and resizes a day.
+"""
+
+import math
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import scaling_loads
+from kdqn_daemon.scaling import replay
+from kdqn_daemon.scaling.policy import Policy
+from kdqn_daemon.scaling.series import WEEK, Series
+
+POLICY = Policy()
+SETTINGS = [0.15, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 1.0, 1.1, 1.25]
+
+
+def threshold_alarms(demand: Series, high: float) -> Series:
+    """On the 5-minute mean: +30% above high, -10% below 0.6 of it, then a 5-minute cooldown."""
+    means = np.convolve(demand, np.ones(5) / 5)[: len(demand)]
+    size, cooldown, sizes = 1, 0, []
+    for mean in means.tolist():
+        cooldown -= 1
+        if cooldown <= 0 and not 0.6 * high <= mean / size <= high:
+            change = math.ceil(0.3 * size) if mean / size > high else -max(size // 10, 1)
+            size, cooldown = POLICY.clamp(size + change), 5
+        sizes.append(size)
+    return np.array(sizes, dtype=float)
+
+
+def hpa(window: int) -> Callable[[Series, float], Series]:
+    """Kubernetes' rule, with its 10% tolerance and a stabilisation window for scaling in."""
+
+    def run(demand: Series, target: float) -> Series:
+        size, proposals, sizes = 1, [], []
+        for needed in (demand / target).tolist():
+            tolerated = 0.9 * size <= needed <= 1.1 * size
+            proposals.append(size if tolerated else POLICY.clamp(math.ceil(needed)))
+            size = proposals[-1] if proposals[-1] > size else min(max(proposals[-window:]), size)
+            sizes.append(size)
+        return np.array(sizes, dtype=float)
+
+    return run
+
+
+def grey_steps(demand: Series, high: float) -> Series:
+    policy = Policy(forecaster="grey", planner="step", step_above=high, step_below=0.6 * high)
+    return replay.replay(demand, policy).sizes
+
+
+RIVALS = {
+    "Heat alarms": threshold_alarms,
+    "HPA, 5 min": hpa(5),
+    "HPA, 30 min": hpa(30),
+    "GM(1,1), steps": grey_steps,
+}
+
+
+def figures(demand: Series, sizes: Series) -> list[float]:
+    return list(replay.measure(demand, sizes, POLICY.boot_minutes, skip=WEEK).values())
+
+
+def cell(paid: float, resizes: float) -> str:
+    return f"{paid - 1:.1%}, {resizes:.0f}"
+
+
+def tuned(rival: Callable[[Series, float], Series], demand: Series, unserved: float) -> str:
+    """Interpolate between the two settings on either side of that unserved share."""
+    runs = np.array(sorted(figures(demand, rival(demand, each)) for each in SETTINGS))
+    if not runs[0, 0] <= unserved <= runs[-1, 0]:
+        return "out of reach"
+    shares = np.log(runs[:, 0] + 1e-6)
+    return cell(*(np.interp(np.log(unserved), shares, runs[:, column]) for column in (1, 2)))
+
+
+def main(paths: list[str]) -> None:
+    loads = {Path(path).name.split(".")[0]: replay.read_load(path).demand for path in paths}
+    print("| Load | Unserved | kdqn |", " | ".join(RIVALS), "| Replay |")
+    for name, demand in (loads or scaling_loads.generate(seed=7)).items():
+        began = time.process_time()
+        unserved, *ours = figures(demand, replay.replay(demand, POLICY).sizes)
+        seconds = time.process_time() - began
+        cells = [cell(*ours), *(tuned(rival, demand, unserved) for rival in RIVALS.values())]
+        print(
+            f"| {name} | {unserved:.2f}% |", " | ".join(cells), f"| {seconds:.1f} s |", flush=True
+        )
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
