@@ -1,6 +1,7 @@
 """Transactions on SQLite or MariaDB."""
 
 import contextlib
+import sqlite3
 import threading
 from collections.abc import Iterator
 from pathlib import Path
@@ -48,7 +49,7 @@ class Database:
         try:
             with self._open().begin() as connection:
                 yield connection
-        except (db_exception.DBError, sa.exc.SQLAlchemyError) as error:
+        except (db_exception.DBError, sa.exc.SQLAlchemyError, sqlite3.Error) as error:
             raise DatabaseError(f"The database {self._name()} failed: {_cause(error)}") from error
 
     @contextlib.contextmanager

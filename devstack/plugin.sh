@@ -1,0 +1,88 @@
+#!/bin/bash
+# DevStack plugin for nova-kdqn. Every phase is safe to run again.
+
+function install_kdqn {
+    pip_install -e "$KDQN_DIR"
+    python3 -m venv "$KDQN_VENV"
+    "$KDQN_VENV/bin/pip" install -c "$KDQN_DIR/constraints.txt" -e "${KDQN_DIR}[daemon]"
+}
+
+# Print an option of [filter_scheduler] as words, with ours last and only once.
+# If Nova does not set it, the recommended lines do.
+function kdqn_list_ending_in {
+    local option=$1 ours=$2 listed entry
+    listed=$(iniget_multiline "$NOVA_CONF" filter_scheduler "$option")
+    if [[ -z $listed ]]; then
+        listed=$(iniget_multiline "$KDQN_DIR/etc/nova/nova-kdqn.conf" filter_scheduler "$option")
+    fi
+    for entry in ${listed//,/ }; do
+        [[ $entry == "$ours" ]] || printf '%s ' "$entry"
+    done
+    echo "$ours"
+}
+
+function configure_nova_for_kdqn {
+    local available enabled weighers
+    available=$(kdqn_list_ending_in available_filters nova_kdqn.filters.all_filters)
+    enabled=$(kdqn_list_ending_in enabled_filters KdqnFilter)
+    weighers=$(kdqn_list_ending_in weight_classes nova_kdqn.weighers.all_weighers)
+    iniset_multiline "$NOVA_CONF" filter_scheduler available_filters $available
+    iniset "$NOVA_CONF" filter_scheduler enabled_filters "${enabled// /,}"
+    iniset "$NOVA_CONF" filter_scheduler weight_classes "${weighers// /,}"
+    iniset "$NOVA_CONF" kdqn socket_path "$KDQN_SOCKET_PATH"
+}
+
+function configure_kdqn {
+    sudo install -d -o "$STACK_USER" "$KDQN_CONF_DIR" "$KDQN_STATE_PATH"
+    install -m 600 /dev/null "$KDQN_CONF"
+    iniset "$KDQN_CONF" DEFAULT socket_path "$KDQN_SOCKET_PATH"
+    iniset "$KDQN_CONF" DEFAULT state_path "$KDQN_STATE_PATH"
+    iniset "$KDQN_CONF" DEFAULT mode "$KDQN_MODE"
+    iniset "$KDQN_CONF" DEFAULT strategy "$KDQN_STRATEGY"
+    iniset "$KDQN_CONF" aggregates publish "$KDQN_PUBLISH_AGGREGATES"
+    iniset "$KDQN_CONF" notifications transport_url "$(get_notification_url)"
+
+    create_service_user kdqn admin
+    iniset "$KDQN_CONF" cloud auth_type password
+    iniset "$KDQN_CONF" cloud auth_url "$KEYSTONE_SERVICE_URI"
+    iniset "$KDQN_CONF" cloud username kdqn
+    iniset "$KDQN_CONF" cloud password "$SERVICE_PASSWORD"
+    iniset "$KDQN_CONF" cloud user_domain_name "$SERVICE_DOMAIN_NAME"
+    iniset "$KDQN_CONF" cloud project_name "$SERVICE_PROJECT_NAME"
+    iniset "$KDQN_CONF" cloud project_domain_name "$SERVICE_DOMAIN_NAME"
+    iniset "$KDQN_CONF" cloud region_name "$REGION_NAME"
+    # DevStack registers public endpoints only.
+    iniset "$KDQN_CONF" cloud interface public
+    if is_service_enabled tls-proxy; then
+        iniset "$KDQN_CONF" cloud cafile "$SSL_BUNDLE_FILE"
+    fi
+}
+
+function init_kdqn {
+    # stack.sh makes Nova's databases anew, so the last cloud's records must go too.
+    rm -f "$KDQN_STATE_PATH"/kdqn.db* "$KDQN_STATE_PATH/promoted.npz"
+}
+
+if is_service_enabled kdqn; then
+    case "$1 ${2:-}" in
+        "stack install")
+            echo_summary "Installing nova-kdqn"
+            install_kdqn
+            ;;
+        "stack post-config")
+            echo_summary "Configuring nova-kdqn"
+            configure_nova_for_kdqn
+            configure_kdqn
+            init_kdqn
+            ;;
+        "stack extra")
+            run_process kdqn "$KDQN_VENV/bin/kdqn-daemon --config-file $KDQN_CONF"
+            ;;
+        unstack*)
+            stop_process kdqn
+            ;;
+        clean*)
+            sudo rm -rf "$KDQN_CONF_DIR" "$KDQN_STATE_PATH" "$KDQN_VENV"
+            ;;
+    esac
+fi

@@ -1,0 +1,37 @@
+# Stand-ins for what DevStack gives a plugin. Calls with effects elsewhere are only logged.
+
+for name in define_plugin enable_service echo_summary pip_install create_service_user \
+        run_process stop_process; do
+    eval "function $name { echo $name \"\$@\" >> \$DEST/calls; }"
+done
+
+function sudo { "$@"; }
+function is_service_enabled { [[ $1 == "$ENABLED_SERVICE" ]]; }
+function get_notification_url { echo rabbit://stackrabbit:secret@127.0.0.1:5672/; }
+
+# "python3 -m venv DIRECTORY" gives a pip that only logs.
+function python3 {
+    mkdir -p "$3/bin"
+    printf '#!/bin/sh\necho pip "$@" >> %s/calls\n' "$DEST" > "$3/bin/pip"
+    chmod +x "$3/bin/pip"
+}
+
+function iniget_multiline {
+    awk -v section="[$2]" -v option="$3" '
+        /^\[/ { inside = ($0 == section) }
+        inside && $1 == option { sub(/^[^=]*= */, ""); printf "%s ", $0 }' "$1"
+}
+
+function iniset_multiline {
+    local file=$1 section=$2 option=$3 lines
+    shift 3
+    lines=$(printf "$option = %s\n" "$@")
+    grep -qxF "[$section]" "$file" || echo "[$section]" >> "$file"
+    lines=$(LINES=$lines awk -v section="[$section]" -v option="$option" '
+        /^\[/ { inside = ($0 == section) }
+        !(inside && $1 == option) { print }
+        $0 == section { print ENVIRON["LINES"] }' "$file")
+    echo "$lines" > "$file"
+}
+
+function iniset { iniset_multiline "$@"; }

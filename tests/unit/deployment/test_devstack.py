@@ -1,0 +1,121 @@
+"""The DevStack plugin, against stand-ins for DevStack's functions."""
+
+import getpass
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from kdqn_daemon import conf
+from kdqn_daemon.doctor import deployment, nova_config
+
+SOURCE = Path(__file__).parents[3]
+PLUGIN = SOURCE / "devstack"
+NOVA_CONF = """[filter_scheduler]
+enabled_filters = ComputeFilter, ServerGroupAntiAffinityFilter,SameHostFilter
+[oslo_messaging_notifications]
+driver = messagingv2
+"""
+LOAD_IN_NOVA = """
+import json, sys
+from unittest import mock
+import nova.conf
+from nova import objects
+objects.register_all()
+nova.conf.CONF(["--config-file", sys.argv[1]])
+from nova.scheduler import host_manager
+with mock.patch.multiple(
+    host_manager.HostManager,
+    refresh_cells_caches=mock.DEFAULT,
+    _init_aggregates=mock.DEFAULT,
+    _init_instance_info=mock.DEFAULT,
+):
+    manager = host_manager.HostManager()
+loaded = manager.enabled_filters, manager.weighers
+print(json.dumps([[type(each).__name__ for each in kind] for kind in loaded]))
+"""
+
+
+@pytest.fixture
+def phase(tmp_path):
+    (tmp_path / "nova.conf").write_text(NOVA_CONF)
+    script = (
+        f'set -eu; source "{Path(__file__).with_name("stand_ins.sh")}"; '
+        f'cd "{PLUGIN}"; source ./override-defaults; source ./settings; '
+        # As lib/nova does.
+        "iniset $NOVA_CONF notifications notification_format $NOVA_NOTIFICATION_FORMAT; "
+        'source ./plugin.sh "$@"'
+    )
+    environment = {
+        "PATH": os.environ["PATH"],
+        "DEST": tmp_path,
+        "DATA_DIR": tmp_path / "data",
+        "KDQN_DIR": SOURCE,
+        "KDQN_CONF_DIR": tmp_path / "etc",
+        "NOVA_CONF": tmp_path / "nova.conf",
+        "STACK_USER": getpass.getuser(),
+        "KEYSTONE_SERVICE_URI": "http://127.0.0.1/identity",
+        "SERVICE_PASSWORD": "secret",
+        "SERVICE_DOMAIN_NAME": "Default",
+        "SERVICE_PROJECT_NAME": "service",
+        "REGION_NAME": "RegionOne",
+    }
+
+    def run_twice(*words, enabled="kdqn"):
+        """Return the calls made, having checked that a second run changes no file."""
+        states = []
+        for _ in range(2):
+            (tmp_path / "calls").write_text("")
+            command = ["bash", "-c", script, "bash", *words]
+            subprocess.run(command, env=environment | {"ENABLED_SERVICE": enabled}, check=True)
+            states.append({p: p.read_text() for p in tmp_path.rglob("*") if p.is_file()})
+        assert states[0] == states[1]
+        return (tmp_path / "calls").read_text()
+
+    return run_twice
+
+
+def test_every_phase(phase, tmp_path):
+    phase("stack", "pre-install")
+    calls = phase("stack", "install")
+    assert f"pip_install -e {SOURCE}\n" in calls
+    assert f"-e {SOURCE}[daemon]" in calls
+    assert "create_service_user kdqn admin" in phase("stack", "post-config")
+    daemon = conf.load([f"--config-file={tmp_path}/etc/kdqn.conf"])
+    nova = nova_config.load([tmp_path / "nova.conf"])
+    assert nova.kdqn.socket_path == daemon.socket_path
+    assert list(deployment.notifications(nova, daemon)) == []
+    assert (tmp_path / "etc/kdqn.conf").stat().st_mode & 0o077 == 0
+    assert f"run_process kdqn {tmp_path}/data/kdqn.venv/bin/kdqn-daemon" in phase("stack", "extra")
+    phase("stack", "test-config")
+    assert "stop_process kdqn" in phase("unstack")
+    phase("clean")
+    assert list((tmp_path / "data").iterdir()) == []
+    assert not (tmp_path / "etc").exists()
+
+
+def test_real_nova_loads_the_result(phase, tmp_path):
+    phase("stack", "post-config")
+    command = [sys.executable, "-c", LOAD_IN_NOVA, tmp_path / "nova.conf"]
+    filters, weighers = json.loads(subprocess.check_output(command).splitlines()[-1])
+    assert filters == [
+        "ComputeFilter",
+        "ServerGroupAntiAffinityFilter",
+        "SameHostFilter",
+        "KdqnFilter",
+    ]
+    assert weighers.count("KdqnWeigher") == weighers.count("RAMWeigher") == 1
+
+
+def test_a_disabled_service_leaves_nova_alone(phase, tmp_path):
+    phase("stack", "post-config", enabled="other")
+    assert "kdqn" not in (tmp_path / "nova.conf").read_text().lower()
+
+
+def test_bashate():
+    scripts = [PLUGIN / name for name in ("plugin.sh", "settings", "override-defaults")]
+    # As in DevStack's own tox.ini, long lines are allowed.
+    subprocess.run([Path(sys.executable).with_name("bashate"), "-i", "E006", *scripts], check=True)

@@ -1,0 +1,73 @@
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.service import periodic
+from kdqn_daemon.service.periodic import Job, plain
+from tests.unit.worker_fixtures import make_context
+
+
+def test_a_stuck_or_failing_job_holds_up_no_other(tmp_path):
+    context, runs = make_context(tmp_path), []
+
+    def count(context):
+        runs.append(1)
+        if len(runs) >= 3 and context.healthy.get("broken") is False:
+            context.stopping.set()
+
+    jobs = [
+        Job("stuck", plain(lambda context: context.stopping.wait() and None), 1),
+        Job("broken", plain(lambda context: 1 / 0), 1),
+        Job("sound", plain(count), 0.01),
+    ]
+    thread = threading.Thread(target=periodic.run, args=[jobs, context], daemon=True)
+    thread.start()
+    thread.join(60)
+    assert not thread.is_alive()
+    assert "ZeroDivisionError" in context.notes["broken"]
+
+
+def test_a_failure_is_retried_soon_and_then_ever_more_rarely(tmp_path):
+    def fail(context):
+        raise KdqnError("Nova is down")
+
+    context = make_context(tmp_path)
+    runner = periodic.Runner(Job("poll", plain(fail), 10), context)
+    assert [runner.run_once() for _ in range(4)] == [2, 4, 8, 10]
+    assert context.notes == {"poll": "failing: Nova is down"}
+
+
+def test_a_leaders_job_waits_for_the_lead(tmp_path):
+    context = make_context(tmp_path)
+    runner = periodic.Runner(Job("train", plain(lambda _: "done"), 10, leader_only=True), context)
+    runner.run_once()
+    assert not context.notes["train"]
+    context.leadership.campaign()
+    runner.run_once()
+    context.leadership.resign()
+    assert context.notes["train"] == "done"
+
+
+def test_a_leader_whose_lock_was_lost_unawares_stands_down(tmp_path):
+    # Each holds a lock of its own, as after a restart of MariaDB.
+    old, new = (
+        make_context(tmp_path, f"[coordination]\nbackend_url = file://{tmp_path}/{name}").leadership
+        for name in ("before", "after")
+    )
+    old.campaign()
+    assert old.leads()
+    new.campaign()
+    assert (old.leads(), new.leads()) == (False, True)
+    assert old.campaign().startswith("another daemon")
+    new.resign()
+
+
+@pytest.mark.parametrize("module", ["worker", "trainer"])
+def test_a_child_process_ends_with_its_parent(tmp_path, module):
+    command = [sys.executable, "-m", f"kdqn_daemon.service.{module}", *make_context(tmp_path).argv]
+    done = subprocess.run(command, input=b"", capture_output=True, timeout=60)
+    assert done.returncode in (0, -15)
+    assert done.stdout == done.stderr == b""
