@@ -51,16 +51,25 @@ def hpa(window: int) -> Callable[[Series, float], Series]:
     return run
 
 
-def grey_steps(demand: Series, high: float) -> Series:
-    policy = Policy(forecaster="grey", planner="step", step_above=high, step_below=0.6 * high)
-    return replay.replay(demand, policy).sizes
+def grey_steps(band: float, step_out: float, step_in: float) -> Callable[[Series, float], Series]:
+    def run(demand: Series, high: float) -> Series:
+        steps = {
+            "step_above": high,
+            "step_below": band * high,
+            "step_out": step_out,
+            "step_in": step_in,
+        }
+        return replay.replay(demand, Policy(forecaster="grey", planner="step", **steps)).sizes
+
+    return run
 
 
 RIVALS = {
     "Heat alarms": threshold_alarms,
     "HPA, 5 min": hpa(5),
     "HPA, 30 min": hpa(30),
-    "GM(1,1), steps": grey_steps,
+    "GM(1,1), steps": grey_steps(0.6, 1.3, 0.9),
+    "GM(1,1), fine steps": grey_steps(0.9, 1.05, 0.95),
 }
 
 

@@ -12,8 +12,10 @@ import uuid
 import pytest
 import yaml
 
+from kdqn_daemon.apps.sites import read_sites
+from kdqn_daemon.cloud import sites as live_sites
 from tests.live.driving import eventually, run, run_json
-from tools.cloud import layout
+from tools.cloud import contents, layout
 
 ZONES = {"near": "zone-a", "cheap": "zone-b"}
 HAPROXY = """
@@ -119,7 +121,7 @@ def write_files(directory, name, cheap_flavor):
             "template": str(layout.SOURCE / "etc/heat/group.yaml"),
             "parameters": {"image": layout.IMAGE},
         },
-        "autoscale": {"max_size": 4},
+        "autoscale": {"max_size": 4, "boot_minutes": 0},
         "routing": {"backend": "shop", "demand": 1},
     }
     (directory / "sites.yaml").write_text(json.dumps({"sites": sites}))
@@ -133,7 +135,7 @@ def test_an_application_is_deployed_routed_and_deleted(
 ):
     daemon.restart(
         f"[applications]\nhaproxy_socket = {balancer.socket}\nrouting_interval = 3\n"
-        "[scaling]\nminute_seconds = 10\n"
+        "[scaling]\nminute_seconds = 5\n"
     )
 
     def stacks():
@@ -198,3 +200,26 @@ def test_an_application_is_deployed_routed_and_deleted(
     run("kdqn", "app", "delete", name)
     assert (stacks(), members()) == ({}, [])
     assert name not in run("kdqn", "app", "list").stdout
+
+
+def test_an_admin_sees_a_zones_hosts_and_a_tenant_falls_back_on_the_file(cloud, servers, tmp_path):
+    write_files(tmp_path, "any", "tiny")
+    (site,) = [each for each in read_sites(tmp_path / "sites.yaml") if each.zone == "zone-b"]
+    before = live_sites.read(cloud, site)
+    servers.boot("large", availability_zone="zone-b")
+    after = live_sites.read(cloud, site)
+    assert after.capacity["vcpus"] == (8 + 32) * layout.CPU_ALLOCATION_RATIO
+    free = [sum(host["memory_gb"] for host in each.free_on_hosts) for each in (before, after)]
+    assert (free[0] - free[1], after.load > before.load) == (16, True)
+
+    identity = cloud.identity
+    user = identity.create_user(
+        name=uuid.uuid4().hex, password=layout.PASSWORD, domain_id="default"
+    )
+    try:
+        role = identity.find_role("member")
+        identity.assign_project_role_to_user(cloud.current_project_id, user, role)
+        seen = live_sites.read(contents.connect(username=user.name), site)
+    finally:
+        identity.delete_user(user)
+    assert (seen.free_on_hosts, seen.capacity, seen.load) == (None, site.capacity, site.load)

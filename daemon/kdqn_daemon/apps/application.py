@@ -1,5 +1,6 @@
 """What an application needs."""
 
+import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -55,14 +56,14 @@ def read_app(path: Path | str) -> App:
     replica.number("vcpus", minimum=0.001)
     return App(
         name=app.name(app.text("name"), "name"),
-        type=app.text("type").casefold()[:255],
+        type=_label(app.text("type")),
         replica={key: replica.number(key) for key in replica.names() if replica.has(key)},
         replicas=replicas,
         min_sites=min_sites,
         max_replicas_per_site=app.integer("max_replicas_per_site", MAX_REPLICAS, minimum=1),
         project=app.name(app.text("project"), "project") if app.has("project") else "",
-        scenarios=sorted({tag.casefold() for tag in app.texts("scenarios")}),
-        technologies=sorted({tag.casefold() for tag in app.texts("technologies")}),
+        scenarios=sorted({_label(tag) for tag in app.texts("scenarios")}),
+        technologies=sorted({_label(tag) for tag in app.texts("technologies")}),
         sla={key: sla.number(key) for key in sla.names() if sla.has(key)},
         strategy=_strategy(app),
         template=str(Path(path).parent.resolve() / heat.text("template"))
@@ -77,6 +78,10 @@ def read_app(path: Path | str) -> App:
         demand=routing.number("demand", None),
         demand_query=routing.text("demand_query", ""),
     )
+
+
+def _label(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()[:255]
 
 
 def _strategy(app: Section) -> Weights | None:

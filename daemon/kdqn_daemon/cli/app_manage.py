@@ -99,18 +99,29 @@ class Delete(RolloutCommand):
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("name", help="as in kdqn app list")
+        parser.add_argument(
+            "--forget",
+            action="store_true",
+            help="drop the record even if stacks are left, as when a cloud is gone for good",
+        )
         add_timeout(parser)
         base.add_config_file(parser)
 
     def take_action(self, args: argparse.Namespace) -> Rows:
         from kdqn_daemon.cloud.clouds import Clouds
         from kdqn_daemon.service import deploying
+        from kdqn_daemon.store import applications
         from kdqn_daemon.store.database import Database
 
         database = Database(base.load_config(args))
         deployment = _find(database, args.name)
         deploying.Rollout(database, Clouds(), deployment, args.timeout).delete()
-        return self.report(deployment)
+        rows = self.report(deployment)
+        if args.forget:
+            with database.writing() as connection:
+                applications.remove(connection, deployment.app.name)
+            self.faults = []
+        return rows
 
 
 def add_timeout(parser: argparse.ArgumentParser) -> None:

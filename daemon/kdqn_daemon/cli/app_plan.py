@@ -98,6 +98,8 @@ class Deploy(app_manage.RolloutCommand):
         database, clouds = Database(conf), Clouds()
         with database.reading() as connection:
             deployment = earlier = applications.find(connection, app.name)
+        if earlier and earlier.app.name != app.name:  # MariaDB ignores letter case
+            raise KdqnError(f"The name {app.name} is taken, by {earlier.app.name}")
         digest = app_stacks.digest(vars(app), [vars(site) for site in listed])
         if deployment is None or deployment.digest != digest or args.replan:
             for site in listed:

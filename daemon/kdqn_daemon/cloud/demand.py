@@ -36,6 +36,13 @@ class Meter:
 
     def read(self, source: Source, servers: Mapping[str, float]) -> Reading:
         """servers maps each member's server to when it was created."""
+        reading = self._read(source, servers)
+        if reading.demand > load.MAX_DEMAND:
+            problem = f"a demand of {reading.demand:.3g} members; check the query and `full`"
+            return Reading(math.nan, problem, faulty=True)
+        return reading
+
+    def _read(self, source: Source, servers: Mapping[str, float]) -> Reading:
         warm = [key for key, born in servers.items() if self._now - born >= source.warm_up_minutes]
         warming = len(servers) - len(warm)
         try:
@@ -66,7 +73,8 @@ class Meter:
             self._past(source, servers, start, min(start + WEEK, end))
             for start in range(end - minutes, end, WEEK)  # Prometheus allows 11,000 steps
         ]
-        return np.concatenate(chunks) / source.full
+        demand = np.concatenate(chunks) / source.full
+        return np.where(demand <= load.MAX_DEMAND, demand, np.nan)
 
     def _past(self, source: Source, servers: Mapping[str, float], start: int, end: int) -> Series:
         if source.total_query:

@@ -35,6 +35,7 @@ def read(path: Path | str, keys: Collection[str]) -> "Section":
 
 
 def parse(body: str, path: Path | str, keys: Collection[str]) -> "Section":
+    body = body.replace("\N{NO-BREAK SPACE}", " ")  # pasted from a web page
     try:
         documents = [
             node for node in yaml.compose_all(body, yaml.SafeLoader) if node.tag != TAG + "null"

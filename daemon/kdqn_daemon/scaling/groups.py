@@ -58,7 +58,10 @@ def parse_groups(body: str, path: Path | str) -> dict[str, Group | KdqnError]:
     listed = documents.parse(body, path, ["groups"]).section("groups")
     groups: dict[str, Group | KdqnError] = {}
     owners: dict[tuple[str, ...], str] = {}
+    spellings: dict[str, str] = {}
     for name in listed.names():
+        if spellings.setdefault(name.lower(), name) != name:  # MariaDB would take them for one
+            raise listed.error(f"differs from {spellings[name.lower()]} only in letter case", name)
         try:
             section = listed.section(listed.name(name, name), [*TARGET_KEYS, *SIZING_KEYS])
             target = _target(section)
@@ -70,7 +73,7 @@ def parse_groups(body: str, path: Path | str) -> dict[str, Group | KdqnError]:
                 raise section.error(f"the group {owner} already scales this resource", "resource")
             groups[name] = group
         except KdqnError as error:
-            groups[name if documents.NAME.fullmatch(name) else ascii(name[:40])] = error
+            groups[name if documents.NAME.fullmatch(name) else ascii(name)[:200]] = error
     return groups
 
 

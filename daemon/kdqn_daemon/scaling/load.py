@@ -8,6 +8,8 @@ import numpy as np
 
 from kdqn_daemon.scaling.series import Series
 
+MAX_DEMAND = 1e9
+
 
 class Reading(NamedTuple):
     demand: float  # NaN if unknown

@@ -1,5 +1,6 @@
 """Run the planner over a recorded load."""
 
+import logging
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,11 +10,12 @@ from kdqn_daemon import progress
 from kdqn_daemon.files import tables
 from kdqn_daemon.scaling import planner
 from kdqn_daemon.scaling.forecast import Forecaster
+from kdqn_daemon.scaling.load import MAX_DEMAND
 from kdqn_daemon.scaling.policy import Policy
 from kdqn_daemon.scaling.series import DAY, Delay, Series
 
+LOG = logging.getLogger(__name__)
 MAX_MINUTES = 2 * 366 * DAY
-MAX_DEMAND = 1e9
 
 
 class Load(NamedTuple):
@@ -44,6 +46,8 @@ def read_load(path: Path | str) -> Load:
         raise table.error(0, "demand", "every cell is empty")
     demand = np.full(rows.max() + 1, np.nan)
     demand[rows] = values
+    if np.isnan(demand).mean() > 0.5:
+        LOG.warning("%s: most minutes have no demand; is `minute` in another unit?", path)
     return Load(demand, rows, table.text("minute"))
 
 

@@ -112,6 +112,15 @@ def test_a_delete_keeps_the_record_of_what_is_left(operator):
     assert "There is no application 'shop'" in operator.kdqn("show", "shop")[1]
 
 
+def test_a_cloud_that_is_gone_can_be_forgotten(operator):
+    operator.deploy("--strategy", "cost")
+    operator.clouds["madrid"].answer_to_changes = 503, None
+    code, output = operator.kdqn("delete", "shop", "--forget")
+    assert (code, list(operator.stacks())) == (0, ["madrid"])
+    assert "kdqn-shop-madrid" in output
+    assert operator.kdqn("list", "-f", "value") == (0, "")
+
+
 def test_shares_follow_the_replicas_but_not_an_outage_of_the_api(operator, monkeypatch, tmp_path):
     operator.deploy("--strategy", "cost")
     stacks, router = operator.stacks(), Router(operator.context)

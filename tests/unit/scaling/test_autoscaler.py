@@ -78,6 +78,13 @@ def test_an_empty_group_is_raised_to_its_minimum(world):
     assert web.requests == [2]
 
 
+def test_an_absurd_measurement_is_not_acted_on(world):
+    web = world.cloud.add("web", size=2, load=1e300)
+    world.describe(web={"load": {"member_query": "bytes", "full": 1}})
+    world.run()
+    assert (web.requests, world.status()["state"]) == ([], "no data")
+
+
 def test_shadow_mode_only_records(world):
     web, api = (world.cloud.add(name, size=2, load=1) for name in ("web", "api"))
     world.describe(web={}, api={"mode": "active"})
