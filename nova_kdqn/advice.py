@@ -33,8 +33,9 @@ def _ask(hosts: Sequence[HostState], spec: RequestSpec) -> list[HostState]:
         BREAKER.fell_back()
         return []
     try:
-        reports = describe.reports(spec, hosts)
-        reply = client.exchange(options.socket_path, request, reports, options.timeout_ms / 1000)
+        message = protocol.encode_request(request, describe.reports(spec, hosts))
+        body = client.exchange(options.socket_path, message, options.timeout_ms / 1000)
+        reply = protocol.decode_reply(body, request)
     except (OSError, protocol.ProtocolError) as error:
         _pass.failed_spec = spec  # however long a batch takes, it waits only once
         BREAKER.open(options.retry_seconds)

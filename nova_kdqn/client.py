@@ -3,20 +3,16 @@
 import socket
 import threading
 import time
-from collections.abc import Sequence
 
 from nova_kdqn import protocol
 
 
-def exchange(
-    path: str, request: protocol.Request, reports: Sequence[Sequence[float]], timeout: float
-) -> protocol.Reply:
-    """Raises OSError or ProtocolError.
+def exchange(path: str, message: bytes, timeout: float) -> bytes:
+    """Return the reply's body. Raises OSError or ProtocolError.
 
     Each call has a connection of its own, which costs microseconds and leaves nothing to share
     between threads or across a fork.
     """
-    message = protocol.encode_request(request, reports)
     deadline = time.monotonic() + timeout
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(timeout)
@@ -30,7 +26,7 @@ def exchange(
             chunk = connection.recv(2**18)
             received += chunk
             if (body := protocol.unframe(received)) is not None:
-                return protocol.decode_reply(body, request)
+                return body
             if not chunk:
                 raise ConnectionError("the daemon hung up")
             if left <= 0:

@@ -1,0 +1,6 @@
+import os
+
+# Nova's tests default to eventlet; its scheduler defaults to threads.
+os.environ.setdefault("OS_NOVA_DISABLE_EVENTLET_PATCHING", "true")
+
+import nova.tests.functional  # noqa: F401

@@ -10,7 +10,6 @@ from numpy.random import Generator
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.learning import episodes
 from kdqn_daemon.learning.episodes import Episode
-from kdqn_daemon.placement.features import ROW
 from kdqn_daemon.placement.goals import Goal
 from kdqn_daemon.simulation import workload
 from kdqn_daemon.simulation.cases import Case
@@ -18,7 +17,7 @@ from kdqn_daemon.simulation.cases import Case
 FEWEST_VMS = 20
 VALIDATION_SHARE = 0.2  # of the trace's VMs: the last to arrive
 LONGEST_SECONDS = 5 * 86400
-TIGHT, ROOMY = (0.93, 1.1), (0.55, 0.9)  # peak demand over capacity
+TIGHT, ROOMY, SPARSE = (0.93, 1.1), (0.55, 0.9), (0.05, 0.4)  # peak demand over capacity
 LARGE_FLEETS = (200, 300, 500, 1000, 2000)
 
 
@@ -28,8 +27,10 @@ class Lessons:
     roomy: list[Episode] = dataclasses.field(default_factory=list)
 
     def add(self, number: int, make: Callable[[tuple[float, float]], Episode]) -> None:
-        kind, loads = (self.roomy, ROOMY) if number % 2 else (self.tight, TIGHT)
-        kind.append(make(loads))
+        if number % 2:
+            self.roomy.append(make(SPARSE if number % 10 == 9 else ROOMY))
+        else:
+            self.tight.append(make(TIGHT))
 
     @property
     def all(self) -> list[Episode]:
@@ -41,9 +42,7 @@ class Lessons:
             return self.tight
         if goal.performance == 1:
             # Without overcommit, only a rejection hurts performance.
-            exposed = [
-                e for e in self.all if (e.table[ROW.cpu_capacity] > e.table[ROW.cores]).any()
-            ]
+            exposed = [episode for episode in self.all if episode.is_overcommitted]
             return exposed + self.tight[: len(exposed) // 8] if exposed else self.tight
         return self.roomy if max(goal) == 1 else self.all
 

@@ -35,6 +35,10 @@ class Episode(NamedTuple):
     mix: Indexes  # which of them each VM met
     scored_from: float  # what comes earlier only fills the pool
 
+    @property
+    def is_overcommitted(self) -> bool:
+        return bool((self.table[ROW.cpu_capacity] > self.table[ROW.cores]).any())
+
 
 def _foresee(trace: Trace, leaving_order: Indexes) -> tuple[Floats, NDArray[np.float32], Indexes]:
     """Run the daemon's History over a trace once, as if no VM were rejected."""
@@ -109,13 +113,13 @@ class Variations:
             0, spread / 2, (flavors, EPOCHS)
         )
         favour *= random.lognormal(0, spread / 2, EPOCHS)
-        odds = favour[self._flavor].mean(axis=1)
+        odds = favour.mean(axis=1)[self._flavor]
         work = trace.size[:, 0] * (np.minimum(trace.end, finish) - trace.start + 1) * arrives
         favour *= share / np.average(odds, weights=work + 1e-9)
 
         # The trace as it came, then copies of it whose batches come at other times.
         parts, batches = [], self._batch.max() + 1
-        for copy in range(COPIES):
+        for copy in range(min(int(favour.max()) + 1, COPIES)):
             shift = random.uniform(0, span, batches)[self._batch] * bool(copy)
             start = np.where(arrives, begin + (trace.start - begin + shift) % span, trace.start)
             epoch = np.clip((start - begin) / span * EPOCHS, 0, EPOCHS - 1).astype(int)
@@ -138,7 +142,8 @@ class Variations:
             trace = dataclasses.replace(
                 trace, series=random.permutation(case.usage.shape[1])[trace.series]
             )
-        count = max(round(workload.hosts_needed(trace, case.fleet, load)), 2)
+        needed = workload.hosts_needed(trace, case.fleet, load)
+        count = round(np.clip(needed, 2, max(4 * hosts, 2 * len(case.fleet))))
         # Evenly through the fleet in order of size, so that each kind keeps its share.
         ranked = sorted(case.fleet, key=lambda host: (host.vcpus, host.memory_mb))
         picks = ((np.arange(count) + random.random()) * len(ranked) / count).astype(int)

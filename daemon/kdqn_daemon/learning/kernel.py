@@ -47,15 +47,21 @@ def _hosts_at(table: Table, first: int, own: Any) -> Hosts:
 
 
 @_helper
+def _deviation(total: float, squares: float, count: int) -> float:
+    return np.sqrt(max(squares / count - (total / count) ** 2, 0))
+
+
+@_helper
 def _survey(
     table: Table, hosts: int, busy: float, mix: Array, shapes: Array, scratch: Array
 ) -> Summary:
     """As inputs.survey; shapes receives its reciprocals and weights."""
     cpu = ram = staying_cpu = staying_ram = empty = 0.0
-    cpu_used = ram_used = cpu_total = ram_total = per_vcpu = 0.0
+    cpu_used = ram_used = cpu_total = ram_total = per_vcpu = cpu_squares = 0.0
     for h in range(hosts):
         per_cpu, per_ram = 1 / table[ROW.cpu_capacity, h], 1 / table[ROW.ram_capacity, h]
         cpu += table[ROW.cpu_used, h] * per_cpu
+        cpu_squares += (table[ROW.cpu_used, h] * per_cpu) ** 2
         ram += table[ROW.ram_used, h] * per_ram
         staying_cpu += (table[ROW.cpu_used, h] - table[ROW.leaving_cpu, h]) * per_cpu
         staying_ram += (table[ROW.ram_used, h] - table[ROW.leaving_ram, h]) * per_ram
@@ -84,7 +90,8 @@ def _survey(
     fullness = max(cpu_used / cpu_total, ram_used / ram_total)
     shares = cpu / hosts, ram / hosts, staying_cpu / hosts, staying_ram / hosts, empty / hosts
     cpu_per_ram = (cpu_used + 0.01 * cpu_total) / (ram_used + 0.01 * ram_total)
-    return Summary(*shares, fullness, busy, 1 / per_vcpu, cpu_per_ram)
+    spread = _deviation(cpu, cpu_squares, hosts)
+    return Summary(*shares, fullness, busy, 1 / per_vcpu, cpu_per_ram, spread)
 
 
 @_helper
@@ -182,8 +189,7 @@ def _measure(table: Table, episode: Episode, demand: Floats, busy: float, total:
     total[0] += 1
     total[3] += allocated
     total[5] += demanded
-    total[7] += np.sqrt(max(cpu_squares / hosts - (cpu / hosts) ** 2, 0)) / 2
-    total[7] += np.sqrt(max(ram_squares / hosts - (ram / hosts) ** 2, 0)) / 2
+    total[7] += (_deviation(cpu, cpu_squares, hosts) + _deviation(ram, ram_squares, hosts)) / 2
     return busy
 
 
@@ -203,7 +209,7 @@ def _run(
     demand, total, unscored = np.zeros(width), np.zeros(8), np.zeros(8)
     first_tick = int(episode.start[0] // TICK_SECONDS) + 1
     tick, gone, aged, busy, until_survey = first_tick, np.int64(0), 0.0, ASSUMED_BUSY, 0
-    summary = Summary(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+    summary = Summary(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 
     for vm in range(count):
         now = episode.start[vm]

@@ -13,6 +13,7 @@ from numpy.random import Generator
 
 from kdqn_daemon.learning import kernel, validation
 from kdqn_daemon.learning.validation import Trial
+from kdqn_daemon.placement import features
 from kdqn_daemon.placement.model import SHAPES, Model
 from kdqn_daemon.simulation.cases import Floats
 
@@ -23,10 +24,10 @@ CHECKPOINTS = 4
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    head_noise: float = 0.15
+    head_noise: float = 0.13
     hidden_noise: float = 0.08
     blend_noise: float = 0.3
-    rate: float = 0.6  # step size in units of the noise; it falls to a fifth by the end
+    rate: float = 0.5  # step size in units of the noise; it falls to a fifth by the end
     averaging: float = 0.06  # the result is a running mean of the steps, which is steadier
 
 
@@ -66,10 +67,16 @@ def with_objective(model: Model, donor: Model, objective: int) -> Model:
     return Model(weights)
 
 
-def _read_by(goal: np.ndarray) -> Floats:
-    """Mark the weights that a goal can feel; nudging the others would only add drift."""
+def _felt_in(trial: Trial) -> Floats:
+    """Mark the weights that matter in a trial. Nudging the others would only make them drift."""
+    episode, goal = trial
     mask = {name: np.ones(shape) for name, shape in SHAPES.items()}
-    mask["blend"] *= (np.outer(goal > 0, goal > 0) * (1 - np.eye(len(goal))))[..., None]
+    active = np.array(goal) > 0
+    mask["blend"] *= (np.outer(active, active) * (1 - np.eye(len(goal))))[..., None]
+    silent = [] if episode.is_overcommitted else [*features.OVERCOMMIT_FEATURES]
+    silent += [] if episode.vms[:, 2].any() else ["disk_pressure"]
+    for name in ("hidden", "heads", "blend"):
+        mask[name][..., [features.FEATURES.index(feature) for feature in silent]] = 0
     return _flat(mask)
 
 
@@ -95,7 +102,7 @@ def tune(
 
     for step in progress(range(steps)):
         trials = draw_trials(PAIRS)
-        masks = np.array([_read_by(np.array(goal)) for _, goal in trials])
+        masks = np.array([_felt_in(trial) for trial in trials])
         nudges = random.normal(size=masks.shape) * masks * noise
         gains = np.array(list(workers.map(gain, nudges, trials)))
         scale += (np.abs(gains).mean() - scale) * max(0.2, 1 / (step + 1))

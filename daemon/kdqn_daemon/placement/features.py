@@ -70,6 +70,7 @@ class Summary(NamedTuple):
     busy: float  # busy cores per allocated vCPU
     typical_cpu: float  # vCPUs of a typical request
     cpu_per_ram: float  # of all that is allocated
+    spread: float  # standard deviation of the hosts' CPU shares
 
 
 class RoomLost(NamedTuple):
@@ -121,6 +122,7 @@ def context(vm: Vm, pool: Summary) -> tuple[float, ...]:
     )
 
 
+OVERCOMMIT_FEATURES = ("load", "peak_load", "overcommit", "unmeasured", "own_load")
 FEATURES = (
     *("empty", "cpu_after", "ram_after", "tightness", "crumbs", "disk_pressure"),
     *("skew", "skew_change", "shape", "shape_mismatch", "vm_share", "bulk"),
@@ -128,7 +130,7 @@ FEATURES = (
     *("staying_share", "staying_fraction", "anchor", "elder", "maturity"),
     *("life_extension", "life_match", "own_fraction"),
     *("dynamic_watts", "idle_watts", "price", "waking_watts", "waking_price"),
-    *("load", "peak_load", "overcommit", "unmeasured", "own_load"),
+    *OVERCOMMIT_FEATURES,
     *("imbalance", "lasting_imbalance"),
     *("footprint", "lasting_footprint", "lasting_skew_change", "misfit", "waking_misfit"),
 )
@@ -163,6 +165,7 @@ def describe(host: Hosts, vm: Vm, pool: Summary, lost: RoomLost) -> tuple[Values
     usual_load = cpu_total * pool.busy
 
     staying_ram_share = (host.ram_used - host.leaving_ram) * per_ram
+    per_spread = 1 / (pool.spread + vm_cpu + 0.002)  # so that a near-empty pool is balanced too
     staying_skew = staying_share - staying_ram_share
     # The share of vCPUs that memory would strand: with VMs like this one, and like the pool's.
     footprint = np.maximum(1 - vm_cpu / vm_ram, 0)
@@ -206,12 +209,14 @@ def describe(host: Hosts, vm: Vm, pool: Summary, lost: RoomLost) -> tuple[Values
             + vm_ram * (ram + ram_after - 2 * pool.ram_share)
         )
         * per_vm
-        * 3,
+        * per_spread
+        * 0.8,
         (
             cpu_weight * (staying_share - pool.staying_cpu_share)
             + ram_weight * (staying_ram_share - pool.staying_ram_share)
         )
-        * (10 * vm.lasting),
+        * per_spread
+        * (2 * vm.lasting),
         footprint * 5,
         footprint * (8 * vm.lasting),
         (abs(staying_skew + vm_cpu - vm_ram) - abs(staying_skew)) * per_vm * (4 * vm.lasting),

@@ -38,6 +38,7 @@ def survey(table: Table, busy: float, mix: NDArray[np.float32]) -> Survey:
         busy,
         float(1 / (demand / cpu).sum()),
         float((allocated[0] + 0.01 * totals[0]) / (allocated[1] + 0.01 * totals[1])),
+        float((used[0] / capacity[0]).std()),
     )
     reciprocals = np.reciprocal(mix[:2, :, None])
     free = capacity - used

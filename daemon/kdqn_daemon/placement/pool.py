@@ -51,7 +51,8 @@ class Pool:
         self.busy = ASSUMED_BUSY
         self.measured = np.zeros(0, bool)  # whose load is known
         self._measured_at = self._aged_at = 0.0
-        self._allocated = np.zeros((0, 3))  # in double precision, so that no crumb is left
+        # Running sums in double precision, so that a server that has left leaves no crumb.
+        self._allocated, self._residence = np.zeros((0, 3)), np.zeros((0, 6))
         self._strangers = np.zeros((0, 3))
         self._servers: dict[str, tuple[int, Size, str, float, float]] = {}
         self._projects: dict[str, dict[int, float]] = {}
@@ -75,10 +76,11 @@ class Pool:
                 self._servers[server] = (moved[row], size, project, lasting, started)
                 self._count(moved[row], size, project, 1)
         old_rows, new_rows = list(moved), list(moved.values())
-        for changing in (USED, slice(ROW.excess_load, None)):
+        for changing in (USED, slice(ROW.excess_load, ROW.measured_cpu + 1)):
             self.table[changing, new_rows] = old_table[changing, old_rows]
         self.measured[new_rows] = old_measured[old_rows]
         self._strangers = np.maximum(self.table[USED].T - self._allocated, 0)
+        self._sum_residence()
 
     def add(
         self, server: str, row: int, size: Size, project: str, lasting: float, started: float
@@ -101,7 +103,8 @@ class Pool:
         self._count(row, size, project, sign)
         age = max(self._aged_at - started, 0)
         terms = features.residence(size.vcpus, size.memory_mb, lasting, age)
-        self.table[RESIDENCE, row] += [sign * term for term in terms]
+        self._residence[row] += [sign * term for term in terms]
+        self.table[RESIDENCE, row] = self._residence[row]
         self.table[USED, row] = self._allocated[row] + self._strangers[row]
 
     def report(self, rows: Rows, used: NDArray[np.float64]) -> None:
@@ -122,17 +125,20 @@ class Pool:
     def age(self, now: float) -> None:
         """Revise, every AGEING_SECONDS, how likely each VM is to stay."""
         moment = now // AGEING_SECONDS * AGEING_SECONDS
-        if moment == self._aged_at:
-            return
-        self._aged_at = moment
-        self.table[RESIDENCE] = 0
+        if moment != self._aged_at:
+            self._aged_at = moment
+            self._sum_residence()
+
+    def _sum_residence(self) -> None:
+        self._residence = np.zeros_like(self.table[RESIDENCE].T, dtype=np.float64)
         if self._servers:
             rows, sizes, _, lasting, started = zip(*self._servers.values(), strict=True)
             cpu, ram, _ = map(np.array, zip(*sizes, strict=True))
-            ages = np.maximum(moment - np.array(started), 0)
+            ages = np.maximum(self._aged_at - np.array(started), 0)
             terms = features.residence(cpu, ram, np.array(lasting), ages)
             positions = np.array(rows)
-            self.table[RESIDENCE] = [np.bincount(positions, t, len(self.hosts)) for t in terms]
+            self._residence.T[:] = [np.bincount(positions, t, len(self.hosts)) for t in terms]
+        self.table[RESIDENCE] = self._residence.T
 
     def measure(self, busy_cores: NDArray[np.float64], now: float) -> None:
         """Take each host's demand for cores; NaN is unknown."""

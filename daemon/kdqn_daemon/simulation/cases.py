@@ -64,7 +64,7 @@ class Case:
 
     @property
     def capacity(self) -> Floats:
-        return np.array([(host.vcpus, host.memory_mb, host.disk_gb) for host in self.fleet])
+        return np.array([(h.vcpus, h.memory_mb, h.disk_gb) for h in self.fleet], dtype=np.float64)
 
     @property
     def running_costs(self) -> Floats:

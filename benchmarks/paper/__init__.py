@@ -1,0 +1,1 @@
+"""The placement paper's experiment: python -m benchmarks.paper JOBS.csv"""

@@ -1,0 +1,200 @@
+"""Boots through Nova's in-process API, conductor, scheduler and Placement, with a real daemon."""
+
+import collections
+import json
+import signal
+import sys
+from unittest import mock
+
+from nova.scheduler import host_manager
+from nova.tests.functional import integrated_helpers
+from nova.tests.functional.api import client as api_client
+from nova.virt import fake
+from oslo_config import cfg
+
+from nova_kdqn import advice, client
+from tests import rogues
+from tools import daemon_process
+
+NOVA_CONF = "etc/nova/nova-kdqn.conf"
+OTHER_IMAGE = "a2459075-d96c-40d5-893e-577ff92e721c"
+
+
+class Cloud(integrated_helpers.ProviderUsageBaseTestCase):
+    compute_driver = "fake.FakeLiveMigrateDriver"
+
+    def _clear_attrs(self):
+        """Nova's own would remove what pytest needs."""
+
+    def setUp(self):
+        self.daemon = self.enterContext(daemon_process.running("strategy = energy"))
+        self.enterContext(mock.patch.object(advice, "BREAKER", client.Breaker()))
+        sizes = {"vcpus": 64, "memory_mb": 131072, "local_gb": 4000}
+        self.enterContext(mock.patch.multiple(fake.FakeDriver, **sizes))
+        cfg.ConfigParser(NOVA_CONF, lines := {}).parse()
+        options = lines["filter_scheduler"]
+        self.flags(
+            group="filter_scheduler",
+            available_filters=options["available_filters"],
+            enabled_filters=options["enabled_filters"][0].split(","),
+            weight_classes=options["weight_classes"][0].split(","),
+        )
+        self.flags(group="kdqn", socket_path=self.daemon.socket_path, timeout_ms=60_000)
+        self.flags(group="wsgi", api_paste_config=f"{sys.prefix}/etc/nova/api-paste.ini")
+        super().setUp()
+        self.flags(group="quota", driver="nova.quota.NoopQuotaDriver")
+        for name in ("a", "b", "c"):
+            self._start_compute(name)
+        self.flavor = self._create_flavor(vcpu=2, memory_mb=4096, disk=1, ephemeral=0)
+        self.passes = self.watch_passes()
+
+    def watch_passes(self):
+        """Record each pass as (Nova's order of hosts, the order of its stock weighers alone)."""
+        passes, weigh = [], host_manager.HostManager.get_weighed_hosts
+        self.after_each_pass = lambda: None
+
+        def watched(manager, hosts, spec):
+            stock = [each for each in manager.weighers if type(each).__name__ != "KdqnWeigher"]
+            assert len(stock) == len(manager.weighers) - 1
+            real = weigh(manager, hosts, spec)
+            alone = manager.weight_handler.get_weighed_objects(stock, hosts, spec)
+            passes.append(tuple([each.obj.host for each in order] for order in (real, alone)))
+            self.after_each_pass()
+            return real
+
+        self.enterContext(mock.patch.object(host_manager.HostManager, "get_weighed_hosts", watched))
+        return passes
+
+    def boot_many(self, count, hints=None, flavor=None, **fields):
+        request = self._build_server(flavor_id=flavor or self.flavor, networks="none")
+        request |= {"min_count": count, "return_reservation_id": True, **fields}
+        body = {"server": request, "os:scheduler_hints": hints or {}}
+        reservation = self.api.api_post("/servers", body).body["reservation_id"]
+
+        def built():
+            servers = self.api.get_servers(search_opts={"reservation_id": reservation})
+            return (
+                len(servers) == count and all(s["status"] != "BUILD" for s in servers) and servers
+            )
+
+        servers = daemon_process.wait_for(built, "the builds", seconds=300)
+        assert {server["status"] for server in servers} == {"ACTIVE"}
+        return servers
+
+    def boot(self, **arguments):
+        return self.boot_many(1, **arguments)[0]
+
+    def host(self, server):
+        return self.api.get_server(server["id"])["OS-EXT-SRV-ATTR:host"]
+
+    def first_choice(self, server):
+        return self.daemon.call("explain", server=server["id"])["ranking"][0]["host"]
+
+    def await_status(self, server, status):
+        def reached():
+            now = self.api.get_server(server["id"])
+            return now["status"] == status and not now["OS-EXT-STS:task_state"]
+
+        daemon_process.wait_for(reached, status)
+
+    def assert_stock_order(self, passes):
+        assert passes
+        assert [real for real, _ in passes] == [stock for _, stock in passes]
+
+
+class TestNeverFails(Cloud):
+    def test_absent_garbage_or_silent(self):
+        self.daemon.stop()
+        self.flags(group="kdqn", timeout_ms=100, retry_seconds=0)
+        self.boot_many(2)
+        for fault, count in (("garbage", 2), ("silent", 50)):
+            path = str(self.daemon.folder / fault)
+            self.flags(group="kdqn", socket_path=path)
+            with rogues.serving(path, rogues.REPLIES[fault]) as connections:
+                self.boot_many(count)
+                assert connections() == 1
+        self.assert_stock_order(self.passes)
+
+    def test_killed_in_the_middle_of_a_batch(self):
+        def kill_after_three():
+            if len(self.passes) == 3:
+                self.daemon.process.kill()
+                self.daemon.process.wait()
+
+        self.after_each_pass = kill_after_three
+        self.boot_many(8)
+        assert any(real != stock for real, stock in self.passes[:3])
+        self.assert_stock_order(self.passes[3:])
+
+    def test_shadow_mode_then_active_by_sighup(self):
+        def switch(mode):
+            self.daemon.configure(f"strategy = energy\nmode = {mode}")
+            self.daemon.process.send_signal(signal.SIGHUP)
+            daemon_process.wait_for(lambda: self.daemon.call("status")["mode"] == mode, mode)
+
+        switch("shadow")
+        first, second = self.boot(), self.boot()
+        self.assert_stock_order(self.passes)
+        assert self.first_choice(second) == self.host(first) != self.host(second)
+        switch("active")
+        assert self.host(self.boot()) in (self.host(first), self.host(second))
+
+
+class TestRankingTakesEffect(Cloud):
+    def test_nova_packs_against_its_own_weighers_and_each_choice_is_explained(self):
+        servers = [self.boot() for _ in range(3)]
+        assert len({self.host(server) for server in servers}) == 1
+        assert all(real[0] != stock[0] for real, stock in self.passes[1:])
+        record = json.loads(self.daemon.kdqn("explain", servers[-1]["id"], "-f", "json").stdout)
+        best = record["ranking"][0]
+        assert (best["host"], best["cluster"]) == (self.host(servers[-1]), "balanced")
+        assert (record["candidates"], record["goal"]["energy"]) == (3, 1)
+        assert record["model"] == self.daemon.call("status")["model"]
+        assert abs(best["score"] - best["predictions"]["energy"]["long run"]) < 1e-3
+
+    def test_the_flavor_chooses_the_strategy_and_the_api_checks_it(self):
+        flavor = self._create_flavor(disk=1, ephemeral=0, extra_spec={"kdqn:strategy": "load"})
+        spread = collections.Counter(map(self.host, self.boot_many(6, flavor=flavor)))
+        assert spread == {"a": 2, "b": 2, "c": 2}
+        with self.assertRaisesRegex(api_client.OpenStackApiException, "kdqn:strategy"):
+            self.api.post_extra_spec(flavor, {"extra_specs": {"kdqn:strategy": "fastest"}})
+
+    def test_moves_and_volumes_follow_the_ranking(self):
+        server = self._create_server_boot_from_volume(flavor_id=self.flavor)
+        assert self.daemon.call("explain", server=server["id"])["disk_gb"] == 0
+        source = self.host(server)
+        self.api.post_server_action(server["id"], {"migrate": None})
+        self.await_status(server, "VERIFY_RESIZE")
+        assert source != self.host(server) == self.first_choice(server)
+        assert self.daemon.call("explain", server=server["id"])["move"]
+
+    def test_the_weighers_see_only_a_short_list(self):
+        for name in "defgh":
+            self._start_compute(name)
+        self.flags(group="kdqn", spare_hosts=1)
+        server = self.boot()
+        assert self.daemon.call("explain", server=server["id"])["candidates"] == 8
+        assert [len(real) for real, _ in self.passes] == [5]
+
+
+class TestTenantsAndAdminsComeFirst(Cloud):
+    def test_server_groups(self):
+        for policy in ("soft-anti-affinity", "anti-affinity"):
+            group = self.api.post_server_groups({"name": policy, "policy": policy})
+            servers = self.boot_many(3, hints={"group": group["id"]})
+            assert set(map(self.host, servers)) == {"a", "b", "c"}
+
+    def test_forced_hosts_rebuilds_and_failed_builds(self):
+        self.boot_many(3, availability_zone="nova:a")
+        server = self.boot(host="c")
+        assert self.host(server) == "c"
+        asked = self.daemon.call("status")["counters"]["requests"]
+        self.api.post_server_action(server["id"], {"rebuild": {"imageRef": OTHER_IMAGE}})
+        self.await_status(server, "ACTIVE")
+        assert self.daemon.call("status")["counters"]["requests"] == asked
+
+        for name in "ac":
+            self.computes[name].manager.rt.build_failed(name)
+        self._run_periodics()
+        assert self.host(self.boot()) == "b"
+        assert self.daemon.call("status")["buried_hosts"] == ["a", "c"]

@@ -1,0 +1,97 @@
+import dataclasses
+
+import numpy as np
+import pytest
+import torch
+
+from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.learning import curriculum, dqn, episodes, kernel, training, validation
+from kdqn_daemon.placement.features import CONTEXT, FEATURES
+from kdqn_daemon.placement.goals import AUTO_GOALS, STRATEGY_GOALS
+from kdqn_daemon.placement.model import Model
+from kdqn_daemon.simulation import replay, workload
+
+ENERGY = STRATEGY_GOALS["energy"]
+QUICK = training.Settings(effort=0.04, dqn_settings=dqn.Settings(samples=20, updates=3))
+
+
+@pytest.fixture(scope="module")
+def case():
+    return workload.generate(1, hosts=12, days=1.5, load=0.8)
+
+
+@pytest.mark.parametrize(("seed", "overcommit"), [(0, 1), (3, 4)])
+@pytest.mark.parametrize("goal", [ENERGY, AUTO_GOALS["slack"]])
+def test_the_compiled_simulator_makes_the_daemons_choices(seed, overcommit, goal):
+    case = workload.generate(seed, hosts=20, days=0.5, load=0.5, overcommit=overcommit)
+    # No two hosts alike, so that rounding has no ties to break.
+    fleet = [dataclasses.replace(h, vcpus=h.vcpus + n) for n, h in enumerate(case.fleet)]
+    trace = case.trace.take(slice(None, None, len(case.trace) // 600 + 1))
+    case, model = dataclasses.replace(case, fleet=fleet, trace=trace), Model.load()
+    served = replay.replay(case, replay.Learned(case, model, goal))
+    compiled = kernel.run(episodes.prepare(case), model.scorer(goal))
+    assert (compiled.placed == served.placed).all()
+    assert compiled.metrics == pytest.approx(served.metrics, rel=1e-4, abs=1e-6)
+
+
+def test_torch_and_numpy_predict_the_same():
+    random, model, goal = np.random.default_rng(0), Model.load(), AUTO_GOALS["starved"]
+    inputs = random.normal(size=(len(FEATURES), 6)).astype(np.float32)
+    context = random.normal(size=len(CONTEXT)).astype(np.float32)
+    weights = {name: torch.tensor(array) for name, array in model.weights.items()}
+    shared = torch.tensor([[*context.tolist(), *goal, 1.0]])
+    trained = dqn.predict(weights, torch.tensor(inputs.T)[None], shared)[0].numpy()
+    assert trained == pytest.approx(model.predict(inputs, context, goal, np.arange(6)), abs=1e-3)
+
+
+def test_the_dqn_alone_learns_to_save_energy(case):
+    episode, start = episodes.prepare(case), Model.untrained(0)
+    model = dqn.fit(start, [episode], range(4), np.random.default_rng(0), dqn.Settings())
+    kwh = {
+        name: kernel.run(episode, model.scorer(STRATEGY_GOALS[name])).metrics.kwh
+        for name in ("energy", "load")
+    }
+    assert kwh["energy"] < 0.95 * kwh["load"]
+
+
+def test_fitting_the_forecasts_leaves_the_ranking_alone(case):
+    start, settings = Model.load(), dqn.Settings(forecasts_only=True, updates=3)
+    model = dqn.fit(start, [episodes.prepare(case)], range(1), np.random.default_rng(0), settings)
+    assert model.fingerprint != start.fingerprint
+    for ours, theirs in zip(*(m.scorer(AUTO_GOALS["slack"]) for m in (model, start)), strict=True):
+        assert (ours == theirs).all()
+
+
+def test_training_improves_an_unseen_cloud_and_repeats_by_seed(case):
+    start = Model.untrained(0)
+    result = training.train(case, start, QUICK)
+    assert sum(result.after.values()) < sum(result.before.values())
+    unseen = workload.generate(8, hosts=12, days=1, load=0.8)
+    assert validation.judge(result.model, unseen, 0) < validation.judge(start, unseen, 0)
+    again = training.train(case, start, dataclasses.replace(QUICK, threads=1))
+    assert again.model.fingerprint == result.model.fingerprint
+
+
+def test_a_model_that_validates_worse_is_never_returned(case, monkeypatch):
+    monkeypatch.setattr(training._Trainer, "improve", lambda self, start: Model.untrained(0))
+    start = Model.load()
+    assert training.train(case, start, QUICK).model is start
+
+
+def test_training_episodes_know_nothing_of_the_validation_stretch(case):
+    def lessons(trace):
+        learned, held, random = curriculum.Lessons(), curriculum.Lessons(), np.random.default_rng(0)
+        curriculum.add_case(learned, held, dataclasses.replace(case, trace=trace), [2, 3], random)
+        return [(e.start.tolist(), e.end.tolist(), e.vms.tolist()) for e in learned.all]
+
+    trace = case.trace
+    split = np.quantile(trace.start, 0.8)
+    size = np.where(trace.start[:, None] >= split, 1, trace.size)
+    other = dataclasses.replace(trace, size=size, end=np.where(trace.end > split, 9e9, trace.end))
+    assert lessons(other) == lessons(trace)
+
+
+def test_too_short_a_trace_is_refused(case):
+    short = dataclasses.replace(case, trace=case.trace.take(slice(5)))
+    with pytest.raises(KdqnError, match="too short"):
+        training.train(short, Model.load(), QUICK)

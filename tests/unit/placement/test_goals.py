@@ -1,0 +1,53 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.placement import goals
+
+
+def test_weights_are_scaled():
+    assert goals.parse(" Energy=3, cost=1") == goals.Goal(energy=0.75, cost=0.25)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("speed=1", "not an objective"),
+        ("energy", "OBJECTIVE=WEIGHT"),
+        ("energy=-1", "from 0 up"),
+        ("energy=nan", "from 0 up"),
+        ("energy=0", "above 0"),
+    ],
+)
+def test_wrong_weights_are_named(text, cause):
+    with pytest.raises(KdqnError, match=cause):
+        goals.parse(text)
+
+
+def test_the_goal_follows_the_pool():
+    feedback, clock = goals.Feedback(), itertools.count(0, 300)
+
+    def hold(fullness, starved, hours=4):
+        for now in itertools.islice(clock, hours * 12):
+            feedback.note_starved(starved, now)
+            feedback.update(fullness, now)
+        return feedback.state
+
+    assert hold(0.3, 0) == "slack"
+    assert hold(0.9, 0) == "filling"
+    assert hold(0.9, 0.05) == "starved"
+    assert hold(0.3, 0) == "slack"
+    feedback.note_rejection(next(clock))
+    assert hold(0.3, 0) == "filling"
+    assert hold(0.3, 0, hours=24) == "slack"
+
+
+def test_noise_around_a_threshold_does_not_make_it_flap():
+    feedback, states = goals.Feedback(), []
+    for step, noise in enumerate(np.random.default_rng(0).uniform(-0.04, 0.04, 2000)):
+        feedback.update(feedback.FILLING + noise, step * 60)
+        states.append(feedback.state)
+    assert [state for state, _ in itertools.groupby(states)][-1:] == ["filling"]
+    assert len(list(itertools.groupby(states))) <= 2

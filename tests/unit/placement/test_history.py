@@ -1,0 +1,33 @@
+import pytest
+
+from kdqn_daemon.placement import features, history
+from kdqn_daemon.placement.facts import Size
+
+SMALL, LARGE = Size(1, 2048, 0), Size(16, 65536, 0)
+
+
+def test_lifetimes_are_learned_by_flavor_and_by_project():
+    past = history.History()
+    for hour in range(60):
+        now = hour * 3600
+        for size, project, life in ((SMALL, "ci", 60), (SMALL, "web", 1e9), (LARGE, "", 1e9)):
+            past.started(name := f"{project}{hour}", past.request(size, project, now), now)
+            past.ended(name, now + life)
+    assert past.outlook(SMALL, "ci").lasting < 0.15
+    assert past.outlook(SMALL, "web").lasting > 0.85
+    assert past.outlook(SMALL, "new").lasting == pytest.approx(0.5, abs=0.05)
+    assert past.outlook(LARGE, "new").lasting > 0.9
+    assert past.mix[:, 0].tolist() == pytest.approx([16, 65536, 16 / 18], abs=0.01)
+
+
+def test_an_older_vm_is_surer_to_stay():
+    leaving = [features.residence(1, 1, 0.2, age)[1] for age in (0, 3600, 86400)]
+    assert leaving == pytest.approx([0.8, 0.5, 0.006], abs=0.001)
+
+
+def test_tenants_cannot_grow_it_without_bound(monkeypatch):
+    monkeypatch.setattr(history, "MAX_GROUPS", 50)
+    past = history.History()
+    for number in range(500):
+        past.remember(SMALL, f"project{number}", number, number + 1)
+    assert len(past._records) == len(past._bursts) == 50

@@ -1,0 +1,50 @@
+import pickle
+
+import numpy as np
+import pytest
+
+from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.files import arrays
+from kdqn_daemon.placement import model
+from kdqn_daemon.placement.features import CONTEXT, FEATURES
+from kdqn_daemon.placement.goals import AUTO_GOALS
+from kdqn_daemon.placement.model import Model
+
+
+@pytest.mark.parametrize("hosts", [1, 7, 300])
+def test_the_score_is_the_goal_times_the_predictions_that_explain_shows(hosts):
+    random, shipped, goal = np.random.default_rng(0), Model.load(), AUTO_GOALS["slack"]
+    inputs = random.normal(size=(len(FEATURES), hosts)).astype(np.float32)
+    context = random.normal(size=len(CONTEXT)).astype(np.float32)
+    scores = shipped.scorer(goal).score(inputs, context)
+    values = shipped.predict(inputs, context, goal, np.arange(hosts))[..., -1] @ np.array(goal)
+    assert scores - scores.mean() == pytest.approx(values - values.mean(), abs=1e-3)
+
+
+def test_a_model_survives_its_file(tmp_path):
+    original = Model(Model.untrained(1).weights, {"seed": 1})
+    original.save(tmp_path / "model")
+    loaded = Model.load(tmp_path / "model")
+    assert (loaded.fingerprint, loaded.about) == (original.fingerprint, {"seed": 1})
+
+
+def rewritten(version=1, kind=model.KIND, **changes):
+    return lambda path: arrays.save(path, kind, version, {}, Model.load().weights | changes)
+
+
+@pytest.mark.parametrize(
+    ("write", "cause"),
+    [
+        (lambda path: None, "No such file"),
+        (lambda path: path.write_bytes(model.SHIPPED.read_bytes()[:900]), "damaged"),
+        (lambda path: path.write_bytes(pickle.dumps({"a": 1})), "not a placement model"),
+        (rewritten(version=2), "format version 2"),
+        (rewritten(kind="workflow model"), "holds a workflow model"),
+        (rewritten(hidden=np.zeros(3)), "hidden is missing or has a wrong shape"),
+        (rewritten(blend=np.full(model.SHAPES["blend"], np.nan)), "not a finite number"),
+    ],
+)
+def test_a_bad_file_is_named_with_its_fault(tmp_path, write, cause):
+    write(path := tmp_path / "broken.npz")
+    with pytest.raises(KdqnError, match=rf"broken\.npz.*{cause}"):
+        Model.load(path)

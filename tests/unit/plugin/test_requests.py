@@ -1,0 +1,210 @@
+"""Each kind of request and host that Nova has."""
+
+import datetime
+import uuid
+
+import pytest
+from oslo_utils import timeutils
+
+from kdqn_daemon.placement.facts import Size
+from nova_kdqn import advice, describe, loading, protocol
+from nova_kdqn.filters import KdqnFilter
+from nova_kdqn.weighers import KdqnWeigher
+from tests.unit.plugin.cloud import SMALL, burst, group, host, names, uneven_hosts
+from tools.nova_handlers import CONF, objects, request_spec
+
+
+def asked(daemon):
+    return daemon.call("status")["counters"]["requests"]
+
+
+def ranking(daemon, spec):
+    return [each["host"] for each in daemon.call("explain", server=spec.instance_uuid)["ranking"]]
+
+
+def report(spec, state):
+    return protocol.HostReport(*describe.reports(spec, [state])[0])
+
+
+def test_stevedore_finds_the_classes():
+    assert loading.load_classes("nova_kdqn.filters") == [KdqnFilter]
+    assert loading.load_classes("nova_kdqn.weighers") == [KdqnWeigher]
+    with pytest.raises(RuntimeError, match="No entry point"):
+        loading.load_classes("nova_kdqn.nothing")
+
+
+def test_one_round_trip_narrows_the_list_and_sets_its_order(daemon, nova):
+    spec = request_spec(SMALL, "energy")
+    order = nova.order(uneven_hosts(200), spec)
+    assert len(order) == describe.shortlist_length(spec) == 28
+    assert names(order[:5]) == ranking(daemon, spec)
+    assert asked(daemon) == 1
+
+
+def test_the_weigher_works_without_the_filter(daemon, nova):
+    spec = request_spec(SMALL, "energy")
+    weighed = nova.get_weighed_hosts(uneven_hosts(200), spec)
+    assert [each.obj.host for each in weighed[:5]] == ranking(daemon, spec)
+
+
+def test_a_batch_keeps_a_host_for_each_member_and_books_each_once(daemon, nova):
+    hosts = [host(f"h{n}", 2, 4) for n in range(120)]
+    spec, chosen = request_spec(SMALL, "capacity", num_instances=50), set()
+    for index in range(50):
+        spec.instance_uuid = str(uuid.uuid4())
+        hosts = nova.order(hosts, spec, index)
+        chosen.add(hosts[0].host)
+        hosts[0].consume_from_request(spec)
+    alternates = nova.order(hosts, spec, 49)
+    assert len(chosen) == 50
+    assert chosen.isdisjoint(names(alternates[:2]))
+    status = daemon.call("status")
+    assert (status["pending"], status["counters"]["decisions"]) == (50, 50)
+
+
+def test_the_winners_cell_keeps_its_alternates(nova):
+    CONF.set_override("spare_hosts", 1, "kdqn")
+    failing = {"failed_builds": 1}
+    hosts = [host("winner", cell_uuid="a")]
+    hosts += [host(f"b{n}", cell_uuid="b", **failing) for n in range(20)]
+    hosts += [host(f"a{n}", cell_uuid="a", failed_builds=2) for n in range(20)]
+    order = nova.order(hosts, request_spec(SMALL))
+    assert order[0].host == "winner"
+    assert len(order) < 10
+    assert sum(each.cell_uuid == "a" for each in order) == 3
+
+
+def test_server_groups_are_not_narrowed(nova):
+    spec = request_spec(SMALL, instance_group=group("soft-anti-affinity"))
+    assert len(nova.order(uneven_hosts(100), spec)) == 100
+
+
+@pytest.mark.parametrize(
+    ("policy", "strategy", "wanted"),
+    [("soft-affinity", "load", "h2"), ("soft-anti-affinity", "energy", "h0")],
+)
+def test_a_soft_group_comes_before_the_strategy(nova, policy, strategy, wanted):
+    hosts = [host("h0"), host("h1", used=(8, 16)), host("h2", used=(20, 40))]
+    hosts[1].instances, hosts[2].instances = {"a": None}, {"b": None, "c": None}
+    spec = request_spec(SMALL, strategy, instance_group=group(policy, "abc"))
+    assert nova.order(hosts, spec)[0].host == wanted
+
+
+def test_a_soft_policy_that_the_operator_turned_off_is_ignored(nova):
+    CONF.set_override("soft_affinity_weight_multiplier", 0, "filter_scheduler")
+    hosts = [host("a"), host("b")]
+    assert len(burst(nova, hosts, 4, "load", instance_group=group("soft-affinity"))) == 2
+
+
+def test_a_cross_cell_move_keeps_the_home_cell_in_the_short_list(daemon, nova):
+    home = objects.CellMapping(uuid=str(uuid.uuid4()))
+    destination = objects.Destination(cell=home, allow_cross_cell_move=True)
+    hosts = [*uneven_hosts(100), host("home", cell_uuid=home.uuid)]
+    spec = request_spec(SMALL, "energy", requested_destination=destination)
+    assert nova.order(hosts, spec)[0].host == "home"
+    assert daemon.call("explain", server=spec.instance_uuid)["move"]
+
+
+def test_a_destination_without_a_cell_is_no_move():
+    spec = request_spec(SMALL, requested_destination=objects.Destination(aggregates=["a"]))
+    assert not describe.request(spec, uneven_hosts(2), 0).move
+
+
+def test_a_retried_live_migration_is_booked_on_its_new_host_only(daemon, nova):
+    hosts = uneven_hosts(3)
+    spec = request_spec(SMALL, requested_destination=objects.Destination(cell=None))
+    hosts.remove(nova.order(hosts, spec)[0])
+    second = nova.order(hosts, spec)[0]
+    assert list(daemon.placer.ledger.floors) == [second.uuid]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"scheduler_hints": {"_nova_check_type": ["rebuild"]}},
+        {"force_hosts": ["h1"]},
+        {"force_nodes": ["h1"]},
+    ],
+)
+def test_rebuilds_and_forced_hosts_are_not_ours(daemon, nova, fields):
+    hosts = uneven_hosts(50)
+    assert KdqnFilter().filter_all(hosts, request_spec(SMALL, **fields)) == hosts
+    assert asked(daemon) == 0
+
+
+def test_bare_metal_and_unreported_nodes_are_not_ours(daemon, nova):
+    for odd in (host("ironic", 0, 0), host("new", uuid=None, cpu_allocation_ratio=None)):
+        hosts = [*uneven_hosts(50), odd]
+        assert KdqnFilter().filter_all(hosts, request_spec(SMALL)) == hosts
+    assert asked(daemon) == advice.BREAKER.fallbacks == 0
+
+
+def test_a_spec_with_almost_nothing_set_is_still_ranked(daemon, nova):
+    spec = objects.RequestSpec(flavor=objects.Flavor(vcpus=1, memory_mb=512), scheduler_hints=None)
+    assert len(KdqnFilter().filter_all(uneven_hosts(50), spec)) == 28
+
+
+def test_a_volume_takes_no_root_disk_but_swap_counts():
+    spec = request_spec(Size(2, 4096, 100), is_bfv=True)
+    spec.flavor.swap, spec.flavor.ephemeral_gb = 512, 10
+    assert describe.request(spec, uneven_hosts(1), 0).disk_gb == 11
+
+
+def test_the_size_is_what_placement_would_claim():
+    claims = {"root": {"PCPU": 6, "MEMORY_MB": 1024}, "shared-storage": {"DISK_GB": 7}}
+    candidate = {"allocations": {name: {"resources": r} for name, r in claims.items()}}
+    request = describe.request(
+        request_spec(SMALL), [host("a", allocation_candidates=[candidate])], 0
+    )
+    assert (request.vcpus, request.memory_mb, request.disk_gb) == (6, 1024, 7)
+
+
+def test_a_host_with_only_pinned_cpus_has_room(daemon, nova):
+    topology = objects.NUMATopology(cells=[objects.NUMACell(pcpuset=set(range(16)))])
+    pinned = host("pinned", 0, used=(4, 8), numa_topology=topology, cpu_allocation_ratio=4)
+    spec = request_spec(SMALL)
+    assert report(spec, pinned)[:2] == (16, 16)
+    KdqnFilter().filter_all([pinned], spec)
+    assert daemon.call("explain", server=spec.instance_uuid)["ranking"][0]["note"] == ""
+
+
+def test_a_shared_storage_pool_does_not_sway_the_choice(nova):
+    hosts = [host(name, total_usable_disk_gb=500_000, free_disk_mb=0) for name in "abc"]
+    assert set(burst(nova, hosts, 9, "load", Size(2, 4096, 400)).values()) == {3}
+
+
+@pytest.mark.parametrize(("age", "lacks_load"), [(30, False), (3600, True)])
+def test_novas_cpu_monitor_counts_while_it_is_fresh(daemon, nova, age, lacks_load):
+    when = timeutils.utcnow() - datetime.timedelta(seconds=age)
+    metric = objects.MonitorMetric(name="cpu.percent", value=40, timestamp=when)
+    KdqnFilter().filter_all([host("a", used=(8, 8), metrics=[metric])], request_spec(SMALL))
+    daemon.call("set_load", busy={})
+    assert ("performance" in daemon.call("status")["lacking_inputs"]) == lacks_load
+
+
+@pytest.mark.parametrize(
+    ("allowed", "flavor", "hint", "wanted"),
+    [
+        (False, None, ["cost"], "auto"),
+        (True, None, ["cost"], "cost"),
+        (True, "sla", ["cost"], "sla"),
+        (True, None, ["cost", "sla"], "auto"),
+        (True, None, ["nonsense"], "auto"),
+        (True, None, ["x" * 9000], "auto"),
+        (True, None, ["a\nb"], "auto"),
+    ],
+)
+def test_the_hint_counts_only_where_allowed(daemon, nova, allowed, flavor, hint, wanted):
+    CONF.set_override("allow_strategy_hint", allowed, "kdqn")
+    spec = request_spec(SMALL, flavor, scheduler_hints={"kdqn:strategy": hint})
+    nova.order(uneven_hosts(2), spec)
+    assert daemon.call("explain", server=spec.instance_uuid)["strategy"] == wanted
+
+
+def test_an_application_label_gives_its_own_projects_strategy(daemon, nova):
+    daemon.call("set_app_strategies", strategies={"ours": {"shop": "cost"}})
+    for project, wanted in (("ours", "cost"), ("theirs", "auto")):
+        spec = request_spec(SMALL, project_id=project)
+        spec.flavor.extra_specs["kdqn:app"] = "shop"
+        nova.order(uneven_hosts(2), spec)
+        assert daemon.call("explain", server=spec.instance_uuid)["strategy"] == wanted

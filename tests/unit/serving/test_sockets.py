@@ -1,0 +1,163 @@
+"""Whatever a client sends costs only its own connection."""
+
+import dataclasses
+import json
+import math
+import socket
+import struct
+
+import numpy as np
+import pytest
+
+from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.placement.facts import HostFacts, ServerFacts
+from kdqn_daemon.service import journal, server
+from nova_kdqn import client, protocol
+from tools import daemon_thread
+from tools.daemon_process import wait_for
+
+REQUEST = protocol.Request("server", 2, 4096, 10, ["u1", "u2"], ["one", "two"], limit=5)
+REPORT = protocol.HostReport(8, 32, 16384, 100, 4, 2560, 0, 4, 1, 1, 1, 0, 0, 0, 0, math.nan)
+
+
+def message(report=REPORT, **changes):
+    return protocol.encode_request(dataclasses.replace(REQUEST, **changes), [report] * 2)
+
+
+@pytest.fixture
+def daemon():
+    with daemon_thread.running() as running:
+        yield running
+
+
+def ask(daemon, data):
+    return protocol.decode_reply(client.exchange(daemon.socket_path, data, 60), REQUEST)
+
+
+def connect(daemon):
+    connection = socket.socket(socket.AF_UNIX)
+    connection.settimeout(60)
+    connection.connect(daemon.socket_path)
+    return connection
+
+
+def test_version_1_stays_readable(daemon):
+    fields = {"server": "s", "vcpus": 1, "memory_mb": 512, "disk_gb": 0, "limit": 9, "later": 1}
+    text = json.dumps(fields | {"hosts": ["a", "b"], "names": ["a", "b"]}).encode()
+    full = struct.pack("<16f", 8, 8, 8192, 9, 8, 8192, 0, 1, 1, 1, 3, 0, 0, 0, 0, math.nan)
+    empty = struct.pack("<16f", 8, 8, 8192, 9, 0, 512, 0, 1, 1, 1, 0, 0, 0, 0, 0, math.nan)
+    body = struct.pack("<I", len(text)) + text + full + empty
+    assert ask(daemon, b"KDQ\x01" + struct.pack("<I", len(body)) + body) == ([1, 0], True)
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"GET / HTTP/1.1\r\n", "not a kdqn message"),
+        (b"KDQ\x02\0\0\0\0", "protocol version 2"),
+        (b"KDQ\x01\xff\xff\xff\x7f", "over the limit"),
+        (b"KDQ\x01\0\0\0\0", "empty"),
+        (b"KDQ\x01" + struct.pack("<II", 9004, 9000) + b"[" * 9000, "not JSON"),
+        (message(vcpus=math.nan), "vcpus"),
+        (message(vcpus=0), "above 0"),
+        (message(hosts=[1, 2]), "hosts"),
+        (message(names=["one"]), "differ in number"),
+        (message(project="a\nb"), "project"),
+        (message(REPORT._replace(vcpus=math.inf)), "not a finite number"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_request_is_told_why(daemon, data, cause):
+    with pytest.raises(protocol.ProtocolError, match=cause):
+        ask(daemon, data)
+    assert sorted(ask(daemon, message()).order) == [0, 1]
+    assert daemon.call("status")["counters"]["bad_requests"] == 1
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_mangled_requests_are_answered_or_refused_and_poison_nothing(daemon):
+    random, refused = np.random.default_rng(0), 0
+    for _ in range(1500):
+        body = bytearray(message()[protocol.HEADER.size :])
+        body[random.integers(len(body))] = random.integers(256)
+        try:
+            daemon.placer.answer(bytes(body))
+        except protocol.ProtocolError:
+            refused += 1
+    assert 0 < refused < 1500
+    daemon.now += 1000
+    ask(daemon, message())
+    json.dumps(daemon.call("explain", server="server"), allow_nan=False)
+
+
+def test_stalled_clients_are_dropped_oldest_first_and_hold_nobody_up(daemon, monkeypatch):
+    monkeypatch.setattr(server, "MAX_CONNECTIONS", 4)
+    monkeypatch.setattr(server, "IDLE_SECONDS", 600)
+    stalled = [connect(daemon) for _ in range(4)]
+    stalled[-1].sendall(message()[:30])
+    assert ask(daemon, message()).active
+    assert b"too many" in stalled[0].recv(999)
+    stalled[-1].sendall(message()[30:])
+    assert b"order" in stalled[-1].recv(999)
+    for connection in stalled:
+        connection.close()
+
+
+def test_a_half_sent_request_times_out(daemon, monkeypatch):
+    monkeypatch.setattr(server, "IDLE_SECONDS", 0.5)
+    with connect(daemon) as connection:
+        connection.sendall(message()[:30])
+        assert connection.recv(9) == b""
+
+
+def test_a_request_that_nova_gave_up_on_books_nothing(daemon, monkeypatch):
+    answer = daemon.placer.answer
+
+    def keep_busy(body):
+        with connect(daemon) as impatient:
+            impatient.sendall(message(server="late"))
+        return answer(body)
+
+    monkeypatch.setattr(daemon.placer, "answer", keep_busy)
+    ask(daemon, message())
+    wait_for(lambda: daemon.call("status")["counters"]["abandoned"], "the late request")
+    assert daemon.call("status")["pending"] == 1
+
+
+def test_novas_socket_takes_no_admin_command(daemon):
+    with pytest.raises(protocol.ProtocolError, match="not a kdqn message"):
+        ask(daemon, b'{"version": 1, "command": "goal", "arguments": {"free": true}}\n')
+
+
+@pytest.mark.parametrize("command", ["nothing", "_forget", "__init__"])
+def test_an_unknown_admin_command_is_named(daemon, command):
+    with pytest.raises(KdqnError, match=f"no command '{command}'"):
+        daemon.call(command)
+
+
+def test_an_outcome_settles_the_booking_and_completes_the_record(daemon):
+    other = 1 - ask(daemon, message()).order[0]
+    landed = ServerFacts("server", REQUEST.hosts[other], 2, 4096, 10, "", 0)
+    for _ in range(2):
+        daemon.call("servers_placed", servers=[dataclasses.asdict(landed)])
+    assert daemon.call("explain", server="server")["landed"]["host"] == REQUEST.names[other]
+    status = daemon.call("status")
+    assert (status["pending"], status["servers"]) == (0, 1)
+    daemon.call("set_servers", servers=[], before=1)
+    assert daemon.call("status")["servers"] == 0
+
+
+def test_what_a_host_reserves_is_not_counted_twice(daemon):
+    hosts = [HostFacts(uuid, uuid, 8, (8 - 2) * 4, 16384 - 512, 100) for uuid in REQUEST.hosts]
+    daemon.call("set_hosts", hosts=[dataclasses.asdict(host) for host in hosts])
+    found = daemon.placer.inventory.candidates(*protocol.decode_request(message()[8:]), 0)
+    assert found.used[0].tolist() == [2, 2048, 0]
+
+
+def test_records_are_bounded_and_read_in_pages(daemon, monkeypatch):
+    monkeypatch.setattr(journal, "CAPACITY", 5)
+    for number in range(8):
+        ask(daemon, message(server=f"s{number}"))
+    pages = [daemon.call("records", after=after, limit=3)["records"] for after in (0, 6, 8)]
+    assert [[record["sequence"] for record in page] for page in pages] == [[4, 5, 6], [7, 8], []]
+    assert daemon.call("explain", server="s0") is None
