@@ -33,7 +33,10 @@ def learn(paths: list[Path], episodes: int, seed: int) -> dict[str, list[curricu
     }
     agents = {
         "NNS": (nns_training.train(lessons.draw, len(NODES), episodes, seed), nns.schedule),
-        "network": (training.train(lessons.draw, episodes, seed), network.schedule),
+        "network": (
+            training.train(lessons.draw, episodes, seed, training.FOR_FEW_WORKFLOWS),
+            network.schedule,
+        ),
     }
     curves: dict[str, list[curriculum.Point]] = {name: [] for name in agents}
     for name, (run, schedule) in agents.items():

@@ -60,7 +60,8 @@ class Train(base.Lister):
             agent, run = nns, nns_training.train(lessons.draw, count, episodes, args.seed)
         else:
             lessons = curriculum.Curriculum(workflows, machines)
-            agent, run = network, training.train(lessons.draw, episodes, args.seed)
+            settings = training.FOR_FEW_WORKFLOWS if workflows else training.Settings()
+            agent, run = network, training.train(lessons.draw, episodes, args.seed, settings)
 
         about = {"episodes": episodes, "seed": args.seed, "generated": not workflows}
         curve = curriculum.learning_curve(run, episodes, lessons.exam(), agent.schedule)

@@ -29,9 +29,12 @@ def read_nodes(path: Path | str, bandwidth: float = DEFAULT_BANDWIDTH) -> list[N
     """Read node,cores[,speed][,bandwidth]. A speed replaces the one that the cores imply."""
     table = tables.read_table(path, ["node", "cores"])
     cores = table.numbers("cores", minimum=1)
+    names = table.keys("node")
+    if names[-1].lower().rstrip(":") in ("total", "sum") and cores[-1] == cores[:-1].sum():
+        raise table.error(len(names) - 1, "node", "this row is a total, not a node; remove it")
     speeds = table.numbers("speed", minimum=LEAST, blank=math.nan)
     speeds = np.where(np.isnan(speeds), [speed_of(count) for count in cores], speeds)
     bandwidths = table.numbers("bandwidth", minimum=LEAST, blank=bandwidth)
     for column, values in (("speed", speeds), ("bandwidth", bandwidths)):
         table.require(values <= MOST, column, f"is above {MOST:g}")
-    return list(map(Node, table.keys("node"), speeds.tolist(), bandwidths.tolist()))
+    return list(map(Node, names, speeds.tolist(), bandwidths.tolist()))

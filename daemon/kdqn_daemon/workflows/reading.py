@@ -17,6 +17,8 @@ def read_workflow(path: Path | str) -> graph.Workflow:
     """The content tells the format. Odd figures get one warning; a bad file raises KdqnError."""
     body = text.read_text(path, MAX_BYTES).strip()
     try:
+        if not body:
+            raise KdqnError("the file is empty")
         if not body.startswith(("<", "{", "[")):
             raise KdqnError("neither Pegasus DAX (XML) nor WfFormat (JSON)")
         parse = dax.parse if body.startswith("<") else wfformat.parse

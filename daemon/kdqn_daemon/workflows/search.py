@@ -14,11 +14,12 @@ from kdqn_daemon.workflows.kernels.rollout import roll_out
 from kdqn_daemon.workflows.kernels.types import Plan, Problem, Weights, makespan
 
 BUDGET = 4e8  # about 2 s
+BUDGET_PER_TASK = 1e7  # a few tasks do not need all of it
 MOST_ROUNDS = 8
 ROUND_PER_PAIR = 4_000  # the work that a round needs to settle, per pair of tasks
-SAMPLING = 0.2  # of each round
+SAMPLING = 0.3  # of each round
 POLISHING = 0.2  # of the budget
-TEMPERATURES = (1.0, 2.0, 3.0)
+TEMPERATURES = (1.0, 2.0, 4.0, 8.0)
 CLOSE_ENOUGH = 1e-5  # to the lower bound
 
 
@@ -34,8 +35,9 @@ def search(problem: Problem, weights: Weights | None, effort: float = 1, seed: i
     best = min(baseline, roll_out(problem, weights)[0], key=makespan) if weights else baseline
 
     # A small problem settles long before the budget ends, and gains more from fresh starts.
-    budget = BUDGET * effort
-    rounds = int(np.clip(budget / (ROUND_PER_PAIR * len(baseline.order) ** 2), 1, MOST_ROUNDS))
+    tasks = len(baseline.order)
+    budget = min(BUDGET, BUDGET_PER_TASK * tasks) * effort
+    rounds = int(np.clip(budget / (ROUND_PER_PAIR * tasks**2), 1, MOST_ROUNDS))
     for _ in range(rounds):
         if makespan(best) <= good_enough:
             break

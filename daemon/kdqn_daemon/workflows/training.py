@@ -23,8 +23,13 @@ class Settings:
     samples: int = 12  # episodes of each problem
     learning_rate: float = 8e-3  # falls to 0 along a cosine
     entropy_bonus: float = 0.001  # keeps the samples varied
+    early_bonus: float = 0.0  # more of the same, falling to 0 by the end
     noise_floor: float = 0.02  # makespans closer than this teach less
     certain: float = 0.98  # a step this sure has next to no gradient, and is left out
+
+
+# On a handful of workflows, the default settles on the first good schedule that it finds.
+FOR_FEW_WORKFLOWS = Settings(problems=2, early_bonus=0.05)
 
 
 def scores(parameters: list[torch.Tensor], pairs: torch.Tensor) -> torch.Tensor:
@@ -52,9 +57,10 @@ def train(
     decay = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, updates)
     yield 0, weights
     for update in range(1, updates + 1):
+        bonus = settings.entropy_bonus + settings.early_bonus * (1 - update / updates)
         optimizer.zero_grad()
         for _ in range(settings.problems):
-            _loss(draw(rng), weights, parameters, rng, settings).backward()
+            _loss(draw(rng), weights, parameters, rng, bonus, settings).backward()
         torch.nn.utils.clip_grad_norm_(parameters, 1.0)
         optimizer.step()
         decay.step()
@@ -76,6 +82,7 @@ def _loss(
     weights: Weights,
     parameters: list[torch.Tensor],
     rng: np.random.Generator,
+    entropy_bonus: float,
     settings: Settings,
 ) -> torch.Tensor:
     record = blank_record(problem, keep_features=True)
@@ -99,5 +106,5 @@ def _loss(
     log_chance = logits.log_softmax(1)
     taken = log_chance.gather(1, torch.from_numpy(np.concatenate(chosen))[:, None])[:, 0]
     entropy = -(log_chance.exp() * log_chance).sum()
-    gain = advantages @ taken + settings.entropy_bonus * entropy
+    gain = advantages @ taken + entropy_bonus * entropy
     return -gain / (settings.samples * settings.problems * len(problem.runtime) ** 0.5)

@@ -6,6 +6,7 @@ from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.workflows import curriculum, network, nns, nns_training, training
 from kdqn_daemon.workflows.graph import Workflow
 from kdqn_daemon.workflows.kernels import features, rollout
+from kdqn_daemon.workflows.kernels.types import makespan
 from kdqn_daemon.workflows.nodes import MIB, Node
 from kdqn_daemon.workflows.problem import pose
 
@@ -33,14 +34,18 @@ def test_the_network_sees_the_same_in_any_unit_of_time():
     assert seen(1024) == pytest.approx(seen(1), abs=1e-5)
 
 
-def test_the_network_learns_to_beat_heft_where_heft_is_short_sighted():
-    # HEFT spreads the middle tasks out, and then waits for their large outputs.
-    parents = [{}, *[{0: 0}] * 4, dict.fromkeys(range(1, 5), 100 * MIB)]
-    lessons = curriculum.Curriculum([Workflow(list("abcdef"), [8] * 6, parents)], NODES)
-    run = training.train(lessons.draw, 3000, seed=0, settings=training.Settings(problems=2))
-    curve = curriculum.learning_curve(run, 3000, lessons.exam(), network.schedule)
-    ratios = [point.over_heft for point, _ in curve]
-    assert ratios[0] > 0.2 > ratios[-1]
+def test_the_network_learns_when_spreading_out_pays():
+    def diamond(output):
+        return Workflow(list("abcd"), [8] * 4, [{}, {0: 0}, {0: 0}, {1: output, 2: output}])
+
+    # HEFT spreads both out, and waits 100 s for the large outputs of the second.
+    lessons = curriculum.Curriculum([diamond(0), diamond(100 * MIB)], NODES[1:3])
+    run = training.train(lessons.draw, 1200, seed=0, settings=training.FOR_FEW_WORKFLOWS)
+    lengths = [
+        [makespan(network.schedule(problem, weights)) for problem in lessons.exam()]
+        for _, weights in run
+    ]
+    assert lengths[0] != [12, 16] == lengths[-1]
 
 
 def test_nns_has_the_published_state_actions_and_reward():

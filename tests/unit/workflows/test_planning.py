@@ -18,7 +18,7 @@ PAIR = [Node("slow", 1, 1), Node("fast", 2, 1)]
 
 @functools.cache
 def method(name, seed=0):
-    return planner.scheduler(name, effort=0.003, seed=seed)
+    return planner.scheduler(name, effort=0.005, seed=seed)
 
 
 @pytest.mark.parametrize("name", ["default", "network", "heft", "nns"])
@@ -71,7 +71,7 @@ def test_the_search_finds_the_best_split_of_independent_tasks(seed):
     splits = np.array(list(itertools.product([0, 1], repeat=8)))
     best = np.maximum(splits @ runtimes, (1 - splits) @ runtimes / 2).min()
     workflow = Workflow(list("abcdefgh"), list(runtimes), [{}] * 8)
-    outcome = planner.plan(workflow, PAIR, planner.scheduler("default", effort=0.02))
+    outcome = planner.plan(workflow, PAIR, planner.scheduler("default", effort=0.05))
     assert outcome.makespan == pytest.approx(best)
     assert outcome.lower_bound == pytest.approx(runtimes.sum() / 3)
 

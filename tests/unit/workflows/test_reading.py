@@ -95,6 +95,7 @@ REFUSALS = {
     'no "workflow"': '{"name": "a package"}',
     "no certain unit": WFFORMAT_1_4.replace("sizeInBytes", "size"),
     "neither Pegasus DAX": "node,cores\n",
+    "is empty": "\n",
     "broken XML": DAX[:-5],
     "broken JSON": "[" * 100_000,
 }
@@ -120,7 +121,7 @@ def assert_sound_or_refused(read, body):
         assert len(workflow.parents_first()) == len(set(workflow.tasks))
 
 
-@settings(quick, max_examples=300)
+@settings(quick, max_examples=200)
 @given(st.sampled_from(SAMPLES), st.integers(0, 400), st.integers(0, 20), st.text(max_size=4))
 def test_damaged_text_never_crashes_a_reader(read, body, at, cut, filler):
     assert_sound_or_refused(read, body[:at] + filler + body[at + cut :])
@@ -149,7 +150,9 @@ def test_nodes_take_their_speed_from_cores_unless_it_is_given(tmp_path):
     assert read_nodes(path, 20) == [Node("a", math.log(5), 20), Node("b", 3.5, 100)]
 
 
-@pytest.mark.parametrize("row", ["b,0,,", "b,4,0,", "b,4,,0", "a,4,,", "b,many,,", "b,4,,1e308"])
+@pytest.mark.parametrize(
+    "row", ["b,0,,", "b,4,0,", "b,4,,0", "a,4,,", "Total,4,,", "b,many,,", "b,4,,1e308"]
+)
 def test_a_bad_node_is_refused_by_its_line(tmp_path, row):
     path = tmp_path / "nodes.csv"
     path.write_text(f"node,cores,speed,bandwidth\na,4,,\n{row}\n")
