@@ -1,7 +1,7 @@
 """Each workflow scheduler's makespan over HEFT's, as a geometric mean.
 
     python -m benchmarks.workflow_methods --nodes nodes.csv FOLDER...
-    python -m benchmarks.workflow_methods --generated 30
+    python -m benchmarks.workflow_methods --generated 16
 
 A folder holds DAX or WfFormat files. Generated workflows come with generated nodes.
 """
@@ -28,12 +28,12 @@ from kdqn_daemon.workflows.search import search
 SEED = 31_415  # used for neither training nor tuning
 
 
-def report(group: str, problems: list[Problem], seed: int) -> None:
+def report(group: str, problems: list[Problem], effort: float, seed: int) -> None:
     methods = {
         "nns": planner.scheduler("nns"),
         "network": planner.scheduler("network"),
-        "search from HEFT": functools.partial(search, weights=None, seed=seed),
-        "default": planner.scheduler("default", seed=seed),
+        "search from HEFT": functools.partial(search, weights=None, effort=effort, seed=seed),
+        "default": planner.scheduler("default", effort=effort, seed=seed),
     }
     if any(len(problem.speed) != nns.PAPER_NODES for problem in problems):
         del methods["nns"]
@@ -56,6 +56,7 @@ def main() -> None:
     parser.add_argument("folders", nargs="*", type=Path)
     parser.add_argument("--nodes")
     parser.add_argument("--generated", type=int, default=0, metavar="COUNT")
+    parser.add_argument("--effort", type=float, default=1, help="of the searches")
     parser.add_argument("--seed", type=int, default=0, help="of the searches")
     args = parser.parse_args()
     if args.folders and not args.nodes:
@@ -65,14 +66,14 @@ def main() -> None:
     for folder in args.folders:
         nodes = read_nodes(args.nodes)
         problems = [pose(read_workflow(path), nodes) for path in sorted(folder.iterdir())]
-        report(folder.name, problems, args.seed)
+        report(folder.name, problems, args.effort, args.seed)
     if args.generated:
         rng = np.random.default_rng(SEED)
         sizes = np.geomspace(20, 1000, args.generated).astype(int)
         problems = [
             pose(generate.random_workflow(rng, size), generate.random_nodes(rng)) for size in sizes
         ]
-        report("generated", problems, args.seed)
+        report("generated", problems, args.effort, args.seed)
 
 
 if __name__ == "__main__":
