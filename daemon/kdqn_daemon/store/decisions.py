@@ -5,6 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from kdqn_daemon.learning.outcomes import Event
 from kdqn_daemon.store import hosts, servers
 from kdqn_daemon.store.schema import METADATA, SERIAL, TIME, UUID
 
@@ -51,13 +52,23 @@ def latest(connection: sa.Connection, server: str) -> Record | None:
     return connection.scalar(newest_first.where(DECISIONS.c.server == server).limit(1))
 
 
+def since(connection: sa.Connection, time: float, limit: int) -> list[Record]:
+    """Return the latest records from that time on, oldest first."""
+    newest_first = sa.select(DECISIONS.c.record).order_by(DECISIONS.c.time.desc())
+    return list(connection.scalars(newest_first.where(DECISIONS.c.time >= time).limit(limit)))[::-1]
+
+
+def landing(connection: sa.Connection, record: Record) -> Event | None:
+    """Return where the server went. Joined on reading, since either may be stored first."""
+    events = servers.events_of(connection, record["server"])
+    return next((e for e in events if e.kind == "placed" and e.time >= record["time"]), None)
+
+
 def with_landing(connection: sa.Connection, record: Record) -> Record:
-    """Fill in where the server went. Joined on reading, since either may be stored first."""
-    for event in servers.events_of(connection, record["server"]):
-        if event.kind == "placed" and event.time >= record["time"]:
-            uuids = {host.facts.name: host.facts.uuid for host in hosts.load(connection)}
-            return record | {"landed": {"uuid": uuids.get(event.node or ""), "host": event.node}}
-    return record
+    if not (event := landing(connection, record)):
+        return record
+    uuids = {host.facts.name: host.facts.uuid for host in hosts.load(connection)}
+    return record | {"landed": {"uuid": uuids.get(event.node or ""), "host": event.node}}
 
 
 def unranked_boots(connection: sa.Connection, start: float, end: float) -> tuple[int, int]:

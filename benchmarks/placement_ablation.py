@@ -1,0 +1,88 @@
+"""What learning, goal feedback and clustering each add, by taking them away.
+
+python -m benchmarks.placement_ablation --fleet fleet.csv --trace trace.csv PART [STRATEGY ...]
+"""
+
+import argparse
+import dataclasses
+import time
+
+import numpy as np
+
+from kdqn_daemon.cli import case_arguments
+from kdqn_daemon.learning import curriculum, dqn, episodes, kernel
+from kdqn_daemon.placement.goals import AUTO_GOALS, STRATEGY_GOALS
+from kdqn_daemon.placement.model import Model
+from kdqn_daemon.placement.ranking import SEARCH_WIDTH
+from kdqn_daemon.simulation import metrics, replay, workload
+from kdqn_daemon.simulation.cases import Case, Trace
+
+SEEDS = range(5)
+CLOUDS, DQN_ROUNDS = 40, 80
+COPIES = 10
+
+
+def show(label: str, result: metrics.Metrics) -> None:
+    print(f"{label:34}", dict(zip(result._fields, result.rounded(), strict=True)), flush=True)
+
+
+def learning(case: Case, model: Model, strategies: list[str]) -> None:
+    """Random weights (the median of five), the DQN on made-up clouds alone, and the model."""
+    lessons, random = curriculum.Lessons(), np.random.default_rng(0)
+    curriculum.add_generated(lessons, curriculum.Lessons(), range(CLOUDS), random)
+    alone = dqn.fit(Model.untrained(0), lessons.all, range(DQN_ROUNDS), random, dqn.Settings())
+    episode = episodes.prepare(case)
+    for strategy in strategies:
+        goal = STRATEGY_GOALS[strategy]
+        runs = [kernel.run(episode, Model.untrained(seed).scorer(goal)).metrics for seed in SEEDS]
+        show(f"{strategy}, untrained", metrics.Metrics(*np.median(runs, axis=0).tolist()))
+        show(f"{strategy}, DQN alone", kernel.run(episode, alone.scorer(goal)).metrics)
+        show(f"{strategy}, whole", kernel.run(episode, model.scorer(goal)).metrics)
+
+
+def feedback(case: Case, model: Model, strategies: list[str]) -> None:
+    episode = episodes.prepare(case)
+    for state, goal in AUTO_GOALS.items():
+        show(f"held at {state}", kernel.run(episode, model.scorer(goal)).metrics)
+    show("auto", replay.replay(case, replay.Learned(case, model, "auto")).metrics)
+
+
+def multiplied(case: Case, copies: int) -> Case:
+    """Return that many times the hosts and the VMs, each copy a little later than the last."""
+    traces = [
+        dataclasses.replace(
+            case.trace,
+            names=case.trace.names + f"-{copy}",
+            start=case.trace.start + 1000 * copy,
+            end=case.trace.end + 1000 * copy,
+        )
+        for copy in range(copies)
+    ]
+    fleet = workload.fleet_of(case.fleet, copies * len(case.fleet))
+    return Case(fleet, Trace.merged(traces), case.usage)
+
+
+def clustering(case: Case, model: Model, strategies: list[str]) -> None:
+    """On ten times the hosts, and the first VMs of ten times the trace."""
+    large = multiplied(case, COPIES)
+    large = dataclasses.replace(large, trace=large.trace.take(slice(30_000)))
+    for strategy in strategies:
+        for label, width in (("narrowed", SEARCH_WIDTH), ("every host", len(large.fleet))):
+            policy, began = replay.Learned(large, model, strategy, width), time.process_time()
+            result = replay.replay(large, policy).metrics
+            show(f"{strategy}, {label}, {time.process_time() - began:.1f} s", result)
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (learning, feedback, clustering)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    case_arguments.add_case(parser)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("strategies", nargs="*", default=list(STRATEGY_GOALS))
+    args = parser.parse_args()
+    case = case_arguments.read_case(args).shuffled(0)
+    parts[args.part](case, Model.load(args.model), args.strategies)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,45 @@
+import argparse
+
+from kdqn_daemon.cli import base, case_arguments
+from kdqn_daemon.errors import KdqnError
+
+
+class Report(base.Command):
+    """Write one HTML page: from a replay if --fleet and --trace are given, else from the records.
+
+    Example:
+      kdqn report --fleet fleet.csv --trace trace.csv --out report.html
+    """
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("--out", required=True, metavar="HTML")
+        case_arguments.add_case(parser, required=False)
+        parser.add_argument(
+            "--strategy", help=f"to replay (default: the daemon's); {case_arguments.STRATEGY_HELP}"
+        )
+        parser.add_argument(
+            "--days",
+            type=case_arguments.between(float, 0.01, 3650),
+            default=7,
+            help="of records (default: 7)",
+        )
+        base.add_config_file(parser)
+
+    def take_action(self, args: argparse.Namespace) -> None:
+        from kdqn_daemon.placement.model import Model
+        from kdqn_daemon.report import content, page
+
+        if args.fleet and args.trace:
+            name, case = args.strategy or "auto", case_arguments.read_case(args).shuffled(0)
+            strategy = case_arguments.strategy(name)
+            report = content.of_replay(case, Model.load(args.model), strategy, name)
+        elif args.fleet or args.trace or args.usage or args.model:
+            raise KdqnError("A report on a replay needs both --fleet and --trace")
+        else:
+            from kdqn_daemon.service import reporting
+
+            conf = base.load_config(args)
+            name = args.strategy or conf.strategy
+            report = reporting.report(conf, args.days, case_arguments.strategy(name), name)
+        page.write(args.out, report)
+        print(f"Wrote {args.out}", file=self.app.stdout)

@@ -1,0 +1,59 @@
+import dataclasses
+import re
+import time
+
+from kdqn_daemon.cli.main import main
+from kdqn_daemon.cloud.hosts import Host
+from kdqn_daemon.learning.outcomes import Event
+from kdqn_daemon.placement.facts import HostFacts
+from kdqn_daemon.placement.goals import AUTO_GOALS
+from kdqn_daemon.simulation import cases, replay, rules, workload
+from kdqn_daemon.store import decisions, hosts, models, scaling, servers
+from tests.histories import sightings
+from tests.unit.worker_fixtures import make_context
+
+HOSTILE = '"><script>alert(1)</script>'
+
+
+def report(folder, *flags):
+    assert main(["report", "--out", str(folder / "report.html"), *map(str, flags)]) == 0
+    return (folder / "report.html").read_text()
+
+
+def test_a_replays_page_has_its_figures_stands_alone_and_keeps_names_as_text(tmp_path):
+    case = workload.generate(1, hosts=6, days=0.5)
+    fleet = [dataclasses.replace(case.fleet[0], name=HOSTILE), *case.fleet[1:]]
+    cases.write_fleet(tmp_path / "fleet.csv", fleet)
+    cases.write_trace(tmp_path / "trace.csv", case.trace)
+    page = report(tmp_path, "--fleet", tmp_path / "fleet.csv", "--trace", tmp_path / "trace.csv")
+    case = cases.read_case(tmp_path / "fleet.csv", tmp_path / "trace.csv").shuffled(0)
+    stock = replay.replay(case, rules.Fixed(case, rules.STOCK)).metrics
+    assert f"from {stock.imbalance:.3f}" in page
+    assert (page.count("<svg"), page.count("<span title=")) == (2, 6)
+    assert "<script" not in page and "&lt;script&gt;" in page
+    assert not re.search(r'(src|href)="[^#]', page)
+
+
+def test_the_daemons_page_counts_agreement_and_lists_models_and_groups(tmp_path):
+    context, now = make_context(tmp_path), time.time()
+    config = "--config-file", tmp_path / "kdqn.conf"
+    with context.database.writing() as connection:
+        scaling.keep_groups(connection, [HOSTILE])
+    assert "No servers or hosts are recorded" in report(tmp_path, *config)
+
+    shadow = {"time": now - 9, "mode": "shadow", "goal": AUTO_GOALS["slack"]._asdict()}
+    records = [
+        shadow | {"sequence": n + 1, "server": f"s{n}", "ranking": [{"host": "a"}]}
+        for n in range(5)
+    ]
+    with context.database.writing() as connection:
+        facts = (HostFacts(name, name, 32, 32, 65536, 100) for name in "ab")
+        hosts.save(connection, [Host(each, each.name, "", True) for each in facts])
+        servers.record(connection, sightings(60, 1, now, [(2, 4096, 1)]))
+        servers.record(connection, [Event(f"s{n}", "placed", now, "abbb"[n]) for n in range(4)])
+        decisions.add(connection, "run", records)
+        models.add(connection, models.Entry("feedbead", now, "rival", 9, 9, 0.5, True), b"")
+    page = report(tmp_path, *config)
+    assert "In shadow mode: 1 of 4 (25%)" in page
+    assert "Rejected vCPUs" in page and "feedbead" in page
+    assert "<script" not in page and "&lt;script&gt;" in page
