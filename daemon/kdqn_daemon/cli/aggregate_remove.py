@@ -23,7 +23,8 @@ class Remove(base.Lister):
         from kdqn_daemon.store.database import Database
 
         conf = base.load_config(args)
-        changes = publishing.publisher(connection.from_config(conf), Database(conf)).publish({})
+        nova = publishing.publisher(connection.from_config(conf), Database(conf))
+        changes = list(nova.publish({}))
         if conf.aggregates.publish:
             LOG.warning("[aggregates] publish is still true, so a daemon will make them again")
         return ["change"], [[change] for change in changes]

@@ -24,27 +24,25 @@ class Publisher:
         self._save = save
         self.foreign: list[str] = []  # wanted names that others have taken
 
-    def publish(self, wanted: Mapping[str, set[str]]) -> list[str]:
-        """wanted maps names to hosts. Returns a line for each change made."""
+    def publish(self, wanted: Mapping[str, set[str]]) -> Iterator[str]:
+        """wanted maps names to hosts. Makes the changes one by one, and yields a line for each."""
         with connection.translating("update the aggregates"):
             existing = list(self._compute.aggregates())
             ours = {found.name: found for found in existing if self._is_ours(found)}
             self._note({name: found.uuid for name, found in ours.items()})
             self.foreign = sorted(wanted.keys() & {found.name for found in existing} - ours.keys())
-            changes = []
             for name in sorted(wanted.keys() - ours.keys() - set(self.foreign)):
                 self._note(self._owned | {name: None})
                 ours[name] = self._compute.create_aggregate(name=name)
                 self._note(self._owned | {name: ours[name].uuid})
-                changes.append(f"created {name}")
+                yield f"created {name}"
             for name, aggregate in ours.items():
-                changes += self._fill(aggregate, wanted.get(name, set()))
+                yield from self._fill(aggregate, wanted.get(name, set()))
                 if name not in wanted:
                     self._save(self._owned)
                     self._compute.delete_aggregate(aggregate)
-                    changes.append(f"deleted {name}")
+                    yield f"deleted {name}"
             self._note({name: uuid for name, uuid in self._owned.items() if name in wanted})
-        return changes
 
     def _is_ours(self, aggregate: Any) -> bool:
         if aggregate.uuid in self._owned.values():

@@ -15,11 +15,12 @@ LOG = log.getLogger(__name__)
 DATA = "nova_object.data"
 PREFETCH = 100  # while the database is down, the backlog waits in RabbitMQ and not in memory
 
+REBUILD = "instance.rebuild.end"  # also an evacuation
 # Not live_migration_post.end, which names the host that the server has left.
 ARRIVALS = {
     "instance.create.end",
     "instance.live_migration_post_dest.end",
-    "instance.rebuild.end",  # also an evacuation
+    REBUILD,
     "instance.resize_finish.end",  # also a cold migration
     "instance.resize_revert.end",
     "instance.unshelve.end",
@@ -46,12 +47,16 @@ BLAMELESS = {
 
 
 def parse(event_type: str, publisher: str, payload: Any, sent: str) -> Sighting | Event | None:
-    """Return None for a notification that is no outcome."""
+    """Return None if it is no outcome. Where Nova gives no node, the host's name stands in."""
+    sender = publisher.partition(":")[2]
     if event_type in ARRIVALS or event_type in (DELETION, OFFLOAD):
-        return _sighting(event_type, payload[DATA], fields.seconds(sent))
+        server = payload[DATA]
+        if event_type == REBUILD and server["host"] != sender:
+            server = server | {"node": sender}  # an evacuation ends before Nova notes the new host
+        return _sighting(event_type, server, fields.seconds(sent))
     if event_type == BUILD_FAILURE and payload[DATA]["fault"][DATA]["exception"] not in BLAMELESS:
-        # Nova has already cleared the server's host, but the publisher is that host.
-        node = payload[DATA]["node"] or publisher.partition(":")[2]
+        # Nova has already cleared the server's host, but the sender is that host.
+        node = payload[DATA]["node"] or sender
         return Event(payload[DATA]["uuid"], "build_failed", fields.seconds(sent), node)
     if event_type in NO_HOST and "NoValidHost" in payload[DATA]["reason"][DATA]["exception"]:
         return Event(payload[DATA]["instance_uuid"], "rejected", fields.seconds(sent))

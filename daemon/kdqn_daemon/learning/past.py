@@ -56,6 +56,14 @@ def case_of(
     return Case(fleet, trace, filled)
 
 
+def as_known_at(case: Case, moment: float) -> Case:
+    """Leave out every later arrival, deletion and measurement."""
+    trace = case.trace.take(case.trace.start < moment)
+    trace = dataclasses.replace(trace, end=np.where(trace.end < moment, trace.end, np.inf))
+    usage = None if case.usage is None else case.usage[: max(int(moment // TICK_SECONDS), 1)]
+    return Case(case.fleet, trace, usage)
+
+
 def without_names(case: Case) -> Case:
     """Number the hosts, servers and projects. Servers of one project still share one."""
     names = [f"host-{number}" for number in range(1, len(case.fleet) + 1)]

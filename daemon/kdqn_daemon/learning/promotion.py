@@ -1,15 +1,14 @@
 """The gate: a new model must beat the one in use on history that it has never seen."""
 
-import dataclasses
 from typing import NamedTuple
 
 import numpy as np
 
 from kdqn_daemon.errors import KdqnError
-from kdqn_daemon.learning import episodes, training, validation
+from kdqn_daemon.learning import episodes, past, training, validation
 from kdqn_daemon.placement.goals import AUTO_GOALS, STRATEGY_GOALS
 from kdqn_daemon.placement.model import Model
-from kdqn_daemon.simulation.cases import TICK_SECONDS, Case
+from kdqn_daemon.simulation.cases import Case
 
 HELD_BACK = 0.25  # of the arrivals: the latest
 # One early choice changes every later one, so two equal models differ by luck. Each order of the
@@ -37,12 +36,7 @@ def split(case: Case) -> tuple[Case, float]:
     if not len(arrivals):
         raise KdqnError("No server has been booted since the history began")
     moment = float(np.quantile(arrivals, 1 - HELD_BACK, method="lower"))
-    known = trace.take(trace.start < moment)
-    known = dataclasses.replace(known, end=np.where(known.end < moment, known.end, np.inf))
-    usage = case.usage
-    if usage is not None:
-        usage = usage[: max(int(moment // TICK_SECONDS), 1)]
-    return Case(case.fleet, known, usage), moment
+    return past.as_known_at(case, moment), moment
 
 
 def judge(candidate: Model, rival: Model, case: Case, since: float, strategy: str) -> Verdict:

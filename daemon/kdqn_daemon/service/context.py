@@ -37,6 +37,11 @@ class Context:
         """Raises CloudError if no cloud is configured."""
         return connection.from_config(self.conf)
 
+    def node_of(self, name: str | None) -> str | None:
+        """Return the hypervisor's name, given that or the name of its compute service."""
+        nodes = [host.facts.name for host in self.hosts if host.service == name]
+        return nodes[0] if len(nodes) == 1 else name
+
     def daemon(self, command: str, /, **arguments: Any) -> Any:
         """Run an admin command on this controller's serving process."""
         return control.call(self.conf.socket_path, command, **arguments)

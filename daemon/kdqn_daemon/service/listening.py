@@ -1,5 +1,6 @@
 """The job that stores outcomes as Nova announces them."""
 
+import dataclasses
 import threading
 import time
 
@@ -46,6 +47,7 @@ class Listener:
 
     def _keep(self, outcome: Sighting | Event) -> bool:
         self._last_heard = time.time()
+        outcome = dataclasses.replace(outcome, node=self._context.node_of(outcome.node))
         try:
             with self._context.database.writing() as connection:
                 news = servers.record(connection, [outcome])

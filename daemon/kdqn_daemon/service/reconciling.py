@@ -72,5 +72,5 @@ class Reconciler:
             return []
         if event.node in [host["host"] for host in decision["ranking"][:1]]:
             return []
-        hosts = nova.failed_hosts(self._context.cloud, event.server)
+        hosts = map(self._context.node_of, nova.failed_hosts(self._context.cloud, event.server))
         return [Event(event.server, "build_failed", event.time, host) for host in hosts]

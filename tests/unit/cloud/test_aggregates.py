@@ -54,7 +54,7 @@ class Nova:
 
     def publish(self, wanted):
         self.publisher = aggregates.Publisher(self, self.owned, lambda o: setattr(self, "owned", o))
-        return self.publisher.publish(wanted)
+        return list(self.publisher.publish(wanted))
 
 
 def test_only_differences_are_sent():
