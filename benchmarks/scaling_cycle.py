@@ -8,6 +8,7 @@ group has 10 members and 15 days of history, and one in twenty needs a resize in
 
 import json
 import multiprocessing
+import os
 import re
 import time
 from multiprocessing.connection import Connection
@@ -30,6 +31,7 @@ HOSTS = 1000
 
 
 def serve(parent: Connection) -> None:
+    os.nice(19)  # the real ones would not take this machine's cores
     cloud = StandIns(heat_seconds=0.05)
     stacks = [cloud.add(name, size=10, load=0.74) for name in NAMES]
     parent.send(cloud.options())

@@ -31,6 +31,7 @@ class Stack:
     tags: list[str] = field(default_factory=list)
     parameters: dict[str, Any] = field(default_factory=lambda: {"size": 1})
     step: int = 1
+    policies: dict[str, Any] = field(default_factory=dict)  # properties, if other than step
     cooldown: float = 0
     cooldown_end: float = 0
     requests: list[int] = field(default_factory=list)  # the size that each asked for
@@ -130,11 +131,8 @@ class StandIns:
             return {"metadata": {"cooldown_end": {_iso(stack.cooldown_end): ""}}}
         if path[-1] == "template":
             steps = {"out": stack.step, "in": -stack.step}
-            return {
-                "resources": {
-                    key: {"properties": {"scaling_adjustment": steps[key]}} for key in steps
-                }
-            }
+            policies = {key: {"scaling_adjustment": steps[key]} for key in steps} | stack.policies
+            return {"resources": {key: {"properties": policies[key]} for key in policies}}
         if name != stack.name:
             rows = [(key, "OS::Nova::Server", key, at) for key, at in stack.members.items()]
         else:

@@ -72,6 +72,12 @@ class Balancer:
         origin.shutdown()
         origin.server_close()
 
+    def set_state(self, site, state):
+        with socket.socket(socket.AF_UNIX) as admin:
+            admin.connect(str(self.socket))
+            admin.sendall(f"set server shop/{site} state {state}\n".encode())
+            assert not admin.recv(1000).strip()
+
     def split(self, requests):
         answers = collections.Counter()
         client = http.client.HTTPConnection("127.0.0.1", self._port, timeout=60)
@@ -185,6 +191,10 @@ def test_an_application_is_deployed_routed_and_deleted(
     assert balancer.split(2000) == pytest.approx(shares, abs=0.03)
     shown = {row["site"]: row["share"] for row in run_json("kdqn", "app", "show", name)}
     assert shown == pytest.approx(shares, abs=1e-4)
+
+    balancer.set_state("near", "drain")
+    assert routed({"cheap": 2, "near": 0}) == {"cheap": 1, "near": 0}
+    balancer.set_state("near", "ready")
 
     for server in in_b:  # HAProxy's own check still passes, so only the daemon can know
         servers.act(server, "os-stop")

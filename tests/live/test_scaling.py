@@ -156,13 +156,12 @@ def test_load_makes_heat_add_and_remove_servers(stacks, guests, servers, daemon,
     guests.demand = 2.3
     all_reach(3)
     added = [server for members in guests.members.values() for server in members]
-    first_choices = {
-        server: record["ranking"][0]["host"]
-        for server in added
-        if (record := daemon.call("explain", server=server))
-    }
-    assert len(first_choices) >= 6  # the first three may have been placed before the restart
-    assert servers.hosts(list(first_choices)) == list(first_choices.values())
+    records = {server: daemon.call("explain", server=server) for server in added}
+    ranked = {server: record["ranking"] for server, record in records.items() if record}
+    assert len(ranked) >= 6  # the first three may have been placed before the restart
+    hosts = servers.hosts(list(ranked))
+    first = [each[0]["host"] == host for each, host in zip(ranked.values(), hosts, strict=True)]
+    assert sum(first) >= len(first) - 2  # a claim that loses a race goes to the next host
 
     guests.demand = 0.3
     all_reach(1)

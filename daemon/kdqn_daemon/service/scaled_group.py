@@ -110,7 +110,8 @@ class ScaledGroup:
             self._forecaster = Forecaster(self.group.policy.lead, self.group.policy.forecaster)
         else:
             past = np.full(minute - (self._minute or 0) - 1, np.nan)
-        mean, spread = self._forecaster(np.append(past, demand))
+        self._forecaster(past)  # apart, since a filter holds on to its last input
+        mean, spread = self._forecaster(np.array([demand]))
         self._minute = minute
         return float(mean[-1]), float(spread[-1])
 

@@ -71,6 +71,23 @@ def test_a_policy_that_would_overshoot_is_not_signalled(world):
     assert "overshoot, to 3" in world.status()["reason"]
 
 
+@pytest.mark.parametrize(
+    ("policy", "reached"),
+    [
+        ({"scaling_adjustment": {"get_param": "size"}}, 11),
+        ({"scaling_adjustment": 25, "adjustment_type": "percent_change_in_capacity"}, 12),
+        ({"scaling_adjustment": 5, "adjustment_type": "percent_change_in_capacity"}, 11),
+        ({"scaling_adjustment": 17, "adjustment_type": "exact_capacity"}, 17),
+        ({"scaling_adjustment": {"yaql": {}}}, 11),
+    ],
+)
+def test_a_policys_step_is_read_from_the_template(world, policy, reached):
+    world.cloud.add("web", size=10, load=1, obeys=False, policies={"out": policy})
+    world.describe(web=SIGNALS)
+    world.run(2)
+    assert world.status()["reason"] == f"waiting for Heat to show {reached}"
+
+
 def test_an_empty_group_is_raised_to_its_minimum(world):
     web = world.cloud.add("web", size=0, load=0)
     world.describe(web={"min_size": 2})
