@@ -12,7 +12,7 @@ from kdqn_daemon.workflows.nodes import Node, speed_of
 
 LOG = logging.getLogger(__name__)
 
-NESTED_DEPTH = "MAX"  # groups keep their members in stacks of their own
+NESTED_DEPTH = 100  # groups keep their members in nested stacks; Heat lowers this to its own limit
 
 
 def by_tag(cloud: Connection, tag: str, bandwidth: float) -> list[Node]:
