@@ -28,6 +28,7 @@ class Stack:
     status: str = "CREATE_COMPLETE"
     reason: str = ""
     updates: int = 0
+    changed_at: float = 0
     tags: list[str] = field(default_factory=list)
     parameters: dict[str, Any] = field(default_factory=lambda: {"size": 1})
     step: int = 1
@@ -122,7 +123,7 @@ class StandIns:
                 "stack": {
                     "stack_name": name,
                     "id": name,
-                    "updated_time": str(stack.updates),
+                    "updated_time": _iso(stack.changed_at + stack.updates),
                     **state,
                     **facts,
                 }

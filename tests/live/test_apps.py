@@ -15,7 +15,7 @@ import yaml
 from kdqn_daemon.apps.sites import read_sites
 from kdqn_daemon.cloud import sites as live_sites
 from tests.live.driving import eventually, run, run_json
-from tools.cloud import contents, layout
+from tools.cloud import layout
 
 ZONES = {"near": "zone-a", "cheap": "zone-b"}
 HAPROXY = """
@@ -229,7 +229,7 @@ def test_an_admin_sees_a_zones_hosts_and_a_tenant_falls_back_on_the_file(cloud, 
     try:
         role = identity.find_role("member")
         identity.assign_project_role_to_user(cloud.current_project_id, user, role)
-        seen = live_sites.read(contents.connect(username=user.name), site)
+        seen = live_sites.read(cloud.connect_as(username=user.name), site)
     finally:
         identity.delete_user(user)
     assert (seen.free_on_hosts, seen.capacity, seen.load) == (None, site.capacity, site.load)

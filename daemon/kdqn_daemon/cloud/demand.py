@@ -13,6 +13,7 @@ from kdqn_daemon.cloud.prometheus import Prometheus, PrometheusError
 from kdqn_daemon.scaling import load
 from kdqn_daemon.scaling.groups import Source
 from kdqn_daemon.scaling.load import Reading
+from kdqn_daemon.scaling.resizing import View
 from kdqn_daemon.scaling.series import WEEK, Series
 
 MEMBERS = "MEMBERS"  # in a query, stands for the label matchers that select servers
@@ -66,17 +67,18 @@ class Meter:
             raise PrometheusError(f"No fresh measurement from {query!r}")
         return sum(map(sum, answer.values()))
 
-    def past(self, source: Source, servers: Mapping[str, float], minutes: int) -> Series:
+    def past(self, source: Source, view: View, minutes: int) -> Series:
         """Demand in that many minutes before this one. Raises PrometheusError."""
         end = int(self._now)
         chunks = [
-            self._past(source, servers, start, min(start + WEEK, end))
+            self._past(source, view, start, min(start + WEEK, end))
             for start in range(end - minutes, end, WEEK)  # Prometheus allows 11,000 steps
         ]
         demand = np.concatenate(chunks) / source.full
         return np.where(demand <= load.MAX_DEMAND, demand, np.nan)
 
-    def _past(self, source: Source, servers: Mapping[str, float], start: int, end: int) -> Series:
+    def _past(self, source: Source, view: View, start: int, end: int) -> Series:
+        servers = view.servers
         if source.total_query:
             return _sum(
                 self._range(f"sum({source.total_query}\n)", start, end).values(), end - start
@@ -99,8 +101,11 @@ class Meter:
         ]
         if narrowed or not loads:
             return _sum(loads, end - start)
-        # Before the newest member came, others that are now gone may have carried load.
-        settled = np.arange(start, end) >= max(servers.values()) + source.warm_up_minutes
+        # Before the last resize, members that are now gone may have carried load.
+        settled = (
+            np.arange(start, end)
+            >= max(view.changed_at, *servers.values()) + source.warm_up_minutes
+        )
         return np.where(settled, np.sum(loads, axis=0), np.nan)
 
     def _queries(self, source: Source) -> dict[str, str]:

@@ -42,6 +42,7 @@ class HeatGroup:
             revision=" ".join(
                 f"{each['stack_status']}@{each['updated_time']}" for each in (stack, nested)
             ),
+            changed_at=self._minutes(nested["updated_time"]) if nested["updated_time"] else 0,
             cooldown_end=max(map(self._minutes, metadata.get("cooldown_end", {})), default=0),
         )
 

@@ -23,6 +23,7 @@ class View:
     failure: str = ""  # why the last operation failed
     blocked: bool = False  # Heat must not be asked while that failure stands, unless it is ours
     revision: str = ""  # changes with every operation
+    changed_at: float = 0  # when members last came or went
     cooldown_end: float = 0
 
 

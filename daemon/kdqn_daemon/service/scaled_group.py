@@ -121,7 +121,7 @@ class ScaledGroup:
             with self._context.database.reading() as connection:
                 return store.read_demand(connection, self._name, start, minute)
         try:
-            past = meter.past(self.group.source, view.servers, HISTORY_MINUTES)
+            past = meter.past(self.group.source, view, HISTORY_MINUTES)
         except PrometheusError as error:
             LOG.warning("Group %s starts with no history: %s", self._name, error)
             past = np.full(HISTORY_MINUTES, np.nan)
@@ -149,6 +149,8 @@ class ScaledGroup:
             return Verdict("failed", str(error))
         except CloudError as error:  # Heat may have heard, so the request stays open
             return Verdict("resizing", f"{reason}; {error}")
+        if wanted == view.size:
+            return Verdict("resizing", "undoing the failed resize, which is no longer wanted")
         return Verdict("scaling out" if wanted > view.size else "scaling in", reason)
 
     def _announce(self, view: View, wanted: int, now: float) -> bool:

@@ -144,7 +144,7 @@ def test_a_leader_deposed_in_mid_cycle_sends_nothing(world):
 
 
 def test_a_new_group_takes_its_history_from_prometheus_and_keeps_it(world):
-    world.cloud.add("web", size=2, load=0.6)
+    world.cloud.add("web", size=2, load=0.6, changed_at=world.now - 600 * 60)
     minutes = np.arange(-3 * 1440, 1) * 60 + world.now
     world.cloud.past = [
         {"metric": {"instance_id": server}, "values": [[at, "0.6"] for at in minutes]}
@@ -152,8 +152,8 @@ def test_a_new_group_takes_its_history_from_prometheus_and_keeps_it(world):
     ]
     world.describe(web={})
     world.run()
-    # Before its members came, a day ago, the group may have had others.
-    assert np.count_nonzero(np.isclose(world.demand(5000), 1.5)) == 1440 - 5 + 2
+    # Before its last resize, 600 minutes ago, the group may have had other members.
+    assert np.count_nonzero(np.isclose(world.demand(5000), 1.5)) == 600 - 5 + 2
     world.describe(web={"load": {"past_members": 'stack="web"'}})
     world.run()
     assert np.count_nonzero(np.isclose(world.demand(5000), 2.25)) == len(minutes)
