@@ -24,8 +24,9 @@ CHECK_SECONDS = 2
 def train_when_due(context: Context) -> str:
     options, now = context.conf.learning, time.time()
     with context.database.reading() as connection:
-        last = values.get(connection, LAST_TRAINING, {"time": 0})
-        if now < last["time"] + options.interval_hours * 3600:
+        last = values.get(connection, LAST_TRAINING, {"time": 0, "error": None})
+        hours = min(options.interval_hours, 1) if last["error"] else options.interval_hours
+        if now < last["time"] + hours * 3600:
             return _reported(last)
         boots = servers.count_boots(connection, now - options.history_days * DAY)
         rival = models.in_use(connection)
