@@ -56,7 +56,7 @@ def misbehave(path: str, seed: int, done: threading.Event) -> None:
 def state(daemon: daemon_process.Daemon) -> str:
     status = Path(f"/proc/{daemon.process.pid}/status").read_text()
     memory = int(status.split("VmRSS:")[1].split()[0]) / 1024
-    (file,) = daemon.folder.glob("state/*.sqlite")
+    (file,) = daemon.folder.glob("state/kdqn.db")
     with contextlib.closing(sqlite3.connect(file, timeout=60)) as database:
         (rows,) = database.execute("select count(*) from decisions").fetchone()
     return f"{memory:.0f} MB resident, {rows} records in {file.stat().st_size / 2**20:.0f} MB"

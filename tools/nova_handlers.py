@@ -99,20 +99,20 @@ class ThroughNova:
 
     def __init__(self, case: Case, daemon: Any = None, strategy: str | None = None) -> None:
         self._scheduler = Scheduler(daemon and daemon.socket_path)
-        self._daemon, self._strategy, self._fleet = daemon, strategy, case.fleet
+        self.daemon, self._strategy, self._fleet = daemon, strategy, case.fleet
         self._states = [host_state(host) for host in case.fleet]
         self._capacity = case.capacity
         self.servers: dict[str, str] = {}  # each VM's UUID
         self._tell("set_hosts", hosts=[dataclasses.asdict(host) for host in case.fleet])
 
     def _tell(self, command: str, **arguments: Any) -> None:
-        if self._daemon:
-            self._daemon.call(command, **arguments)
+        if self.daemon:
+            self.daemon.call(command, **arguments)
 
     def _on_daemons_clock(self, now: float) -> float:
-        if not hasattr(self._daemon, "now"):
+        if not hasattr(self.daemon, "now"):
             return time.time()
-        self._daemon.now = now
+        self.daemon.now = now
         return now
 
     def choose(self, vm: Arrival, fitting: Indexes, free: Floats) -> int:

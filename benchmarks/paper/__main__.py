@@ -57,7 +57,7 @@ def searched(name: str, tuning: searches.Tuning, case: Case) -> tuple[Indexes, f
 
 
 def make_methods(practice: Trace) -> dict[str, Callable[[Case], tuple[Indexes, float]]]:
-    """The rivals are tuned or trained on requests that are not scored. Ours is the shipped model."""
+    """The rivals are tuned or trained on unscored requests. Ours is the shipped model."""
     methods = {
         "kdqn": functools.partial(learned, Model.load(), "auto", NARROW),
         "kdqn, no clustering": functools.partial(learned, Model.load(), "auto", EVERY_HOST),

@@ -60,3 +60,39 @@ def scrape(cloud):
     yield add
     for file in files:
         file.unlink()
+
+
+@pytest.fixture
+def flavor(cloud):
+    """flavor(vcpus, memory_gb, strategy) returns the id of a new flavor."""
+    made = []
+
+    def make(vcpus, memory_gb, strategy=None):
+        name = uuid.uuid4().hex
+        made.append(
+            cloud.compute.create_flavor(name=name, vcpus=vcpus, ram=memory_gb * 1024, disk=1)
+        )
+        if strategy:
+            cloud.compute.create_flavor_extra_specs(made[-1], {"kdqn:strategy": strategy})
+        return made[-1].id
+
+    yield make
+    for each in made:
+        cloud.compute.delete_flavor(each)
+
+
+@pytest.fixture
+def set_service(cloud, servers):
+    """set_service(host, status="disabled") or set_service(host, forced_down=True)."""
+    changed = set()
+
+    def update(host, **fields):
+        changed.add(host)
+        (service,) = cloud.compute.services(host=host, binary="nova-compute")
+        response = cloud.compute.put(f"/os-services/{service.id}", json=fields, microversion="2.53")
+        assert response.ok, response.text
+
+    yield update
+    servers.delete_all()  # Nova keeps a host down while a server evacuated from it exists
+    for host in sorted(changed):
+        update(host, status="enabled", forced_down=False)

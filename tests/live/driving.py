@@ -6,11 +6,16 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+from kdqn_daemon import conf
+from kdqn_daemon.cloud.prometheus import Prometheus
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.service import control
+from kdqn_daemon.store import servers as stored
+from kdqn_daemon.store.database import Database
 from tools.cloud import config, layout, processes, services
 
 DEADLINE_SECONDS = 240
+DEAF = "[notifications]\ntopic = unused\npool = unused\n"  # options with which nothing is heard
 MICROVERSION = "2.90"
 NODE = "OS-EXT-SRV-ATTR:hypervisor_hostname"
 
@@ -47,6 +52,10 @@ def run_json(program, *words, **options):
     return json.loads(run(program, *words, "-f", "json", **options).stdout)
 
 
+def prometheus():
+    return Prometheus(layout.url("prometheus"))
+
+
 class Daemon:
     def __init__(self, name):
         self.name = name
@@ -59,6 +68,18 @@ class Daemon:
     def notes(self):
         return self.call("status")["notes"]
 
+    def database(self):
+        return Database(conf.load([f"--config-file={self.config_file}"]))
+
+    def events(self, server):
+        """What the records say happened to a server, as (kind, host)."""
+        with self.database().reading() as connection:
+            return [(event.kind, event.node) for event in stored.events_of(connection, server)]
+
+    def log(self):
+        file = layout.LOGS / f"{self.name}.log"
+        return file.read_text() if file.exists() else ""
+
     def restart(self, options=""):
         """options is appended to the usual configuration, and starts with a [section]."""
         self._reconfigured = bool(options)
@@ -68,6 +89,8 @@ class Daemon:
 
     def start(self):
         services.start(self.name)
+        # Until the worker has given it the hosts, it knows only those that Nova offers.
+        eventually(lambda: self.call("status")["hosts"], every=0.2)
 
     def stop(self):
         services.stop(self.name)
@@ -131,7 +154,8 @@ class Servers:
     def hosts(self, ids, status="ACTIVE"):
         """Wait for these servers, require that none failed, and return their hosts."""
         found = self.settled(ids)
-        assert [each.get("fault") for each in found if each["status"] != status] == []
+        faults = [each.get("fault") for each in found if each["status"] != status]
+        assert not faults, faults
         return [each[NODE] for each in found]
 
     def act(self, server, action, arguments=None):
@@ -146,3 +170,12 @@ class Servers:
             self._compute.delete(f"/servers/{server}")
         eventually(lambda: not set(self.ids) & set(self.listing()))
         self.ids = []
+
+
+def records_match(daemon, servers):
+    """The database, and the serving process, hold just the servers that Nova does."""
+    actual = {id: each[NODE] for id, each in servers.listing().items() if each[NODE]}
+    with daemon.database().reading() as connection:
+        assert {each.uuid: each.node for each in stored.running(connection)} == actual
+    assert daemon.call("status")["servers"] == len(actual)
+    return True

@@ -25,6 +25,7 @@ PORTS = {
     "rabbitmq": 15681,
     "notification-rabbitmq": 15682,  # likewise
     "keystone": 15000,
+    "brief-keystone": 15001,  # its tokens last seconds; started only on request
     "glance": 19292,
     "placement": 18778,
     "neutron": 19696,

@@ -100,6 +100,12 @@ SERVICES = {
         _rabbitmq("rabbitmq"),
         _rabbitmq("notification-rabbitmq"),
         _api("keystone", "keystone.wsgi.api", OS_KEYSTONE_CONFIG_DIR=ETC),
+        _api(
+            "brief-keystone",
+            "keystone.wsgi.api",
+            OS_KEYSTONE_CONFIG_DIR=ETC,
+            OS_TOKEN__EXPIRATION=10,
+        ),
         _api("glance", "glance.wsgi.api", OS_GLANCE_CONFIG_DIR=ETC),
         _api("placement", "placement.wsgi.api", OS_PLACEMENT_CONFIG_DIR=ETC),
         _api("neutron", "tools.cloud.neutron"),

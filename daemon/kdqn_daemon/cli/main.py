@@ -19,6 +19,7 @@ COMMANDS: dict[str, str] = {
     "replay": "replay:Replay",
     "compare": "compare:Compare",
     "train": "train:Train",
+    "report": "report:Report",
     # Cloud
     "doctor": "doctor:Doctor",
     "export": "export:Export",

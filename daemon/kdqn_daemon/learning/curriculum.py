@@ -17,7 +17,7 @@ from kdqn_daemon.simulation.cases import Case
 FEWEST_VMS = 20
 VALIDATION_SHARE = 0.2  # of the trace's VMs: the last to arrive
 LONGEST_SECONDS = 5 * 86400
-TIGHT, ROOMY, SPARSE = (0.93, 1.1), (0.55, 0.9), (0.05, 0.4)  # peak demand over capacity
+TIGHT, ROOMY, SPARSE = (0.93, 1.1), (0.5, 0.85), (0.05, 0.4)  # peak demand over capacity
 LARGE_FLEETS = (200, 300, 500, 1000, 2000)
 
 
@@ -40,11 +40,11 @@ class Lessons:
         """Return the episodes in which this goal has something to gain."""
         if goal.utilisation == 1:
             return self.tight
+        exposed = [episode for episode in self.all if episode.is_overcommitted]
         if goal.performance == 1:
             # Without overcommit, only a rejection hurts performance.
-            exposed = [episode for episode in self.all if episode.is_overcommitted]
             return exposed + self.tight[: len(exposed) // 8] if exposed else self.tight
-        return self.roomy if max(goal) == 1 else self.all
+        return self.roomy if max(goal) == 1 else self.all + exposed
 
 
 def effort(episode: Episode) -> int:

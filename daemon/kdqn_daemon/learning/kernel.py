@@ -297,7 +297,8 @@ def run(episode: Episode, scorer: Scorer, whims: Floats | None = None) -> Run:
     whims makes it explore, and keep snapshots. Where a VM's whim is not negative, it picks among
     the hosts that fit, from 0 for the first to just under 1 for the last.
     """
-    ticks = int(episode.start[-1] // TICK_SECONDS - episode.start[0] // TICK_SECONDS)
+    first, last = episode.start[[0, -1]] / TICK_SECONDS
+    ticks = max(int(np.ceil(last) - np.floor(first)) - 1, 0)  # strictly between the two
     snapshots = np.zeros((0 if whims is None else ticks, *episode.table.shape), np.float32)
     loads, whims = np.zeros(len(snapshots)), np.zeros(0) if whims is None else whims
     placed, total = _run(episode, scorer, whims, snapshots, loads)

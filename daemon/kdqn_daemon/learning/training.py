@@ -18,7 +18,7 @@ from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation.cases import Case, Floats
 
 # Tuning steps at effort 1. Rejections are rare events, so capacity needs the most.
-STEPS = {"capacity": 450, "load": 90, "energy": 150, "cost": 150, "sla": 120, "auto": 150}
+STEPS = {"capacity": 450, "load": 90, "energy": 150, "cost": 150, "sla": 120, "auto": 200}
 VARIATIONS = 96
 DQN_ROUNDS = 40
 

@@ -105,8 +105,9 @@ def tune(
         masks = np.array([_felt_in(trial) for trial in trials])
         nudges = random.normal(size=masks.shape) * masks * noise
         gains = np.array(list(workers.map(gain, nudges, trials)))
-        scale += (np.abs(gains).mean() - scale) * max(0.2, 1 / (step + 1))
-        direction = np.clip(gains / (scale + 1e-9), -2.5, 2.5) @ nudges / PAIRS
+        scale += (np.median(np.abs(gains)) - scale) * max(0.2, 1 / (step + 1))
+        # One lucky burst can swing a replay, so no pair may count for much.
+        direction = np.clip(gains / (scale + 1e-9), -1.5, 1.5) @ nudges / PAIRS
         weights += settings.rate * (1 - 0.8 * step / steps) * direction
         mean += (weights - mean) * max(settings.averaging, 3 / (step + 3))
         if (step + 1) * CHECKPOINTS // steps > step * CHECKPOINTS // steps:

@@ -26,9 +26,9 @@ STRATEGY_GOALS = {
     "sla": Goal(performance=1.0),
 }
 AUTO_GOALS = {
-    "slack": Goal(performance=0.3, utilisation=0.3, energy=0.4),
+    "slack": Goal(performance=0.4, utilisation=0.3, energy=0.3),
     "filling": Goal(performance=0.2, utilisation=0.8),
-    "starved": Goal(performance=0.6, utilisation=0.2, energy=0.2),
+    "starved": Goal(performance=0.7, utilisation=0.15, energy=0.15),
 }
 
 

@@ -34,6 +34,7 @@ class Inventory:
         self.changes = 0
         self._ranker = ranker
         self._listed: dict[str, HostFacts] = {}
+        self._is_listed = np.zeros(0, bool)  # for each row of the pool
         self._load: dict[str, float] = {}  # from Prometheus
         self._load_at = 0.0
         self._monitored: dict[str, tuple[float, float]] = {}  # from Nova: share, and when

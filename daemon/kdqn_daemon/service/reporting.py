@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import datetime
 import tempfile
 import time
 from pathlib import Path
@@ -52,7 +51,7 @@ def report(conf: cfg.ConfigOpts, days: float, strategy: str | Goal, name: str) -
             "models": [
                 {
                     "model": entry.fingerprint,
-                    "trained": f"{datetime.datetime.fromtimestamp(entry.created, datetime.UTC):%F %R}",
+                    "trained": time.strftime("%F %R UTC", time.gmtime(entry.created)),
                     "gain": round(entry.gain, 3),
                     "won": entry.won,
                     "in use": entry.fingerprint == model.fingerprint,

@@ -34,6 +34,16 @@ def test_the_compiled_simulator_makes_the_daemons_choices(seed, overcommit, goal
     assert compiled.metrics == pytest.approx(served.metrics, rel=1e-4, abs=1e-6)
 
 
+@pytest.mark.parametrize("last_arrival", [0, 3000, 3001])
+def test_every_snapshot_is_taken(case, last_arrival):
+    trace = case.trace.take(slice(50))
+    start = np.linspace(0, last_arrival, 50)
+    short = dataclasses.replace(case, trace=dataclasses.replace(trace, start=start, end=start + 99))
+    run = kernel.run(episodes.prepare(short), Model.load().scorer(ENERGY), np.zeros(0))
+    assert len(run.snapshots) == {0: 0, 3000: 9, 3001: 10}[last_arrival]
+    assert (run.snapshots[:, 0] > 0).all()
+
+
 def test_torch_and_numpy_predict_the_same():
     random, model, goal = np.random.default_rng(0), Model.load(), AUTO_GOALS["starved"]
     inputs = random.normal(size=(len(FEATURES), 6)).astype(np.float32)

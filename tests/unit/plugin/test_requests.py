@@ -41,6 +41,11 @@ def test_one_round_trip_narrows_the_list_and_sets_its_order(daemon, nova):
     assert asked(daemon) == 1
 
 
+def test_a_filter_that_is_not_last_drops_nothing(nova):
+    CONF.set_override("enabled_filters", ["KdqnFilter", "ComputeFilter"], "filter_scheduler")
+    assert len(KdqnFilter().filter_all(uneven_hosts(200), request_spec(SMALL))) == 200
+
+
 def test_the_weigher_works_without_the_filter(daemon, nova):
     spec = request_spec(SMALL, "energy")
     weighed = nova.get_weighed_hosts(uneven_hosts(200), spec)

@@ -1,0 +1,34 @@
+"""The README's commands. Its make targets are what CI itself runs, except for the demo."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from tools.daemon_process import PROGRAMS
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_the_demo_shows_a_gain_an_explanation_and_a_report(tmp_path):
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    command = [sys.executable, "-m", "tools.demo"]
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    stock, ours = map(float, re.findall(r"(?:stock Nova|kdqn auto) \| +([\d.]+)", done.stdout))
+    assert ours < stock
+    assert "long run" in done.stdout
+    assert "Beside stock Nova" in (tmp_path / "out/report.html").read_text()
+
+
+def test_every_kdqn_command_runs(tmp_path):
+    (tmp_path / "etc").symlink_to(ROOT / "etc")
+    commands = re.findall(r"^    (kdqn .*)", (ROOT / "README.md").read_text(), re.MULTILINE)
+    assert len(commands) >= 4
+    environment = os.environ | {"PATH": f"{PROGRAMS}:{os.environ['PATH']}"}
+    for command in commands:
+        done = subprocess.run(
+            command, shell=True, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+        assert done.returncode == 0 and done.stdout, f"{command}\n{done.stderr}"

@@ -1,0 +1,49 @@
+"""The whole loop, in shadow mode and on SQLite: outcomes, training, the gate, and promotion."""
+
+import time
+
+from benchmarks import workload_shift
+from kdqn_daemon.placement.model import Model
+from kdqn_daemon.store import servers as stored
+from tests import histories
+from tests.live.driving import eventually, records_match, run_json
+from tools.cloud import layout
+
+DAYS = 4
+
+
+def test_a_model_is_trained_judged_and_served_with_no_restart(daemon, servers, tmp_path):
+    poor = Model.untrained(seed=0)
+    poor.save(tmp_path / "poor.npz")
+    daemon.restart(
+        f"[DEFAULT]\nmode = shadow\nstate_path = {tmp_path}\n"
+        f"[database]\nconnection = sqlite:///{tmp_path}/kdqn.db\n"
+        f"[placement]\nmodel_path = {tmp_path}/poor.npz\n"
+        "[learning]\ninterval_hours = 0.0005\neffort = 0.02\nmin_servers = 2000\n"
+    )
+    started = daemon.call("status")
+    assert started["model"] == poor.fingerprint
+    servers.hosts(servers.burst(3, "small"))
+    eventually(lambda: records_match(daemon, servers))
+    eventually(lambda: daemon.notes().get("learning", "").startswith("waiting for history"))
+
+    # A test cannot wait for days, so the days before this cloud began are made up.
+    earlier = histories.sightings(
+        2000, DAYS, until=time.time() - 3600, sizes=list(layout.FLAVORS.values())
+    )
+    with daemon.database().writing() as connection:
+        stored.record(connection, earlier)
+    eventually(lambda: daemon.call("status")["model"] != poor.fingerprint, seconds=900, every=1)
+
+    first = run_json("kdqn", "model", "list")[-1]
+    assert (first["won"], first["rival"]) == (True, poor.fingerprint)
+    assert first["trained_on"] + first["judged_on"] >= len(earlier) + 3
+    record = daemon.call("explain", server=servers.boot())
+    assert record["model"] in [row["model"] for row in run_json("kdqn", "model", "list")]
+    assert daemon.call("status")["run"] == started["run"]
+
+
+def test_after_a_shift_of_workload_the_learner_beats_its_frozen_model():
+    result = workload_shift.run(Model.untrained(seed=0), seed=0, effort=0.02, hosts=12)
+    assert result.promotions
+    assert result.gain > 0

@@ -1,0 +1,119 @@
+"""Rankings take effect, and what Nova then does reaches the records."""
+
+import collections
+import queue
+
+import oslo_messaging
+from oslo_config import cfg
+
+from kdqn_daemon import conf
+from tests.live.driving import NODE, eventually, records_match, run, run_json
+from tools.cloud import layout
+
+EQUAL_HOSTS = ["a1", "a2", "a3", "a4"]
+NO_POLLING = "[cloud]\npoll_interval = 3600\n"
+
+
+def landed(daemon, server):
+    record = run_json("kdqn", "explain", server, config_file=daemon.config_file)
+    return record["landed"] and record["landed"]["host"]
+
+
+def test_a_server_lands_where_the_daemon_said(daemon, servers):
+    for flavor in ("small", "large"):
+        create = ["server", "create", "--flavor", flavor, "--image", layout.IMAGE, "--no-network"]
+        servers.ids.append(run_json("openstack", *create, "by-hand")["id"])
+    for server, host in zip(servers.ids, servers.hosts(servers.ids), strict=True):
+        assert daemon.call("explain", server=server)["ranking"][0]["host"] == host
+    assert eventually(lambda: landed(daemon, server)) == host
+    assert host in run("kdqn", "explain", server).stdout
+
+
+def test_a_burst_spreads_evenly_where_stock_nova_herds(daemon, servers, flavor, capsys):
+    balanced = flavor(1, 2, "load")
+
+    def spread():
+        counts = collections.Counter(
+            servers.hosts(servers.burst(30, balanced, availability_zone="zone-a"))
+        )
+        return sorted((counts[host] for host in EQUAL_HOSTS), reverse=True)
+
+    ours = spread()
+    servers.delete_all()
+    daemon.restart("[DEFAULT]\nmode = shadow\n")
+    stock = spread()
+    with capsys.disabled():
+        print(f"\n30 boots at once on 4 equal hosts: {ours} with kdqn, {stock} by stock Nova")
+    assert 6 <= min(ours) <= max(ours) <= 9  # within one server of 7 or 8
+    # Shadow mode learns the outcomes too.
+    eventually(lambda: records_match(daemon, servers))
+    assert daemon.call("explain", server=servers.ids[0])["mode"] == "shadow"
+
+
+def test_notifications_alone_follow_a_server_through_its_life(daemon, servers, set_service):
+    daemon.restart(NO_POLLING)
+    eventually(lambda: "poll" in daemon.notes())
+    server = servers.boot("small", availability_zone="zone-a")
+    expected = []
+
+    def arrives(status="ACTIVE"):
+        eventually(lambda: servers.listing()[server]["status"] == status)
+        (host,) = servers.hosts([server], status)
+        expected.append(("placed", host))
+        eventually(lambda: daemon.events(server) == expected)
+        return host
+
+    def moves(action, arguments, status="ACTIVE"):
+        source = expected[-1][1]
+        servers.act(server, action, arguments)
+        eventually(lambda: servers.listing()[server][NODE] != source)
+        host = arrives(status)
+        assert daemon.call("explain", server=server)["ranking"][0]["host"] == host
+        return host
+
+    first = arrives()
+    moves("resize", {"flavorRef": "medium"}, "VERIFY_RESIZE")
+    servers.act(server, "revertResize")
+    assert arrives() == first
+    moves("migrate", None, "VERIFY_RESIZE")
+    servers.act(server, "confirmResize")
+    eventually(lambda: servers.listing()[server]["status"] == "ACTIVE")
+    host = moves("os-migrateLive", {"host": None, "block_migration": "auto"})
+    servers.act(server, "shelve")
+    expected.append(("gone", None))
+    eventually(lambda: daemon.events(server) == expected)
+    servers.settled([server])
+    servers.act(server, "unshelve")
+    host = arrives()
+    set_service(host, forced_down=True)
+    host = moves("evacuate", {})
+    assert landed(daemon, server) == host
+    eventually(lambda: records_match(daemon, servers))
+    servers.delete_all()
+    eventually(lambda: daemon.events(server) == [*expected, ("gone", None)])
+    eventually(lambda: records_match(daemon, servers))
+
+
+def test_no_valid_host_is_recorded_and_other_consumers_lose_nothing(daemon, servers, flavor):
+    heard = queue.SimpleQueue()
+
+    class Ceilometer:
+        def info(self, ctxt, publisher_id, event_type, payload, metadata):
+            if event_type == "instance.create.end":
+                heard.put(payload["nova_object.data"]["uuid"])
+
+    (url,) = conf.load([f"--config-file={daemon.config_file}"]).notifications.transport_url
+    transport = oslo_messaging.get_notification_transport(cfg.ConfigOpts(), url)
+    target = oslo_messaging.Target(exchange="nova", topic="versioned_notifications")
+    listener = oslo_messaging.get_notification_listener(transport, [target], [Ceilometer()])
+    listener.start()
+    try:
+        missing = set(servers.burst(4))
+        while missing:
+            missing.discard(heard.get(timeout=240))
+    finally:
+        listener.stop()
+        listener.wait()
+        transport.cleanup()
+    too_big = servers.request(flavor(999, 1))
+    eventually(lambda: daemon.events(too_big) == [("rejected", None)])
