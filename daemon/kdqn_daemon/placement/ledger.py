@@ -61,6 +61,29 @@ class Ledger:
                 self._raise_floor(other)
         return entry
 
+    def land(self, server: str) -> Entry | None:
+        """Cancel an entry whose server now runs on its host, without lowering the floor.
+
+        The host's other entries may have levels from before it showed, so they take it over.
+        """
+        if not (landed := self._entries.get(server)):
+            return None
+        entries = self._by_host[landed.host]
+        is_earlier, level, members = True, landed.level + landed.size, landed.members + 1
+        for place, other in enumerate(entries):
+            if other is landed:
+                is_earlier = False
+                continue
+            joins = other.group == landed.group
+            if is_earlier:
+                raised = other.level + landed.size, other.members + joins
+            else:
+                raised = np.maximum(other.level, level), max(other.members, members * joins)
+            entries[place] = self._entries[other.server] = dataclasses.replace(
+                other, level=raised[0], members=raised[1]
+            )
+        return self.cancel(server)
+
     def expire(self, now: float) -> Iterator[Entry]:
         while self._entries and (entry := next(iter(self._entries.values()))).expires <= now:
             self.cancel(entry.server)

@@ -105,7 +105,7 @@ class Commands:
         # While a move is pending, a repeated report of the source is not its outcome.
         is_news = self._pool.place_of(server.uuid) != (row, server.size)
         if is_news:
-            placer.settle(server.uuid)
+            placer.settle(server.uuid, server.host)
         if row is None:
             return
         self._reported_at[server.uuid] = now

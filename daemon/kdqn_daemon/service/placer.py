@@ -86,9 +86,10 @@ class Placer:
             self.ranker.pool.remove(_pending_key(entry.server))
             self.counters["expired"] += 1
 
-    def settle(self, server: str) -> None:
-        """Stop counting a server as pending."""
-        if self.ledger.cancel(server):
+    def settle(self, server: str, host: str | None = None) -> None:
+        """Stop counting a server as pending. host is where it now runs, if anywhere."""
+        if entry := self.ledger.get(server):
+            (self.ledger.land if entry.host == host else self.ledger.cancel)(server)
             self.ranker.pool.remove(_pending_key(server))
 
     def _strategy(self, request: protocol.Request) -> tuple[str, str]:

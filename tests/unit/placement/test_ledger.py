@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -17,6 +19,20 @@ def test_each_server_counts_once_however_late_nova_shows_it(seed):
         sizes.append(int(random.integers(1, 9)))
         ledger.book(entry(str(number), sizes[-1], shown))
         assert ledger.floors["host"][0] == 10 + sum(sizes)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_servers_that_land_in_any_order_still_count_once(seed):
+    random, ledger, sizes = np.random.default_rng(seed), Ledger(), {}
+    for number in range(30):
+        shown = [s for name, s in sizes.items() if not ledger.get(name) or random.random() < 0.3]
+        sizes[str(number)] = size = int(random.integers(1, 9))
+        booked = entry(str(number), size, sum(shown))
+        ledger.book(dataclasses.replace(booked, group="web", members=len(shown)))
+        while len(ledger) > 1 and random.random() < 0.45:
+            assert ledger.land(random.choice([name for name in sizes if ledger.get(name)]))
+        assert ledger.floors["host"][0] == sum(sizes.values())
+        assert ledger.members("web") == {"host": len(sizes)}
 
 
 def test_a_deletion_shows_once_the_older_entries_expire():
