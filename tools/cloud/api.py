@@ -14,6 +14,7 @@ class Server(base.BaseApplication):
         self.cfg.set("threads", 8)
         self.cfg.set("timeout", 0)  # an import can be slow while the whole cloud starts
         self.cfg.set("keepalive", 600)  # or a client may send on a connection that is closing
+        self.cfg.set("limit_request_line", 8190)  # Nova asks Neutron about 150 servers in one URL
         self.cfg.set("control_socket_disable", True)
 
     def load(self) -> object:
