@@ -17,12 +17,27 @@ def cloud():
     return contents.connect()
 
 
-@pytest.fixture
-def daemon(cloud):
-    """The cloud's kdqn-daemon. A test may kill it, or restart it with other options."""
+@pytest.fixture(scope="session")
+def any_daemon(cloud):
+    """The cloud's kdqn-daemon as the last test left it, for one that restarts it anyway."""
     first = driving.Daemon("kdqn")
     yield first
     first.restore()
+
+
+@pytest.fixture
+def daemon(any_daemon):
+    """The same, running with its usual options. A test may kill it, or restart it with others."""
+    any_daemon.restore()
+    return any_daemon
+
+
+@pytest.fixture
+def second_daemon(cloud):
+    """As on another controller. The test starts it."""
+    second = driving.Daemon("kdqn-2")
+    yield second
+    second.reset()
 
 
 @pytest.fixture

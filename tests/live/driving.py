@@ -16,6 +16,7 @@ from tools.cloud import config, layout, processes, services
 
 DEADLINE_SECONDS = 240
 DEAF = "[notifications]\ntopic = unused\npool = unused\n"  # options with which nothing is heard
+NO_POLLING = "[cloud]\npoll_interval = 3600\n"
 MICROVERSION = "2.90"
 NODE = "OS-EXT-SRV-ATTR:hypervisor_hostname"
 
@@ -94,6 +95,11 @@ class Daemon:
 
     def stop(self):
         services.stop(self.name)
+
+    def reset(self):
+        """Stop it, and put back the usual configuration."""
+        self.stop()
+        config.write_daemon(self.name)
 
     def kill(self):
         """kill -9 of the serving process alone."""

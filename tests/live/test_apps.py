@@ -101,7 +101,7 @@ def balancer(tmp_path_factory):
 
 
 @pytest.fixture
-def name(daemon):
+def name(cloud):
     chosen = f"shop-{uuid.uuid4().hex[:6]}"
     yield chosen
     run("kdqn", "app", "delete", chosen, check=False)
@@ -137,8 +137,9 @@ def write_files(directory, name, cheap_flavor):
 
 
 def test_an_application_is_deployed_routed_and_deleted(
-    cloud, daemon, servers, balancer, name, tmp_path
+    cloud, any_daemon, servers, balancer, name, tmp_path
 ):
+    daemon = any_daemon
     daemon.restart(
         f"[applications]\nhaproxy_socket = {balancer.socket}\nrouting_interval = 3\n"
         "[scaling]\nminute_seconds = 5\n"

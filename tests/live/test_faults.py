@@ -7,7 +7,7 @@ import requests
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.store import decisions, models
 from tests.live import driving
-from tests.live.driving import DEAF, eventually, records_match, run, run_json
+from tests.live.driving import DEAF, NO_POLLING, eventually, records_match, run, run_json
 from tools.cloud import contents, layout, processes, services
 
 PROMPT = "[cloud]\npoll_interval = 1\ninventory_interval = 1\n"
@@ -39,8 +39,9 @@ def test_kill_9_during_a_burst(daemon, servers):
     eventually(lambda: any(sample.value >= 6 for sample in metrics("kdqn_fallbacks_total")))
 
 
-def test_a_restart_of_rabbitmq(cloud, daemon, servers, outage):
-    daemon.restart("[cloud]\npoll_interval = 3600\n")
+def test_a_restart_of_rabbitmq(cloud, any_daemon, servers, outage):
+    daemon = any_daemon
+    daemon.restart(NO_POLLING)
     outage("notification-rabbitmq")
     servers.burst(4)  # Nova waits to announce these
     services.start("notification-rabbitmq")
@@ -73,34 +74,45 @@ def stored_decision(daemon, server):
         return decisions.latest(connection, server)
 
 
-@pytest.mark.parametrize("keystone", ["brief-keystone", "keystone"], ids=["expired", "revoked"])
-def test_a_token_that_stops_working(cloud, daemon, servers, keystone):
-    services.start(keystone)
-    login = {"username": "kdqn", "auth_url": f"{layout.url(keystone)}/v3"}
-    daemon.restart(f"{PROMPT}auth_url = {login['auth_url']}\n{DEAF}")
-    eventually(lambda: "the last poll" in daemon.notes().get("poll", ""))
-    headers = {"X-Auth-Token": contents.connect(auth=login).auth_token}  # newer than the daemon's
-    if keystone == "keystone":
+def test_a_token_that_expires(cloud, any_daemon, servers):
+    services.start("brief-keystone")
+    login = {"username": "kdqn", "auth_url": f"{layout.url('brief-keystone')}/v3"}
+    any_daemon.restart(f"{PROMPT}auth_url = {login['auth_url']}\n{DEAF}")
+    await_refusal(any_daemon, login)
+    churn(cloud, servers)
+    eventually(lambda: records_match(any_daemon, servers))
+
+
+def test_a_token_that_is_revoked(cloud, any_daemon, servers):
+    def revoke():
         cloud.identity.update_user(cloud.identity.find_user("kdqn"), password=layout.PASSWORD)
+
+    any_daemon.restart(PROMPT + DEAF)
+    await_refusal(any_daemon, {"username": "kdqn"}, revoke)
+    servers.boot()
+    eventually(lambda: records_match(any_daemon, servers))
+
+
+def await_refusal(daemon, login, cause=lambda: None):
+    """Wait until Nova refuses a token that is newer than the daemon's."""
+    eventually(lambda: "the last poll" in daemon.notes().get("poll", ""))
+    headers = {"X-Auth-Token": contents.connect(auth=login).auth_token}
+    cause()
     flavors = f"{contents.ENDPOINTS['compute']}/flavors"
     eventually(lambda: requests.get(flavors, headers=headers).status_code == 401)
-    churn(cloud, servers)
-    eventually(lambda: records_match(daemon, servers))
 
 
 @pytest.fixture
-def second_daemon(daemon):
-    second = driving.Daemon("kdqn-2")
-    yield second
-    second.stop()
-    daemon.restart()
+def pair(any_daemon, second_daemon):
+    both = [any_daemon, second_daemon]
+    yield both
+    for each in both:
+        each.reset()
     run("kdqn", "aggregate", "remove")
 
 
-def test_killing_the_leader_hands_over(
-    cloud, daemon, second_daemon, servers, set_service, tmp_path
-):
-    pair, options = [daemon, second_daemon], f"{PROMPT}[aggregates]\npublish = true\n"
+def test_killing_the_leader_hands_over(cloud, pair, servers, set_service, tmp_path):
+    (daemon, second_daemon), options = pair, f"{PROMPT}[aggregates]\npublish = true\n"
     daemon.stop()
     logged = [len(daemon.log()), len(second_daemon.log())]
 

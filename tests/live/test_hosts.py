@@ -36,7 +36,8 @@ def remove_spare(cloud):
     remove()
 
 
-def test_aggregates_follow_the_hosts(cloud, daemon, remove_spare):
+def test_aggregates_follow_the_hosts(cloud, any_daemon, remove_spare):
+    daemon = any_daemon
     theirs = cloud.compute.create_aggregate(name="kdqn-made-by-hand")
     cloud.compute.add_host_to_aggregate(theirs, "a1")
     by_hand = {theirs.name: {"a1"}}
@@ -57,7 +58,7 @@ def test_aggregates_follow_the_hosts(cloud, daemon, remove_spare):
         remove_spare()
         eventually(lambda: follow(layout.HOSTS))
     finally:
-        daemon.restart()
+        daemon.reset()
         run("kdqn", "aggregate", "remove")
         left = published(cloud)
         cloud.compute.remove_host_from_aggregate(theirs, "a1")
@@ -66,8 +67,10 @@ def test_aggregates_follow_the_hosts(cloud, daemon, remove_spare):
 
 
 def test_load_comes_from_prometheus_or_nova_and_is_otherwise_unknown(
-    daemon, servers, scrape, outage
+    any_daemon, servers, scrape, outage
 ):
+    daemon = any_daemon
+
     def lacking(count):
         expected = {"performance": f"no measured load for {count} of 6 hosts"}
         return daemon.call("status")["lacking_inputs"] == expected

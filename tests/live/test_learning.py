@@ -1,6 +1,9 @@
 """The whole loop, in shadow mode and on SQLite: outcomes, training, the gate, and promotion."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
 
 from benchmarks import workload_shift
 from kdqn_daemon.placement.model import Model
@@ -12,7 +15,20 @@ from tools.cloud import layout
 DAYS = 4
 
 
-def test_a_model_is_trained_judged_and_served_with_no_restart(daemon, servers, tmp_path):
+@pytest.fixture(scope="module", autouse=True)
+def shifts():
+    """Simulated on the core that the daemon's trainer leaves idle. One seed alone is luck."""
+
+    def simulate():
+        start = Model.untrained(seed=0)
+        return [workload_shift.run(start, seed, effort=0.02, hosts=12) for seed in range(3)]
+
+    with ThreadPoolExecutor(1) as pool:
+        yield pool.submit(simulate)
+
+
+def test_a_model_is_trained_judged_and_served_with_no_restart(any_daemon, servers, tmp_path):
+    daemon = any_daemon
     poor = Model.untrained(seed=0)
     poor.save(tmp_path / "poor.npz")
     daemon.restart(
@@ -41,9 +57,10 @@ def test_a_model_is_trained_judged_and_served_with_no_restart(daemon, servers, t
     record = daemon.call("explain", server=servers.boot())
     assert record["model"] in [row["model"] for row in run_json("kdqn", "model", "list")]
     assert daemon.call("status")["run"] == started["run"]
+    daemon.stop()  # or it would train on and on
 
 
-def test_after_a_shift_of_workload_the_learner_beats_its_frozen_model():
-    result = workload_shift.run(Model.untrained(seed=0), seed=0, effort=0.02, hosts=12)
-    assert result.promotions
-    assert result.gain > 0
+def test_after_a_shift_of_workload_the_learner_beats_its_frozen_model(shifts):
+    results = shifts.result()
+    assert sum(each.promotions for each in results) > 0
+    assert sum(each.gain for each in results) > 0

@@ -4,14 +4,14 @@ import collections
 import queue
 
 import oslo_messaging
+import pytest
 from oslo_config import cfg
 
 from kdqn_daemon import conf
-from tests.live.driving import NODE, eventually, records_match, run, run_json
-from tools.cloud import layout
+from tests.live.driving import NO_POLLING, NODE, eventually, records_match, run, run_json
+from tools.cloud import layout, services
 
 EQUAL_HOSTS = ["a1", "a2", "a3", "a4"]
-NO_POLLING = "[cloud]\npoll_interval = 3600\n"
 
 
 def landed(daemon, server):
@@ -50,7 +50,23 @@ def test_a_burst_spreads_evenly_where_stock_nova_herds(daemon, servers, flavor, 
     assert daemon.call("explain", server=servers.ids[0])["mode"] == "shadow"
 
 
-def test_notifications_alone_follow_a_server_through_its_life(daemon, servers, set_service):
+@pytest.fixture
+def recount(cloud):
+    """After a move, Nova overstates what the source holds until its next audit, or a restart."""
+    yield
+    services.stop("nova-compute")
+    services.start("nova-compute")
+
+    def in_use():
+        response = cloud.compute.get("/os-hypervisors/statistics", microversion="2.87")
+        return response.json()["hypervisor_statistics"]["vcpus_used"]
+
+    eventually(lambda: not in_use())
+
+
+@pytest.mark.usefixtures("recount")
+def test_notifications_alone_follow_a_server_through_its_life(any_daemon, servers, set_service):
+    daemon = any_daemon
     daemon.restart(NO_POLLING)
     eventually(lambda: "poll" in daemon.notes())
     server = servers.boot("small", availability_zone="zone-a")

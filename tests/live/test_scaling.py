@@ -114,7 +114,8 @@ def guests(servers, stacks, scrape):
     exporter.shutdown()
 
 
-def test_load_makes_heat_add_and_remove_servers(stacks, guests, servers, daemon, tmp_path):
+def test_load_makes_heat_add_and_remove_servers(stacks, guests, servers, any_daemon, tmp_path):
+    daemon = any_daemon
     usual = {"resource": "replicas", "max_size": 3, "boot_minutes": 1, "scale_in_minutes": 1}
     usual["forecaster"] = "reactive"  # a slow run must not find a season in these few minutes
     threads = {"member_query": "busy_threads", "full": 80}

@@ -18,6 +18,7 @@ PLAIN = [
     "heat.conf",
     "keystone.conf",
     "nova.conf",
+    "nova-scheduler-2.conf",
     "placement.conf",
     "prometheus.yml",
     "rabbitmq.conf",

@@ -118,6 +118,10 @@ SERVICES = {
         ),
         Service("nova-conductor", [BIN / "nova-conductor", *NOVA_CONFIG]),
         Service("nova-scheduler", [BIN / "nova-scheduler", *NOVA_CONFIG]),
+        Service(  # goes with kdqn-2; started only on request
+            "nova-scheduler-2",
+            [BIN / "nova-scheduler", *NOVA_CONFIG, f"--config-file={ETC}/nova-scheduler-2.conf"],
+        ),
         _computes("nova-compute", layout.HOSTS),
         _computes("spare-compute", layout.SPARE_HOSTS),
         _api("heat-api", "heat.wsgi.api", f"--config-file={ETC}/heat.conf"),
