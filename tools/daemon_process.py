@@ -14,12 +14,14 @@ from kdqn_daemon.service import control
 PROGRAMS = Path(sys.executable).parent
 
 
-def wait_for(condition: Callable[[], Any], what: str, seconds: float = 120) -> Any:
+def wait_for(
+    condition: Callable[[], Any], what: str, seconds: float = 120, pause: float = 0.02
+) -> Any:
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"Gave up waiting for {what}")
-        time.sleep(0.02)
+        time.sleep(pause)
     return result
 
 

@@ -71,14 +71,17 @@ class Cloud(integrated_helpers.ProviderUsageBaseTestCase):
         body = {"server": request, "os:scheduler_hints": hints or {}}
         reservation = self.api.api_post("/servers", body).body["reservation_id"]
 
-        def built():
-            servers = self.api.get_servers(search_opts={"reservation_id": reservation})
-            return (
-                len(servers) == count and all(s["status"] != "BUILD" for s in servers) and servers
-            )
+        def listed():
+            return self.api.get_servers(search_opts={"reservation_id": reservation})
 
-        servers = daemon_process.wait_for(built, "the builds", seconds=300)
-        assert {server["status"] for server in servers} == {"ACTIVE"}
+        # Nova shares this process, so each look slows the builds.
+        def built():
+            servers = listed()
+            return len(servers) == count and all(s["status"] != "BUILD" for s in servers)
+
+        daemon_process.wait_for(built, "the builds", seconds=300, pause=0.2 + count / 20)
+        servers = listed()
+        assert [server["status"] for server in servers] == ["ACTIVE"] * count
         return servers
 
     def boot(self, **arguments):
@@ -160,7 +163,7 @@ class TestRankingTakesEffect(Cloud):
             self.api.post_extra_spec(flavor, {"extra_specs": {"kdqn:strategy": "fastest"}})
 
     def test_moves_and_volumes_follow_the_ranking(self):
-        server = self._create_server_boot_from_volume(flavor_id=self.flavor)
+        server = self._create_server_boot_from_volume(flavor_id=self.flavor, networks="none")
         assert self.daemon.call("explain", server=server["id"])["disk_gb"] == 0
         source = self.host(server)
         self.api.post_server_action(server["id"], {"migrate": None})

@@ -19,6 +19,8 @@ from kdqn_daemon.simulation.cases import Case, Floats
 
 # Tuning steps at effort 1. Rejections are rare events, so capacity needs the most.
 STEPS = {"capacity": 450, "load": 90, "energy": 150, "cost": 150, "sla": 120, "auto": 200}
+# Tuned for one cloud, these sit in a narrow optimum that small nudges cannot leave for another.
+LOOSENED = ("energy", "cost")
 VARIATIONS = 96
 DQN_ROUNDS = 40
 
@@ -112,6 +114,8 @@ class _Trainer:
                 (tuning.with_objective(model, d, objective) for d in donors), strategy
             )
             noise = tuning.objective_noise(objective, settings.tuning_settings)
+            if strategy in LOOSENED and start.is_trained:
+                model = tuning.with_objective(model, model, objective, tuning.LOOSE_HEAD_NORM)
             model = tuning.with_objective(model, self.tune(model, strategy, noise), objective)
         model = self.tune(model, "auto", tuning.blend_noise(settings.tuning_settings))
         calm = dataclasses.replace(settings.dqn_settings, epsilon=0.05, forecasts_only=True)

@@ -19,6 +19,7 @@ from kdqn_daemon.simulation.cases import Floats
 
 PAIRS = 8  # in each step
 HEAD_NORM = 2.5
+LOOSE_HEAD_NORM = 0.6  # below the noise's own, so that the first steps range widely
 CHECKPOINTS = 4
 
 
@@ -57,13 +58,13 @@ def blend_noise(settings: Settings) -> Floats:
     return _flat(noise)
 
 
-def with_objective(model: Model, donor: Model, objective: int) -> Model:
+def with_objective(model: Model, donor: Model, objective: int, norm: float = HEAD_NORM) -> Model:
     """Return model with donor's part for one objective, scaled to suit the noise."""
     weights = {name: array.copy() for name, array in model.weights.items()}
     for name in ("hidden", "hidden_shared", "heads"):
         weights[name][objective] = donor.weights[name][objective]
     head = weights["heads"][objective, -1]
-    head *= HEAD_NORM / max(float(np.linalg.norm(head)), 1e-9)  # a pure goal ranks the same
+    head *= norm / max(float(np.linalg.norm(head)), 1e-9)  # a pure goal ranks the same
     return Model(weights)
 
 

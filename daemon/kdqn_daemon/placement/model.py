@@ -84,6 +84,10 @@ class Model:
     def save(self, path: Path | str) -> None:
         arrays.save(path, KIND, FORMAT_VERSION, self.about, self.weights)
 
+    @property
+    def is_trained(self) -> bool:
+        return "started_from" in self.about
+
     @functools.cached_property
     def fingerprint(self) -> str:
         content = b"".join(self.weights[name].tobytes() for name in SHAPES)
