@@ -19,6 +19,8 @@ from kdqn_daemon.files import text
 DELIMITERS = ",;\t|"
 HEADER_SEARCH_LINES = 20
 GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 or 1.234: a fraction or thousands?
+FULLY_MARKED = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")  # 1,234.5
+UNKNOWN = {"nan", "na", "n/a", "#n/a", "null", "none"}
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -84,9 +86,15 @@ class Table:
         self.require(~filled | (values >= minimum), column, f"is below {minimum:g}")
         return values if blank is None else np.where(filled, values, blank)
 
+    def measurements(self, column: str) -> NDArray[np.float64]:
+        """Return numbers, with NaN where a cell is empty or says that it is unknown."""
+        cells = ["" if cell.lower() in UNKNOWN else cell for cell in self._columns[column]]
+        known = Table(self.path, {column: cells}, self._lines, self._delimiter)
+        return known.numbers(column, blank=math.nan)
+
     def holds_dates(self, column: str) -> bool:
         first = next((cell for cell in self._columns.get(column, []) if cell), "")
-        return bool(re.match(r"\d{1,4}[-/.]\d\d?[-/.]\d", first))
+        return bool(re.match(r"\d{1,4}[-/. ](\d\d?[-/.]|[A-Za-z]{3,}[-/. ])\d", first))
 
     def times(
         self, column: str, *, unit_seconds: float = 1, blank: float | None = None
@@ -100,7 +108,7 @@ class Table:
                 values[row] = blank
                 continue
             try:
-                moment = datetime.datetime.fromisoformat(cell)
+                moment = datetime.datetime.fromisoformat(cell.replace("/", "-"))
             except ValueError:
                 problem = f"{cell!r} is not an ISO date; write it as 2026-01-31T09:30:00"
                 raise self.error(row, column, problem) from None
@@ -119,11 +127,17 @@ class Table:
             problem = "may be a fraction or thousands; remove thousands separators, or add a digit"
             raise self.error(grouped[0], column, f"{cells[grouped[0]]!r} {problem}")
         if has_commas:
-            cells = [cell.replace(",", ".") for cell in cells]
+            cells = [_ungrouped(cell).replace(",", ".") for cell in cells]
         try:
             return np.array(cells, dtype=np.float64)
         except ValueError:
             return np.array([_number(cell) for cell in cells])
+
+
+def _ungrouped(cell: str) -> str:
+    """With both marks in one number, the first can only group thousands."""
+    found = FULLY_MARKED.fullmatch(cell)
+    return cell.replace(found[1], "") if found else cell
 
 
 def _number(cell: str) -> float:

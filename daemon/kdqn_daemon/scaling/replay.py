@@ -30,17 +30,18 @@ class Run(NamedTuple):
 
 
 def read_load(path: Path | str) -> Load:
-    """Read `minute,demand`. An empty demand or a skipped minute is a gap, not a zero."""
+    """Read `minute,demand`. An empty or NaN demand, or a skipped minute, is a gap, not a zero."""
     table = tables.read_table(path, ["minute", "demand"])
     minutes = table.times("minute", unit_seconds=60)
     offsets = minutes - minutes.min()
     rows = np.round(np.minimum(offsets, MAX_MINUTES)).astype(int)
     table.require(offsets < MAX_MINUTES, "minute", "is more than two years after the first")
-    table.require(abs(offsets - rows) < 0.25, "minute", "is not a whole minute after the first")
+    problem = "is not a whole minute after the first; give one row a minute, by number or ISO time"
+    table.require(abs(offsets - rows) < 0.25, "minute", problem)
     first_of_its_minute = np.zeros(len(rows), dtype=bool)
     first_of_its_minute[np.unique(rows, return_index=True)[1]] = True
-    table.require(first_of_its_minute, "minute", "appears twice")
-    values = table.numbers("demand", blank=np.nan)
+    table.require(first_of_its_minute, "minute", "appears twice, once rounded to a minute")
+    values = table.measurements("demand")
     table.require(~(values > MAX_DEMAND), "demand", "is too large; 1.0 is one busy member")
     if np.isnan(values).all():
         raise table.error(0, "demand", "every cell is empty")

@@ -67,8 +67,25 @@ def test_the_command_holds_through_gaps_and_draws(tmp_path):
 
 
 @pytest.mark.parametrize(
+    "rows",
+    [
+        "0,1005.5\n1,NaN\n2,n/a\n3,2.5\n",
+        '0,"1,005.50"\n3,2.5\n',
+        '0,"1.005,50"\n3,"2,5"\n',
+        "2026/03/04 09:00:00,1005.5\n2026/03/04 09:03:00,2.5\n",
+    ],
+)
+def test_a_load_is_read_as_exports_write_it(tmp_path, rows):
+    (tmp_path / "load.csv").write_text(f"minute,demand\n{rows}")
+    demand = replay.read_load(tmp_path / "load.csv").demand
+    np.testing.assert_equal(demand, [1005.5, np.nan, np.nan, 2.5])
+
+
+@pytest.mark.parametrize(
     ("rows", "options", "message"),
     [
+        ("4 Mar 2026 09:00,1\n", [], "is not an ISO date"),
+        ("04/03/2026 09:00,1\n", [], "is not an ISO date"),
         ("0,1\n0,2\n", [], "line 3, column minute: '0' appears twice"),
         ("0,1\n1,-2\n", [], "line 3, column demand: '-2' is below 0"),
         ("0,1\n0.5,1\n", [], "is not a whole minute"),
