@@ -41,7 +41,7 @@ class History:
         # Rows: vCPUs, memory, share of the requested vCPUs. Replaced, never changed in place.
         self.mix: NDArray[np.float32] = np.ones((3, SHAPES), np.float32)
         self._demand: dict[tuple[float, float], float] = {}
-        self._mix_period = 0
+        self._mix_period = self.requests = 0
         self._bursts = _Recent()
         self._records = _Recent()  # group -> (VMs that lasted, VMs)
         self._watched: collections.deque[tuple[float, str, Outlook]] = collections.deque()
@@ -49,6 +49,7 @@ class History:
 
     def request(self, size: Size, project: str, now: float) -> Outlook:
         """Count a request, and return what to expect of its VM."""
+        self.requests += 1
         self._judge(now)
         self._count_demand(size, now)
         key = project or size

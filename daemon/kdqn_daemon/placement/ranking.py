@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kdqn_daemon.placement import features, inputs
+from kdqn_daemon.placement import features, goals, inputs
 from kdqn_daemon.placement.facts import Cluster, HostFacts, Size
 from kdqn_daemon.placement.features import ROW, Vm
-from kdqn_daemon.placement.goals import STRATEGY_GOALS, Feedback, Goal
+from kdqn_daemon.placement.goals import Feedback, Goal
 from kdqn_daemon.placement.history import History, Outlook
 from kdqn_daemon.placement.model import Array, Model, Scorer
 from kdqn_daemon.placement.pool import Pool, Rows
@@ -75,7 +75,9 @@ class Ranker:
     def goal(self, strategy: str | Goal) -> Goal:
         if isinstance(strategy, Goal):
             return strategy
-        return self.feedback.goal if strategy == "auto" else STRATEGY_GOALS[strategy]
+        if strategy == "capacity" and self.history.requests <= goals.FIRST_REQUESTS:
+            return goals.FIRST_CAPACITY_GOAL
+        return self.feedback.goal if strategy == "auto" else goals.STRATEGY_GOALS[strategy]
 
     def rank(
         self,

@@ -15,11 +15,13 @@ from tools import daemon_thread
 from tools.nova_handlers import CONF, Scheduler, request_spec
 
 
-def test_packing_leaves_room_for_a_larger_flavor(nova):
+@pytest.mark.parametrize("strategy", ["capacity", "auto", "energy", "cost"])
+@pytest.mark.parametrize("memory_mb", [512, 8192])
+def test_packing_leaves_room_for_a_larger_flavor(nova, strategy, memory_mb):
     def free_after_two(scheduler):
         hosts = [host("a", 8, 16), host("b", 8, 16)]
         for _ in range(2):
-            spec = request_spec(Size(4, 8192, 0), "capacity")
+            spec = request_spec(Size(4, memory_mb, 0), strategy)
             scheduler.order(hosts, spec)[0].consume_from_request(spec)
         return sorted(8 - each.vcpus_used for each in hosts)
 
