@@ -1,13 +1,18 @@
 """The kdqn-daemon program, as an operator meets it."""
 
+import contextlib
 import json
 import os
+import resource
 import signal
+import sqlite3
 import stat
 import subprocess
 
+import psutil
 import pytest
 
+from benchmarks import soak
 from kdqn_daemon.placement.facts import HostFacts
 from tools import daemon_process
 from tools.daemon_process import PROGRAMS, wait_for
@@ -55,6 +60,27 @@ def test_sighup_takes_a_good_edit_and_survives_a_bad_one(daemon):
     wait_for(lambda: "Wrong option [DEFAULT] mode" in daemon.log.read_text(), "the complaint")
     assert daemon.call("status")["strategy"] == "cost"
     daemon.configure()
+
+
+def test_a_full_disk_does_not_stop_ranking_and_the_records_catch_up(daemon):
+    def stored():
+        file = daemon.folder / "state/kdqn.db"
+        with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(file)) as db:
+            return db.execute("select count(*) from decisions").fetchone()[0]
+
+    def limit_files(size):
+        serving = psutil.Process(daemon.process.pid)
+        for process in (serving, *serving.children()):
+            process.rlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+    assert soak.ask(daemon.socket_path, 0) == "right"
+    wait_for(stored, "the first record")
+    limit_files(0)  # every write fails, to the log too
+    assert {soak.ask(daemon.socket_path, number) for number in range(20)} == {"right"}
+    wait_for(lambda: "disk" in str(daemon.call("status")["notes"]), "the worker's complaint")
+    assert soak.ask(daemon.socket_path, 0) == "right"
+    limit_files(resource.RLIM_INFINITY)
+    wait_for(lambda: stored() == 22, "the other records")
 
 
 def test_a_second_daemon_leaves_the_first_alone(daemon):

@@ -109,7 +109,7 @@ def _trace(
     # Clouds differ in what a project is: a lasting tenant, one job, or unknown.
     owner = [tenant[batch], tenant[batch], batch, None][random.integers(4)]
     projects = [""] * vms if owner is None else [f"project-{number}" for number in owner]
-    series = random.integers(USAGE_SERIES, size=vms)
+    series = random.integers(USAGE_SERIES, size=max(vms, tenant_count))
     end = start + np.ceil(lifetime) + 30
     trace = Trace(
         np.array([f"vm-{number}" for number in range(vms)], dtype=object),

@@ -40,6 +40,13 @@ def test_the_generator_is_seeded_and_meets_its_load(seed):
     assert workload.hosts_needed(case.trace, case.fleet, 0.8) == pytest.approx(12, rel=0.25)
 
 
+@pytest.mark.parametrize("hosts", [1, 2, 3])
+def test_the_generator_makes_tiny_clouds(hosts):
+    for seed in range(10):
+        case = workload.generate(seed, hosts=hosts, days=0.5, overcommit=2)
+        assert len(case.fleet) == hosts and len(case.trace)
+
+
 def test_no_decision_depends_on_the_future():
     case = workload.generate(5, hosts=8, days=1, overcommit=3)
     past = case.trace.take(slice(min(len(case.trace) // 2, 800)))
