@@ -21,6 +21,7 @@ HEADER_SEARCH_LINES = 20
 GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 or 1.234: a fraction or thousands?
 FULLY_MARKED = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")  # 1,234.5
 UNKNOWN = {"nan", "na", "n/a", "#n/a", "null", "none"}
+TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -68,6 +69,8 @@ class Table:
         for row, name in enumerate(self.text(column)):
             if not name:
                 raise self.error(row, column, "the name is empty")
+            if row == len(self) - 1 and TOTAL.fullmatch(name):
+                raise self.error(row, column, f"{name!r} looks like a row of totals; remove it")
             if first_row.setdefault(name, row) != row:
                 line = self._lines[first_row[name]]
                 raise self.error(row, column, f"{name!r} is already on line {line}")

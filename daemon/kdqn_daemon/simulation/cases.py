@@ -109,6 +109,11 @@ def _read_usage(path: Path | str) -> tuple[dict[str, int], NDArray[np.float32]]:
     return {name: column for column, name in enumerate(names)}, usage.astype(np.float32)
 
 
+def _are_day_numbers(start: Floats) -> bool:
+    """A spreadsheet writes a date of this century as 36,526 or more days, with a fraction."""
+    return bool(36_526 <= start.min() < 55_000 and np.ptp(start) < 1000 and (start % 1).any())
+
+
 def read_case(fleet: Path | str, trace: Path | str, usage: Path | str | None = None) -> Case:
     """Read the files of docs/formats.md. Raises KdqnError with the file, line and column."""
     hosts = read_fleet(fleet)
@@ -116,6 +121,8 @@ def read_case(fleet: Path | str, trace: Path | str, usage: Path | str | None = N
     start, end = table.times("start"), table.times("end", blank=math.inf)
     if np.isfinite(end).any() and table.holds_dates("start") != table.holds_dates("end"):
         raise KdqnError(f"{trace}: start and end must both be seconds, or both be dates")
+    if _are_day_numbers(start):
+        raise KdqnError(f"{trace}: start looks like a spreadsheet's day numbers; save ISO dates")
     table.require(end >= start, "end", "is before the start")
     table.require(start - start.min() < MAX_SPAN_SECONDS, "start", "is 20 years after the first")
     if table.holds_dates("start"):  # usage rows count from the first midnight

@@ -66,6 +66,8 @@ def test_files_as_people_save_them(tmp_path, form):
         ("b,60,", "b,60,30", "line 3, column end: '30' is before the start"),
         ("b,60", "a,60", "line 3, column vm: 'a' is already on line 2"),
         ("a,0,", "a,01/02/2026,", "line 2, column start: '01/02/2026' is not an ISO date"),
+        ("b,60", "Total,60", "line 3, column vm: 'Total' looks like a row of totals"),
+        ("0,90.5,2,4096,0,p\nb,60,", "46083.5,,2,4096,0,p\nb,46090,", "spreadsheet's day numbers"),
         (",p\n", ",p,extra\n", "line 2: 8 cells, but the header has 7"),
         ("memory_mb", "ram", "the header has no column memory_mb"),
     ],
