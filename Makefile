@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install lint unit functional test cloud cloud-down test-live demo genconfig
+.PHONY: install lint unit functional test test-older-nova cloud cloud-down test-live demo genconfig
 
 install: $(INSTALLED)
 
@@ -25,6 +25,12 @@ functional: install
 	$(BIN)/pytest -q tests/functional
 
 test: lint unit functional
+
+test-older-nova: install
+	set -e; for release in 32.2.1 33.0.2; do \
+	    $(BIN)/pip install --quiet --upgrade --no-deps --target $(VENV)/nova-$$release nova==$$release; \
+	    PYTHONPATH=$(abspath $(VENV))/nova-$$release $(BIN)/pytest -q tests/unit/plugin; \
+	done
 
 $(VENV)/.cloud-installed: $(INSTALLED)
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[cloud]'
