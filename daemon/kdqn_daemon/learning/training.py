@@ -19,6 +19,7 @@ from kdqn_daemon.simulation.cases import Case, Floats
 
 # Tuning steps at effort 1. Rejections are rare events, so capacity needs the most.
 STEPS = {"capacity": 450, "load": 90, "energy": 150, "cost": 150, "sla": 120, "auto": 200}
+STEPS_IF_TRAINED = {"capacity": 240, "load": 30, "energy": 110, "cost": 110, "sla": 30, "auto": 120}
 # Tuned for one cloud, these sit in a narrow optimum that small nudges cannot leave for another.
 LOOSENED = ("energy", "cost")
 VARIATIONS = 96
@@ -92,12 +93,12 @@ class _Trainer:
             pass
         return goal
 
-    def tune(self, model: Model, strategy: str, noise: Floats) -> Model:
+    def tune(self, model: Model, strategy: str, noise: Floats, steps: dict[str, int]) -> Model:
         checkpoints = tuning.tune(
             model,
             noise,
             functools.partial(self.trials, strategy),
-            self.scaled(STEPS[strategy]),
+            self.scaled(steps[strategy]),
             functools.partial(self.track, strategy),
             self.random,
             self.workers,
@@ -107,6 +108,7 @@ class _Trainer:
 
     def improve(self, start: Model) -> Model:
         model, settings = start, self.settings
+        steps = STEPS_IF_TRAINED if start.is_trained else STEPS
         donors: Sequence[Model] = (start, self.fit(start, "DQN", settings.dqn_settings))
         for strategy, goal in STRATEGY_GOALS.items():
             objective = goal.index(1)
@@ -116,8 +118,9 @@ class _Trainer:
             noise = tuning.objective_noise(objective, settings.tuning_settings)
             if strategy in LOOSENED and start.is_trained:
                 model = tuning.with_objective(model, model, objective, tuning.LOOSE_HEAD_NORM)
-            model = tuning.with_objective(model, self.tune(model, strategy, noise), objective)
-        model = self.tune(model, "auto", tuning.blend_noise(settings.tuning_settings))
+            tuned = self.tune(model, strategy, noise, steps)
+            model = tuning.with_objective(model, tuned, objective)
+        model = self.tune(model, "auto", tuning.blend_noise(settings.tuning_settings), steps)
         calm = dataclasses.replace(settings.dqn_settings, epsilon=0.05, forecasts_only=True)
         return self.fit(model, "forecasts", calm)
 
