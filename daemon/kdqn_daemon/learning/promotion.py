@@ -1,5 +1,6 @@
 """The gate: a new model must beat the one in use on history that it has never seen."""
 
+import dataclasses
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +12,11 @@ from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation.cases import Case
 
 HELD_BACK = 0.25  # of the arrivals: the latest
-# One early choice changes every later one, so two equal models differ by luck. Each order of the
-# hosts breaks ties differently, and so draws that luck again.
-ORDERS = 4
+# One early choice changes every later one, so two equal models differ by luck. Leaving out a few
+# servers draws that luck again. Reordering the hosts would not: ties are between equal hosts.
+DRAWS = 8
+LEFT_OUT = 0.03
+STANDARD_ERRORS = 2.5  # by which the mean gain must be above zero
 MARGIN = 0.02  # of the loss; about 0.2% of energy
 
 
@@ -39,18 +42,25 @@ def split(case: Case) -> tuple[Case, float]:
     return past.as_known_at(case, moment), moment
 
 
+def _redrawn(case: Case, seed: int) -> Case:
+    kept = np.random.default_rng(seed).random(len(case.trace)) >= LEFT_OUT
+    kept[-1] = True  # so that every draw ends at the same time
+    return dataclasses.replace(case, trace=case.trace.take(kept))
+
+
 def judge(candidate: Model, rival: Model, case: Case, since: float, strategy: str) -> Verdict:
-    """To win, be better over all goals in every order of the hosts, and no worse at strategy."""
+    """To win, be better over all goals by more than luck explains, and no worse at strategy."""
     goals = [*STRATEGY_GOALS.values(), *AUTO_GOALS.values()]
-    gains = np.empty((ORDERS, len(goals)))
-    for order in range(ORDERS):
-        episode = episodes.prepare(case.shuffled(order), since)
+    gains = np.empty((DRAWS, len(goals)))
+    for draw in range(DRAWS):
+        episode = episodes.prepare(_redrawn(case, draw), since)
         for column, goal in enumerate(goals):
             theirs, ours = (validation.mean_loss(m, [(episode, goal)]) for m in (rival, candidate))
-            gains[order, column] = theirs - ours
+            gains[draw, column] = theirs - ours
     usual = list(AUTO_GOALS.values()) if strategy == "auto" else [STRATEGY_GOALS[strategy]]
     at_strategy = gains[:, [goal in usual for goal in goals]].mean()
-    won = gains.mean() > MARGIN and gains.mean(axis=1).min() > 0 and at_strategy > -MARGIN
+    luck = STANDARD_ERRORS * gains.mean(axis=1).std(ddof=1) / np.sqrt(DRAWS)
+    won = gains.mean() > max(MARGIN, luck) and at_strategy > -MARGIN
     return Verdict(float(gains.mean()), bool(won))
 
 
