@@ -13,7 +13,7 @@ from kdqn_daemon import progress
 from kdqn_daemon.learning import curriculum, dqn, tuning, validation
 from kdqn_daemon.learning.curriculum import Lessons
 from kdqn_daemon.learning.validation import Trial
-from kdqn_daemon.placement.goals import AUTO_GOALS, STRATEGY_GOALS, Goal
+from kdqn_daemon.placement.goals import STRATEGY_GOALS, Goal
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation.cases import Case, Floats
 
@@ -22,6 +22,12 @@ STEPS = {"capacity": 450, "load": 90, "energy": 150, "cost": 150, "sla": 120, "a
 STEPS_IF_TRAINED = {"capacity": 240, "load": 30, "energy": 110, "cost": 110, "sla": 30, "auto": 120}
 # Tuned for one cloud, these sit in a narrow optimum that small nudges cannot leave for another.
 LOOSENED = ("energy", "cost")
+# Mixed goals that span the states of auto.
+MIXES = (
+    Goal(performance=0.4, utilisation=0.3, energy=0.3),
+    Goal(performance=0.2, utilisation=0.8),
+    Goal(performance=0.7, utilisation=0.15, energy=0.15),
+)
 VARIATIONS = 96
 DQN_ROUNDS = 40
 
@@ -63,7 +69,7 @@ class _Trainer:
         curriculum.add_generated(self.training, self.validation, numbers, self.random)
 
     def loss(self, model: Model, strategy: str) -> float:
-        goals = list(AUTO_GOALS.values()) if strategy == "auto" else [STRATEGY_GOALS[strategy]]
+        goals = MIXES if strategy == "auto" else (STRATEGY_GOALS[strategy],)
         trials = [[(episode, goal)] for goal in goals for episode in self.validation.about(goal)]
         judge = functools.partial(validation.mean_loss, model)
         return statistics.fmean(self.workers.map(judge, trials))
@@ -80,9 +86,8 @@ class _Trainer:
 
     def trials(self, strategy: str, count: int) -> list[Trial]:
         if strategy == "auto":  # its own goals, and any that an operator might set
-            own = list(AUTO_GOALS.values())
-            picks = self.random.integers(len(own) + 1, size=count)
-            goals = [own[pick] if pick < len(own) else self._mixed_goal() for pick in picks]
+            picks = self.random.integers(len(MIXES) + 1, size=count)
+            goals = [MIXES[pick] if pick < len(MIXES) else self._mixed_goal() for pick in picks]
         else:
             goals = [STRATEGY_GOALS[strategy]] * count
         episodes = curriculum.draw(self.training.about(goals[0]), count, self.random)

@@ -27,9 +27,10 @@ STRATEGY_GOALS = {
 }
 # Until it knows which flavors to leave room for, capacity leans toward keeping whole hosts free.
 FIRST_REQUESTS, FIRST_CAPACITY_GOAL = 100, Goal(utilisation=0.5, energy=0.5)
-AUTO_GOALS = {
-    "slack": Goal(performance=0.4, utilisation=0.3, energy=0.3),
-    "filling": Goal(performance=0.2, utilisation=0.8),
+AUTO_GOALS = {  # from the calmest state to the most urgent
+    "slack": Goal(performance=0.33, utilisation=0.3, energy=0.37),
+    "filling": Goal(performance=0.3, utilisation=0.55, energy=0.15),
+    "full": Goal(performance=0.2, utilisation=0.8),
     "starved": Goal(performance=0.7, utilisation=0.15, energy=0.15),
 }
 
@@ -71,7 +72,7 @@ class Feedback:
     STARVED_SMOOTHING_SECONDS = 1800
     REJECTION_MEMORY_SECONDS = 24 * 3600
     DWELL_SECONDS = 3600
-    URGENCY = ("slack", "filling", "starved")
+    URGENCY = tuple(AUTO_GOALS)
 
     def __init__(self) -> None:
         self.state = "slack"
@@ -116,5 +117,7 @@ class Feedback:
     def _wanted(self) -> str:
         if self._starved > (self.NO_LONGER_STARVED if self.state == "starved" else self.STARVED):
             return "starved"
+        if self._rejected > -math.inf:
+            return "full"
         limit = self.FILLING if self.state == "slack" else self.NO_LONGER_FILLING
-        return "filling" if self._fullness > limit or self._rejected > -math.inf else "slack"
+        return "filling" if self._fullness > limit else "slack"

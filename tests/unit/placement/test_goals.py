@@ -40,7 +40,7 @@ def test_the_goal_follows_the_pool():
     assert hold(0.9, 0.05) == "starved"
     assert hold(0.3, 0) == "slack"
     feedback.note_rejection(next(clock))
-    assert hold(0.3, 0) == "filling"
+    assert hold(0.3, 0) == "full"
     assert hold(0.3, 0, hours=24) == "slack"
 
 
