@@ -1,6 +1,6 @@
 """A cloud whose workload changes: a daemon that goes on learning, against its frozen first model.
 
-    python -m benchmarks.workload_shift [--effort E] [--seeds N]
+    python -m benchmarks.workload_shift [--effort E] [--seeds N] [--hosts N]
 
 The first model is trained on one made-up cloud. Then other tenants come, with other flavors,
 lifetimes and CPU use. The daemon's own gate runs as that history grows, and both models are then
@@ -24,7 +24,7 @@ class Result(NamedTuple):
     gain: float  # the frozen model's loss less the learner's, on days that neither has seen
 
 
-def run(start: Model, seed: int, effort: float, hosts: int = 30) -> Result:
+def run(start: Model, seed: int, effort: float, hosts: int) -> Result:
     settings = training.Settings(seed=seed, effort=effort, threads=1)
     before = workload.generate(1000 + seed, hosts=hosts, days=4, load=0.7)
     after = workload.generate(2000 + seed, hosts=hosts, days=LAST_DAY, load=1, overcommit=4)
@@ -44,15 +44,16 @@ def run(start: Model, seed: int, effort: float, hosts: int = 30) -> Result:
 
 def main() -> None:
     parser = argparse.ArgumentParser()
-    parser.add_argument("--effort", type=float, default=0.1)
-    parser.add_argument("--seeds", type=int, default=4)
+    parser.add_argument("--effort", type=float, default=0.02)
+    parser.add_argument("--hosts", type=int, default=12)
+    parser.add_argument("--seeds", type=int, default=3)
     args = parser.parse_args()
     for name, start in [
         ("random weights", Model.untrained(0)),
         ("the shipped model", Model.load()),
     ]:
         for seed in range(args.seeds):
-            result = run(start, seed, args.effort)
+            result = run(start, seed, args.effort, args.hosts)
             print(
                 f"first model from {name}, seed {seed}: {result.promotions} of "
                 f"{len(TRAINING_DAYS)} promoted, gain {result.gain:+.3f}",
