@@ -118,7 +118,7 @@ class ThroughNova:
     def choose(self, vm: Arrival, fitting: Indexes, free: Floats) -> int:
         now = self._on_daemons_clock(vm.now)
         if not len(fitting):  # Placement offers nothing, so no filter runs
-            self._tell("rejected", server=vm.name)
+            self._tell("rejected", server=vm.name, size=vm.size, project=vm.project)
             return REJECTED
         for row, used in zip(fitting, (self._capacity - free)[fitting].tolist(), strict=True):
             set_used(self._states[row], used)

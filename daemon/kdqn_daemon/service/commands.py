@@ -150,9 +150,15 @@ class Commands:
         if host:
             self._placer.failures.add(host, self._placer.clock())
 
-    async def rejected(self, server: str) -> None:
+    async def rejected(
+        self, server: str, size: list[float] | None = None, project: str = ""
+    ) -> None:
+        now = self._placer.clock()
         self._placer.settle(server)
-        self._ranker.feedback.note_rejection(self._placer.clock())
+        self._ranker.feedback.note_rejection(now)
+        # When Placement offers no host, Nova never asks us. Yet that flavor needs room the most.
+        if size and not self._placer.journal.latest(server):
+            self._ranker.history.request(Size(*size), project, now)
 
     async def load_model(self, path: str | None) -> str:
         model = await asyncio.to_thread(Model.load, path) if path else self._configured_model

@@ -73,16 +73,18 @@ class Feeder:
                 return False
             changed = servers.find(connection, {event.server for event in events.values()})
         # Failures first: the server that failed on one host may already run on the next.
+        by_uuid = {server.uuid: server for server in changed}
         for event in events.values():
             if event.time > time.time() - FRESH_SECONDS:
-                self._send_failure(event)
+                self._send_failure(event, by_uuid.get(event.server))
         self._send_servers(changed)
         self._last_event = max(events)
         return True
 
-    def _send_failure(self, event: Event) -> None:
+    def _send_failure(self, event: Event, server: Sighting | None) -> None:
         if event.kind == "rejected":
-            self._context.daemon("rejected", server=event.server)
+            asked = {"size": server.size, "project": server.project} if server else {}
+            self._context.daemon("rejected", server=event.server, **asked)
         elif event.kind == "build_failed" and event.node in self._provider:
             host = self._provider[event.node]
             self._context.daemon("build_failed", server=event.server, host=host)

@@ -147,6 +147,13 @@ def test_an_outcome_settles_the_booking_and_completes_the_record(daemon):
     assert daemon.call("status")["servers"] == 0
 
 
+def test_a_flavor_that_nova_never_asked_about_counts_once_it_is_rejected(daemon):
+    ask(daemon, message())
+    daemon.call("rejected", server="server", size=[2, 4096, 10])
+    daemon.call("rejected", server="unasked", size=[6, 8192, 0], project="p")
+    assert daemon.placer.ranker.history.mix[:, :2].T.tolist() == [[6, 8192, 0.75], [2, 4096, 0.25]]
+
+
 def test_what_a_host_reserves_is_not_counted_twice(daemon):
     hosts = [HostFacts(uuid, uuid, 8, (8 - 2) * 4, 16384 - 512, 100) for uuid in REQUEST.hosts]
     daemon.call("set_hosts", hosts=[dataclasses.asdict(host) for host in hosts])
