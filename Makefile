@@ -19,12 +19,12 @@ lint: install
 	$(BIN)/mypy
 
 unit: install
-	$(BIN)/pytest -q tests/unit
+	$(BIN)/pytest -q --durations=10 tests/unit
 
 functional: install
-	$(BIN)/pytest -q tests/functional
+	$(BIN)/pytest -q --durations=10 tests/functional
 
-test: lint unit functional
+test: functional lint unit
 
 test-older-nova: install
 	set -e; for release in 32.2.1 33.0.2; do \
