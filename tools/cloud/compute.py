@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 
 from nova.cmd import compute  # first, since it chooses Nova's kind of threads
 from nova.virt import fake
@@ -16,6 +17,11 @@ class Driver(fake.FakeDriverWithoutFakeNodes):
     def get_available_resource(self, nodename: str) -> dict[str, object]:
         # The stock fake says 0, which the scheduler takes for a full disk.
         return super().get_available_resource(nodename) | {"disk_available_least": None}
+
+    def get_host_cpu_stats(self) -> dict[str, int]:
+        # The stock fake's counters stand still, so Nova's CPU monitor fails after its first look.
+        now = time.monotonic_ns()
+        return {"kernel": now, "user": 2 * now, "idle": 7 * now, "iowait": 0, "frequency": 800}
 
     def spawn(self, *args: object, **kwargs: object) -> None:
         if (layout.BROKEN / self._host).exists():
