@@ -45,7 +45,7 @@ cloud-down: install
 
 test-live: $(VENV)/.cloud-installed
 	tools/cloud/install-packages
-	$(BIN)/python -m tools.cloud run $(BIN)/pytest -q --durations=10 tests/live
+	$(BIN)/python -m tools.cloud run $(BIN)/pytest -q --durations=10 $(LIVE_OPTIONS) tests/live
 
 demo: install
 	$(BIN)/python -m tools.demo

@@ -136,6 +136,7 @@ def write_files(directory, name, cheap_flavor):
     return [directory / "app.yaml", "--sites", directory / "sites.yaml", "--strategy", "cost"]
 
 
+@pytest.mark.core
 def test_an_application_is_deployed_routed_and_deleted(
     cloud, any_daemon, servers, balancer, name, tmp_path
 ):

@@ -22,6 +22,7 @@ def churn(cloud, servers):
     return booted
 
 
+@pytest.mark.core
 def test_kill_9_during_a_burst(daemon, servers):
     (worker,) = processes.find("kdqn").children()
     before = daemon.call("status")["counters"]["decisions"]
@@ -56,6 +57,7 @@ def heard_of(daemon, server):
     return eventually(lambda: daemon.events(server), seconds=5)
 
 
+@pytest.mark.core
 def test_a_database_outage(cloud, daemon, servers, outage):
     outage("kdqn-mariadb")
     booted = churn(cloud, servers)

@@ -36,6 +36,7 @@ def remove_spare(cloud):
     remove()
 
 
+@pytest.mark.core
 def test_aggregates_follow_the_hosts(cloud, any_daemon, remove_spare):
     daemon = any_daemon
     theirs = cloud.compute.create_aggregate(name="kdqn-made-by-hand")
@@ -87,6 +88,7 @@ def test_load_comes_from_prometheus_or_nova_and_is_otherwise_unknown(
     services.stop("node-exporter")
 
 
+@pytest.mark.core
 def test_export_and_compare(cloud, servers, tmp_path):
     servers.hosts(deleted := servers.burst(2, "medium"))
     servers.delete_all()
@@ -113,11 +115,12 @@ def test_small_pages_lose_nothing(cloud, servers):
     assert {server.uuid for server in found.servers if server.ended is None} >= set(booted)
 
 
+@pytest.mark.core
 def test_doctor_passes_this_cloud_and_reads_it(cloud, daemon, tmp_path):
     doctor = ["doctor", *(f"--nova-config={file}" for file in services.NOVA_FILES)]
     doctor += ["--nova-user", getpass.getuser(), "--nova-python", layout.BIN / "python"]
-    eventually(lambda: not [note for note in daemon.notes().values() if "failing" in note])
-    assert [row for row in run_json("kdqn", *doctor) if row["result"] != "ok"] == []
+    # Just after a start, the listener may not have reached the broker yet.
+    eventually(lambda: {row["result"] for row in run_json("kdqn", *doctor)} == {"ok"})
 
     (tmp_path / "low.conf").write_text("[scheduler]\nmax_placement_results = 5\n")
     zone = cloud.compute.find_aggregate("zone-b")

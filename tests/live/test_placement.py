@@ -19,6 +19,7 @@ def landed(daemon, server):
     return record["landed"] and record["landed"]["host"]
 
 
+@pytest.mark.core
 def test_a_server_lands_where_the_daemon_said(daemon, servers):
     for flavor in ("small", "large"):
         create = ["server", "create", "--flavor", flavor, "--image", layout.IMAGE, "--no-network"]
@@ -110,6 +111,7 @@ def test_notifications_alone_follow_a_server_through_its_life(any_daemon, server
     eventually(lambda: records_match(daemon, servers))
 
 
+@pytest.mark.core
 def test_no_valid_host_is_recorded_and_other_consumers_lose_nothing(daemon, servers, flavor):
     heard = queue.SimpleQueue()
 

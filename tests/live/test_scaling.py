@@ -114,6 +114,7 @@ def guests(servers, stacks, scrape):
     exporter.shutdown()
 
 
+@pytest.mark.core
 def test_load_makes_heat_add_and_remove_servers(stacks, guests, servers, any_daemon, tmp_path):
     daemon = any_daemon
     usual = {"resource": "replicas", "max_size": 3, "boot_minutes": 1, "scale_in_minutes": 1}
@@ -181,6 +182,7 @@ def promql_gives(tmp_path, samples, query, at, expected):
     assert done.returncode == 0, done.stderr.decode()
 
 
+@pytest.mark.core
 def test_a_counter_reset_is_not_a_negative_load(tmp_path):
     query = options.QUERIES["cpu"].replace(demand.MEMBERS, 'instance_id!=""')
     series = 'node_cpu_seconds_total{instance_id="a",cpu="0",mode="idle"}'
@@ -188,12 +190,14 @@ def test_a_counter_reset_is_not_a_negative_load(tmp_path):
     promql_gives(tmp_path, {series: "302.26 303.27 31.8"}, f"({query}) > 0 <= bool 1", "2m", sane)
 
 
+@pytest.mark.core
 def test_a_gauge_that_stopped_is_not_repeated(tmp_path):
     query, sample = demand.fresh("busy # a comment", 120), [{"labels": "busy", "value": 7}]
     promql_gives(tmp_path, {"busy": "7 7"}, query, "2m", sample)
     promql_gives(tmp_path, {"busy": "7 7"}, query, "4m", [])
 
 
+@pytest.mark.core
 def test_the_default_queries_read_the_node_exporter(tmp_path):
     member = 'instance_id="a"'
     cases = {

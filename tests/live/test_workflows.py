@@ -42,6 +42,7 @@ def stack(cloud):
         driving.eventually(lambda: name not in {each.name for each in heat.stacks()})
 
 
+@pytest.mark.core
 def test_a_plan_runs_on_the_servers_of_a_stack_or_a_tag(stack, servers, tmp_path):
     servers.boot(name="bystander")
 
