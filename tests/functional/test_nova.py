@@ -44,11 +44,15 @@ class Cloud(integrated_helpers.ProviderUsageBaseTestCase):
         )
         self.flags(group="kdqn", socket_path=self.daemon.socket_path, timeout_ms=60_000)
         self.flags(group="wsgi", api_paste_config=f"{sys.prefix}/etc/nova/api-paste.ini")
+        # Nova's database fixtures take two locks in either order, so two threads can deadlock.
+        # With no heartbeats, and each cast and spawn awaited, only one thread works at a time.
+        self.flags(report_interval=0, service_down_time=3600)
         super().setUp()
+        self.flags(rpc_response_timeout=600)
+        self.useFixture(nova_fixtures.CastAsCallFixture(self))
+        self.useFixture(nova_fixtures.SpawnIsSynchronousFixture())
         # Nova's tests make errors of these, and its rebuild meets one in SQLAlchemy 2.1.
         warnings.filterwarnings("ignore", category=sqlalchemy.exc.SADeprecationWarning)
-        # One thread builds a batch several times faster than fifty that share a database.
-        self.useFixture(nova_fixtures.SpawnIsSynchronousFixture())
         self.flags(group="quota", driver="nova.quota.NoopQuotaDriver")
         for name in ("a", "b", "c"):
             self._start_compute(name)
@@ -77,17 +81,7 @@ class Cloud(integrated_helpers.ProviderUsageBaseTestCase):
         request |= {"min_count": count, "return_reservation_id": True, **fields}
         body = {"server": request, "os:scheduler_hints": hints or {}}
         reservation = self.api.api_post("/servers", body).body["reservation_id"]
-
-        def listed():
-            return self.api.get_servers(search_opts={"reservation_id": reservation})
-
-        # Nova shares this process, so each look slows the builds.
-        def built():
-            servers = listed()
-            return len(servers) == count and all(s["status"] != "BUILD" for s in servers)
-
-        daemon_process.wait_for(built, "the builds", seconds=300, pause=0.2 + count / 20)
-        servers = listed()
+        servers = self.api.get_servers(search_opts={"reservation_id": reservation})
         assert [server["status"] for server in servers] == ["ACTIVE"] * count
         return servers
 
@@ -100,12 +94,9 @@ class Cloud(integrated_helpers.ProviderUsageBaseTestCase):
     def first_choice(self, server):
         return self.daemon.call("explain", server=server["id"])["ranking"][0]["host"]
 
-    def await_status(self, server, status):
-        def reached():
-            now = self.api.get_server(server["id"])
-            return now["status"] == status and not now["OS-EXT-STS:task_state"]
-
-        daemon_process.wait_for(reached, status)
+    def assert_status(self, server, status):
+        now = self.api.get_server(server["id"])
+        assert (now["status"], now["OS-EXT-STS:task_state"]) == (status, None)
 
     def assert_stock_order(self, passes):
         assert passes
@@ -175,7 +166,7 @@ class TestRankingTakesEffect(Cloud):
         assert self.daemon.call("explain", server=server["id"])["disk_gb"] == 0
         source = self.host(server)
         self.api.post_server_action(server["id"], {"migrate": None})
-        self.await_status(server, "VERIFY_RESIZE")
+        self.assert_status(server, "VERIFY_RESIZE")
         assert source != self.host(server) == self.first_choice(server)
         assert self.daemon.call("explain", server=server["id"])["move"]
 
@@ -201,7 +192,7 @@ class TestTenantsAndAdminsComeFirst(Cloud):
         assert self.host(server) == "c"
         asked = self.daemon.call("status")["counters"]["requests"]
         self.api.post_server_action(server["id"], {"rebuild": {"imageRef": OTHER_IMAGE}})
-        self.await_status(server, "ACTIVE")
+        self.assert_status(server, "ACTIVE")
         assert self.daemon.call("status")["counters"]["requests"] == asked
 
         cfg.CONF.clear_override("build_failure_weight_multiplier", "filter_scheduler")

@@ -21,6 +21,7 @@ PAPER_NODES = 4
 PAPER_TASKS = (5, 30)
 HIDDEN = (1024, 512, 256)
 SHORTEST = 1e-3  # of the worst time; the reward would divide by zero after a task of no length
+LARGEST_INPUT = 1e6  # when next to no work is left, the other times dwarf the worst time
 
 Layers = list[tuple[Singles, Singles]]  # ([inputs, outputs], bias)
 
@@ -75,6 +76,7 @@ class Episode:
         )
         free = (self._free - self._origin) / self._worst
         state = np.concatenate([[self._share], self._totals, free, slots.ravel()])
+        state = np.minimum(state, LARGEST_INPUT)
         return state.astype(np.float32), np.arange(SLOTS * nodes) < len(tasks) * nodes
 
     def step(self, action: int) -> float:
