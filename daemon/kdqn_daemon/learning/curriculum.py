@@ -60,9 +60,17 @@ def draw(pool: Sequence[Episode], count: int, random: Generator) -> list[Episode
 
 
 def add_case(
-    training: Lessons, validation: Lessons, case: Case, numbers: Iterable[int], random: Generator
+    training: Lessons,
+    validation: Lessons,
+    case: Case,
+    numbers: Iterable[int],
+    random: Generator,
+    roomy_growth: int = 1,
 ) -> None:
-    """Add variations of a case. Training sees nothing of the last stretch, not even a deletion."""
+    """Add variations of a case. Training sees nothing of the last stretch, not even a deletion.
+
+    roomy_growth multiplies the hosts of the roomy variations.
+    """
     trace = case.trace
     first, last = float(trace.start[0]), float(trace.start[-1])
     split = float(np.quantile(trace.start, 1 - VALIDATION_SHARE))
@@ -76,15 +84,19 @@ def add_case(
     earlier = episodes.Variations(dataclasses.replace(case, trace=known))
     whole = episodes.Variations(case)
 
+    def fleet_size(fewest: int, most: int, loads: tuple[float, float]) -> int:
+        hosts = min(int(random.integers(fewest, most)), max(len(case.fleet), 8))
+        return hosts * (1 if loads == TIGHT else roomy_growth)
+
     def earlier_window(loads: tuple[float, float]) -> Episode:
         length = min(split - first, LONGEST_SECONDS) * random.uniform(0.6, 1)
         # Centred on an arrival, so that no window is empty.
         begin = float(np.clip(random.choice(known.start) - length / 2, first, split - length))
-        hosts = min(int(random.integers(24, 60)), max(len(case.fleet), 8))
+        hosts = fleet_size(24, 60, loads)
         return earlier.draw(random, begin, begin + length + 1, hosts, random.uniform(*loads))
 
     def last_stretch(loads: tuple[float, float]) -> Episode:
-        hosts = min(int(random.integers(30, 70)), max(len(case.fleet), 8))
+        hosts = fleet_size(30, 70, loads)
         begin = max(split - LONGEST_SECONDS / 2, first)
         episode = whole.draw(random, begin, last, hosts, random.uniform(*loads))
         return episode._replace(scored_from=split)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from kdqn_daemon.learning.lanes import WIDTH
 from kdqn_daemon.placement import pool
 from kdqn_daemon.placement.facts import Size
-from kdqn_daemon.placement.features import CAPACITY, ROW
+from kdqn_daemon.placement.features import CAPACITY, FEATURES, OVERCOMMIT_FEATURES, ROW
 from kdqn_daemon.placement.history import History
 from kdqn_daemon.simulation import workload
 from kdqn_daemon.simulation.cases import Case, Floats, Indexes, Trace
@@ -38,6 +38,13 @@ class Episode(NamedTuple):
     @property
     def is_overcommitted(self) -> bool:
         return bool((self.table[ROW.cpu_capacity] > self.table[ROW.cores]).any())
+
+    @property
+    def silent_features(self) -> list[int]:
+        """Return the places, in FEATURES, of those that are always 0 here."""
+        silent = [] if self.is_overcommitted else [*OVERCOMMIT_FEATURES]
+        silent += [] if self.vms[:, 2].any() else ["disk_pressure"]
+        return [FEATURES.index(feature) for feature in silent]
 
 
 def _foresee(trace: Trace, leaving_order: Indexes) -> tuple[Floats, NDArray[np.float32], Indexes]:
@@ -82,6 +89,18 @@ def prepare(case: Case, scored_from: float = 0) -> Episode:
         mix,
         float(scored_from),
     )
+
+
+def with_busier_tenants(episode: Episode, random: Generator) -> Episode:
+    """Deal the usage series out again, and the busy ones more often.
+
+    Most starving comes from a large batch that turns out busy, which is too rare to learn from.
+    """
+    if not len(episode.usage):
+        return episode
+    odds = episode.usage.max(axis=0).astype(np.float64) + 0.1
+    dealt = random.choice(len(odds), len(odds), p=odds / odds.sum())
+    return episode._replace(series=dealt[episode.series])
 
 
 def _batches(trace: Trace) -> Indexes:

@@ -1,4 +1,4 @@
-"""Tunes the long-run heads on whole replays, by an evolution strategy.
+"""Tunes a new network on whole replays, hidden units too, by an evolution strategy.
 
 Hindsight labels miss what a choice does to later arrivals, and a whole replay does not. Each step
 tries opposite nudges of the weights on the same episode, and moves toward the better of each pair.
@@ -13,13 +13,11 @@ from numpy.random import Generator
 
 from kdqn_daemon.learning import kernel, validation
 from kdqn_daemon.learning.validation import Trial
-from kdqn_daemon.placement import features
 from kdqn_daemon.placement.model import SHAPES, Model
 from kdqn_daemon.simulation.cases import Floats
 
 PAIRS = 8  # in each step
 HEAD_NORM = 2.5
-LOOSE_HEAD_NORM = 0.6  # below the noise's own, so that the first steps range widely
 CHECKPOINTS = 4
 
 
@@ -58,13 +56,13 @@ def blend_noise(settings: Settings) -> Floats:
     return _flat(noise)
 
 
-def with_objective(model: Model, donor: Model, objective: int, norm: float = HEAD_NORM) -> Model:
+def with_objective(model: Model, donor: Model, objective: int) -> Model:
     """Return model with donor's part for one objective, scaled to suit the noise."""
     weights = {name: array.copy() for name, array in model.weights.items()}
     for name in ("hidden", "hidden_shared", "heads"):
         weights[name][objective] = donor.weights[name][objective]
     head = weights["heads"][objective, -1]
-    head *= norm / max(float(np.linalg.norm(head)), 1e-9)  # a pure goal ranks the same
+    head *= HEAD_NORM / max(float(np.linalg.norm(head)), 1e-9)  # a pure goal ranks the same
     return Model(weights)
 
 
@@ -74,10 +72,8 @@ def _felt_in(trial: Trial) -> Floats:
     mask = {name: np.ones(shape) for name, shape in SHAPES.items()}
     active = np.array(goal) > 0
     mask["blend"] *= (np.outer(active, active) * (1 - np.eye(len(goal))))[..., None]
-    silent = [] if episode.is_overcommitted else [*features.OVERCOMMIT_FEATURES]
-    silent += [] if episode.vms[:, 2].any() else ["disk_pressure"]
     for name in ("hidden", "heads", "blend"):
-        mask[name][..., [features.FEATURES.index(feature) for feature in silent]] = 0
+        mask[name][..., episode.silent_features] = 0
     return _flat(mask)
 
 

@@ -1,3 +1,4 @@
+import concurrent.futures
 import dataclasses
 
 import numpy as np
@@ -5,9 +6,18 @@ import pytest
 import torch
 
 from kdqn_daemon.errors import KdqnError
-from kdqn_daemon.learning import curriculum, dqn, episodes, kernel, training, validation
+from kdqn_daemon.learning import (
+    adapting,
+    curriculum,
+    dqn,
+    episodes,
+    kernel,
+    trainers,
+    training,
+    validation,
+)
 from kdqn_daemon.placement.features import CONTEXT, FEATURES
-from kdqn_daemon.placement.goals import AUTO_GOALS, STRATEGY_GOALS
+from kdqn_daemon.placement.goals import AUTO_GOALS, STRATEGY_GOALS, Goal
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation import replay, workload
 
@@ -82,8 +92,40 @@ def test_training_improves_an_unseen_cloud_and_repeats_by_seed(case):
     assert again.model.fingerprint == result.model.fingerprint
 
 
+def test_the_search_finds_a_head_that_saves_energy(case):
+    start, episode = Model.untrained(1), episodes.prepare(case)
+    head, silent = adapting.Head("heads", (ENERGY.index(1), -1), 2.5), {0}
+    with concurrent.futures.ThreadPoolExecutor(2) as workers:
+        found = adapting.search(start, head, silent, 0.5, [[(episode, ENERGY)]] * 10, 0, workers)
+    unseen = episodes.prepare(workload.generate(1, hosts=16, days=1, load=0.6))
+    before, after = (kernel.run(unseen, m.scorer(ENERGY)).metrics.kwh for m in (start, found))
+    assert after < 0.97 * before
+    changed = np.argwhere(found.weights["heads"] != start.weights["heads"])
+    assert {(objective, horizon) for objective, horizon, _ in changed} == {(3, 2)}
+    assert 0 not in changed[:, 2]
+
+
+def test_an_unblended_model_adds_up_the_pure_scores_and_a_copy_keeps_them():
+    random, model = np.random.default_rng(0), Model.load()
+    seen = [random.normal(size=size).astype(np.float32) for size in ((40, 6), len(CONTEXT))]
+    pure = np.array([model.scorer(Goal(*row)).score(*seen) for row in np.eye(5).tolist()])
+    goal = AUTO_GOALS["slack"]
+    mixed = adapting.unblended(model).scorer(goal).score(*seen)
+    assert mixed == pytest.approx(goal @ pure, abs=1e-3)
+    copied = adapting.with_copy(model, 1, 0).scorer(STRATEGY_GOALS["sla"]).score(*seen)
+    assert copied == pytest.approx(pure[1], abs=1e-3)
+
+
+@pytest.mark.parametrize("overcommit", [1, 4])
+def test_training_goes_on_from_a_trained_model(overcommit):
+    case = workload.generate(2, hosts=8, days=1, load=0.7, overcommit=overcommit)
+    poor = Model(Model.untrained(0).weights, {"started_from": "nothing"})
+    result = training.train(case, poor, QUICK)
+    assert sum(result.after.values()) < sum(result.before.values())
+
+
 def test_a_model_that_validates_worse_is_never_returned(case, monkeypatch):
-    monkeypatch.setattr(training._Trainer, "improve", lambda self, start: Model.untrained(0))
+    monkeypatch.setattr(trainers.Trainer, "improve", lambda self, start: Model.untrained(0))
     start = Model.load()
     assert training.train(case, start, QUICK).model is start
 
