@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from kdqn_daemon.placement.facts import HostFacts, Size
+from kdqn_daemon.service import placer
 from kdqn_daemon.simulation import workload
 from nova_kdqn import advice, client, describe, protocol
 from tools import daemon_process, nova_handlers
@@ -21,8 +22,8 @@ KINDS = [
     HostFacts("", "", 80, 320, 393216, 8000),
 ]
 SIZE = Size(2, 4096, 20)
-ROUNDS = {20: 300, 1000: 40, 10_000: 5}
-REQUESTS = 1000
+ROUNDS = {20: 1000, 1000: 40, 10_000: 5}
+REQUESTS = placer.TIMED_REQUESTS
 
 
 def half_full_hosts(count: int) -> list[Any]:
@@ -41,7 +42,7 @@ def milliseconds(work: Callable[..., Any], *arguments: Any) -> float:
 
 
 def round_trips(socket_path: str, hosts: list[Any], count: int) -> list[float]:
-    """Time from the first byte sent to the last received, which bounds the daemon's own time."""
+    """Time from the first byte sent to the last received."""
     reports, times = describe.reports(nova_handlers.request_spec(SIZE), hosts), []
     for _ in range(count):
         request = describe.request(nova_handlers.request_spec(SIZE), hosts, 0)
@@ -61,7 +62,8 @@ def measure(count: int) -> None:
         stock, ours = nova_handlers.Scheduler(), nova_handlers.Scheduler(daemon.socket_path)
         round_trips(daemon.socket_path, hosts, 3)
         daemon_process.wait_for(lambda: daemon.call("clusters"), "the clusters")
-        time.sleep(5)  # the worker is still loading its libraries
+        # Until then the worker is loading its libraries, on a core that may share ours.
+        daemon_process.wait_for(lambda: "leader" in daemon.call("status")["notes"], "the worker")
         times = [
             [
                 milliseconds(work, hosts, nova_handlers.request_spec(SIZE))
@@ -69,14 +71,16 @@ def measure(count: int) -> None:
             ]
             for _ in range(ROUNDS[count])
         ]
-        p50, p99 = np.percentile(round_trips(daemon.socket_path, hosts, REQUESTS), [50, 99])
+        trip50, trip99 = np.percentile(round_trips(daemon.socket_path, hosts, REQUESTS), [50, 99])
+        p50, p99 = daemon.call("status")["latency_ms"].values()
         memory = resident_mb(daemon.process.pid)
     without, with_plugin, weighers = np.median(times, axis=0)
     print(
         f"{count:6} hosts: stock {without:.2f} ms, with the plugin {with_plugin:.2f} ms "
         f"({with_plugin / without:.2f} of stock, {with_plugin - without:+.2f} ms); daemon p50 "
         f"{p50:.2f} ms, p99 {p99:.2f} ms (1/{weighers / p99:.1f} of the stock weighers' "
-        f"{weighers:.1f} ms); peak {memory:.0f} MB; {advice.BREAKER.fallbacks} fallbacks"
+        f"{weighers:.1f} ms); round trip p50 {trip50:.2f} ms, p99 {trip99:.2f} ms; "
+        f"peak {memory:.0f} MB; {advice.BREAKER.fallbacks} fallbacks"
     )
 
 

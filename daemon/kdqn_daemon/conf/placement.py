@@ -31,7 +31,7 @@ OPTIONS = {
         ),
         cfg.IntOpt(
             "search_width",
-            default=512,
+            default=1536,
             min=1,
             help="With more candidates than this, only the best clusters' hosts are scored.",
         ),

@@ -89,6 +89,13 @@ class Pool:
         self._servers[server] = resident = (row, size, project, lasting, started)
         self._apply(1, *resident)
 
+    def rows_of(self, uuids: Sequence[str]) -> Rows:
+        """Raises KeyError for an unknown host."""
+        return np.fromiter(map(self.row_of.__getitem__, uuids), np.intp, len(uuids))
+
+    def capacity_of(self, rows: Rows) -> NDArray[np.float32]:
+        return self.table[CAPACITY].take(rows, axis=1).T
+
     def place_of(self, server: str) -> tuple[int, Size] | None:
         resident = self._servers.get(server)
         return resident[:2] if resident else None
@@ -110,7 +117,7 @@ class Pool:
     def report(self, rows: Rows, used: NDArray[np.float64]) -> None:
         """Take Nova's word for what these hosts hold, which may include servers unknown to us."""
         self.table[USED, rows] = used.T
-        self._strangers[rows] = np.maximum(used - self._allocated[rows], 0)
+        self._strangers[rows] = np.maximum(used - self._allocated.take(rows, axis=0), 0)
 
     def _count(self, row: int, size: Size, project: str, sign: int) -> None:
         self._allocated[row] += [sign * amount for amount in size]

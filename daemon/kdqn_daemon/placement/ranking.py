@@ -14,7 +14,7 @@ from kdqn_daemon.placement.history import History, Outlook
 from kdqn_daemon.placement.model import Array, Model, Scorer
 from kdqn_daemon.placement.pool import Pool, Rows
 
-SEARCH_WIDTH = 512  # up to this many hosts, scoring them all is as quick as choosing among them
+SEARCH_WIDTH = 1536  # up to this many hosts, scoring them all is as quick as choosing among them
 PROBES = 32  # hosts that speak for a cluster
 CHUNK = 2048  # hosts scored at a time, so that the work stays in the CPU's cache
 UNCLUSTERED = -1

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdqn_daemon.placement.facts import HostFacts
-from kdqn_daemon.placement.features import CAPACITY, ROW
+from kdqn_daemon.placement.features import ROW
 from kdqn_daemon.placement.pool import Rows
 from kdqn_daemon.placement.ranking import Ranker
 from nova_kdqn import protocol
@@ -57,16 +57,16 @@ class Inventory:
             raise protocol.ProtocolError("a host report is not a finite number")
         reports = np.asfortranarray(np.maximum(reports, 0), np.float64)
         try:
-            rows = np.array([pool.row_of[uuid] for uuid in request.hosts])
-            resized = np.abs(pool.table[CAPACITY].T[rows] - reports[:, TOTALS]).max(axis=1) > 0.01
+            rows = pool.rows_of(request.hosts)
+            resized = np.abs(pool.capacity_of(rows) - reports[:, TOTALS]).max(axis=1) > 0.01
             is_news = (resized & ~self._is_listed[rows]).any()
         except KeyError:
             is_news = True
         if is_news:
             self._learn_hosts(request, reports)
-            rows = np.array([pool.row_of[uuid] for uuid in request.hosts])
+            rows = pool.rows_of(request.hosts)
         # Placement's capacity leaves out what a host reserves; Nova counts that as used.
-        hidden = np.maximum(reports[:, TOTALS] - pool.table[CAPACITY].T[rows], 0)
+        hidden = np.maximum(reports[:, TOTALS] - pool.capacity_of(rows), 0)
         used = np.maximum(reports[:, USED] - hidden / np.maximum(reports[:, RATIOS], 0.01), 0)
         used[reports[:, FIELD.instances] == 0] = 0
         for place in np.flatnonzero(reports[:, FIELD.busy] <= 1).tolist():

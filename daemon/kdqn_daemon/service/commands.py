@@ -5,9 +5,12 @@ They run on the thread that ranks, so the long ones give way to requests as they
 
 import asyncio
 import importlib.metadata
+import json
 import uuid
 from collections.abc import AsyncIterator, Sequence
 from typing import Any, TypeVar
+
+import numpy as np
 
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.placement import goals
@@ -23,10 +26,10 @@ STRIDE = 10
 VERSION = importlib.metadata.version("nova-kdqn")
 
 
-async def _gently(items: Sequence[T]) -> AsyncIterator[T]:
+async def _gently(items: Sequence[T], stride: int = STRIDE) -> AsyncIterator[T]:
     for count, item in enumerate(items, 1):
         yield item
-        if count % STRIDE == 0:
+        if count % stride == 0:
             await asyncio.sleep(0)
 
 
@@ -42,6 +45,13 @@ class Commands:
 
     def _names(self, hosts: set[str]) -> list[str]:
         return sorted(host.name for host in self._pool.hosts if host.uuid in hosts)
+
+    def _latency_ms(self) -> dict[str, float]:
+        """From a connection's arrival to its reply, over the latest requests."""
+        if not (seconds := self._placer.latencies):
+            return {}
+        median, tail = np.percentile(seconds, [50, 99]).tolist()
+        return {"p50": round(1000 * median, 2), "p99": round(1000 * tail, 2)}
 
     async def status(self) -> Json:
         placer = self._placer
@@ -60,6 +70,7 @@ class Commands:
             "clusters": len(self._ranker.clusters),
             "servers": len(self._reported_at),
             "pending": len(placer.ledger),
+            "latency_ms": self._latency_ms(),
             "counters": dict(placer.counters),
             "lacking_inputs": placer.inventory.lacking_inputs(),
             "penalised_hosts": self._names(placer.failures.penalised(now)),
@@ -79,8 +90,9 @@ class Commands:
         return decision.record() if decision else None
 
     async def records(self, after: int, limit: int) -> Json:
-        decisions = self._placer.journal.after(after, limit)
-        return {"run": self._run, "records": [d.record() async for d in _gently(decisions)]}
+        """Each record is a JSON text, since encoding them all at once would hold up a request."""
+        decisions = _gently(self._placer.journal.after(after, limit), stride=1)
+        return {"run": self._run, "records": [json.dumps(d.record()) async for d in decisions]}
 
     async def goal(self, weights: dict[str, float] | None = None, free: bool = False) -> Json:
         feedback = self._ranker.feedback

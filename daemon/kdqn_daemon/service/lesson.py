@@ -7,7 +7,6 @@ from pathlib import Path
 from oslo_config import cfg
 
 from kdqn_daemon.learning import past, promotion, training
-from kdqn_daemon.placement.model import Model
 from kdqn_daemon.store import hosts, models, servers
 from kdqn_daemon.store.database import Database
 
@@ -22,22 +21,15 @@ def learn(conf: cfg.ConfigOpts) -> str | None:
         fleet = [host.facts for host in hosts.load(connection) if host.usable]
         history = servers.running_since(connection, since)
         case = past.case_of(fleet, history, since, hosts.usage_since(connection, since))
-        promoted = models.in_use(connection)
-        content = models.content(connection, promoted) if promoted else None
-    with tempfile.TemporaryDirectory() as directory:
-        file = Path(directory, "model.npz")
-        if content:
-            file.write_bytes(content)
-        rival = Model.load(file if content else conf.placement.model_path)
-        # A new seed for each new history, so that a failed attempt is not simply repeated.
-        seed = len(case.trace)
-        settings = training.Settings(seed=seed, effort=conf.learning.effort, threads=1)
-        result = promotion.challenge(case, rival, conf.strategy, settings)
-        candidate, sizes = result.candidate, (result.trained_on, result.judged_on)
-        if candidate.fingerprint == rival.fingerprint:
-            return None
-        candidate.save(file)
-        entry = models.Entry(candidate.fingerprint, now, rival.fingerprint, *sizes, *result.verdict)
-        with database.writing() as connection:
-            models.add(connection, entry, file.read_bytes())
+        rival = models.load_in_use(connection, conf.placement.model_path)
+    # A new seed for each new history, so that a failed attempt is not simply repeated.
+    settings = training.Settings(seed=len(case.trace), effort=conf.learning.effort, threads=1)
+    result = promotion.challenge(case, rival, conf.strategy, settings)
+    candidate, sizes = result.candidate, (result.trained_on, result.judged_on)
+    if candidate.fingerprint == rival.fingerprint:
+        return None
+    entry = models.Entry(candidate.fingerprint, now, rival.fingerprint, *sizes, *result.verdict)
+    with tempfile.TemporaryDirectory() as directory, database.writing() as connection:
+        candidate.save(file := Path(directory, "model.npz"))
+        models.add(connection, entry, file.read_bytes())
     return candidate.fingerprint

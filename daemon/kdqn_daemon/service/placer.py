@@ -8,7 +8,6 @@ from collections.abc import Callable
 import numpy as np
 
 from kdqn_daemon.placement.facts import Size
-from kdqn_daemon.placement.features import CAPACITY
 from kdqn_daemon.placement.ledger import Entry, Ledger
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.placement.pool import Rows
@@ -20,6 +19,7 @@ from kdqn_daemon.service.journal import HOSTS_SHOWN, Decision, Journal
 from nova_kdqn import names, protocol
 
 ANY_PROJECT = "*"
+TIMED_REQUESTS = 1000
 COUNTERS = ("requests", "decisions", "bad_requests", "abandoned", "fallbacks", "expired")
 
 
@@ -46,10 +46,14 @@ class Placer:
         self.ledger, self.journal = Ledger(), Journal()
         self.failures = Failures(settings.failure_penalty_seconds)
         self.counters = collections.Counter(dict.fromkeys(COUNTERS, 0))
+        self.latencies: collections.deque[float] = collections.deque(maxlen=TIMED_REQUESTS)
         self.app_strategies: dict[str, dict[str, str]] = {}
 
-    def answer(self, body: bytes) -> bytes:
-        """Return the framed reply to a request's body. Raises ProtocolError."""
+    def answer(self, body: bytes, send: Callable[[bytes], None] | None = None) -> bytes:
+        """Return the framed reply to a request's body. Raises ProtocolError.
+
+        send gets the reply sooner: Nova need not wait while the decision is recorded and booked.
+        """
         request, packed = protocol.decode_request(body)
         now, active = self.clock(), self.settings.mode == "active"
         self.expire(now)
@@ -74,12 +78,15 @@ class Placer:
         query = Query(size, request.project, outlook, strategy)
         ranking = self.ranker.rank(query, candidates.rows, now, request.limit, levels)
         order = ranking.order.tolist()
+        reply = protocol.encode_reply(protocol.Reply(order, active))
+        if send:
+            send(reply)
         if not is_repeat:
             self.counters["decisions"] += 1
             self._record(request, query, source, candidates.rows, levels, ranking, now)
             if active:  # in shadow mode our first choice is not where the server goes
                 self._book(request, query, candidates, order[0], now)
-        return protocol.encode_reply(protocol.Reply(order, active))
+        return reply
 
     def expire(self, now: float) -> None:
         for entry in self.ledger.expire(now):
@@ -109,7 +116,7 @@ class Placer:
             return reported
         least = np.zeros((len(row_of), *reported.shape[1:]))
         least[list(known)] = list(known.values())
-        return np.maximum(reported, least[rows])
+        return np.maximum(reported, least.take(rows, axis=0))
 
     def _tiers(
         self, request: protocol.Request, size: Size, candidates: Candidates, now: float
@@ -117,7 +124,7 @@ class Placer:
         pool, (rows, used, reports) = self.ranker.pool, candidates
         used = self._at_least(used, rows, self.ledger.floors)
         pool.report(rows, used)
-        short = pool.table[CAPACITY].T[rows] - used < np.array(size) - 0.01
+        short = pool.capacity_of(rows) - used < np.array(size) - 0.01
         is_full = short[:, 0] | short[:, 1] | (short[:, 2] & bool(size.disk_gb))
         members = reports[:, FIELD.members]
         if request.group:

@@ -1,5 +1,6 @@
 """Jobs that copy decision records to the database, and keep that within its limits."""
 
+import json
 import time
 
 from kdqn_daemon.service.context import Context
@@ -25,7 +26,7 @@ class Recorder:
                     self._after = decisions.last_sequence(connection, answer["run"])
                 self._run = answer["run"]
                 continue
-            if not (records := answer["records"]):
+            if not (records := [json.loads(text) for text in answer["records"]]):
                 return
             with self._context.database.writing() as connection:
                 decisions.add(connection, answer["run"], records)

@@ -2,16 +2,13 @@
 
 import collections
 import dataclasses
-import tempfile
 import time
-from pathlib import Path
 
 import sqlalchemy as sa
 from oslo_config import cfg
 
 from kdqn_daemon.learning import past
 from kdqn_daemon.placement.goals import Goal
-from kdqn_daemon.placement.model import Model
 from kdqn_daemon.report import content
 from kdqn_daemon.store import decisions, hosts, models, scaling, servers
 from kdqn_daemon.store.database import Database
@@ -29,19 +26,14 @@ def _agreement(connection: sa.Connection, records: list[decisions.Record]) -> di
     return {mode: (agreed[mode], count) for mode, count in total.items()}
 
 
-def _model_in_use(connection: sa.Connection, conf: cfg.ConfigOpts) -> Model:
-    if not (promoted := models.in_use(connection)):
-        return Model.load(conf.placement.model_path)
-    with tempfile.TemporaryDirectory() as folder:
-        (file := Path(folder, "model.npz")).write_bytes(models.content(connection, promoted))
-        return Model.load(file)
-
-
 def report(conf: cfg.ConfigOpts, days: float, strategy: str | Goal, name: str) -> content.Report:
     since = time.time() - days * 86400
     with Database(conf).reading() as connection:
         fleet = [host.facts for host in hosts.load(connection) if host.usable]
-        history, model = servers.running_since(connection, since), _model_in_use(connection, conf)
+        history, model = (
+            servers.running_since(connection, since),
+            models.load_in_use(connection, conf.placement.model_path),
+        )
         usage = list(hosts.usage_since(connection, since))
         records = decisions.since(connection, since, MOST_DECISIONS)
         recorded = {

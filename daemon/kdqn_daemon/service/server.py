@@ -9,6 +9,7 @@ import os
 import select
 import socket
 import stat
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -85,7 +86,7 @@ class RankingServer:
 class _Connection(asyncio.Protocol):
     def __init__(self, server: RankingServer) -> None:
         self._server, self._placer = server, server.placer
-        self._received = bytearray()
+        self._received, self._accepted = bytearray(), time.perf_counter()
 
     def connection_made(self, transport: Any) -> None:
         self._transport = transport
@@ -106,8 +107,13 @@ class _Connection(asyncio.Protocol):
 
     def _finish(self, reply: bytes) -> None:
         self._release()
-        self._transport.write(reply)
-        self._transport.close()
+        if not self._transport.is_closing():
+            self._transport.write(reply)
+            self._transport.close()
+
+    def _answer(self, reply: bytes) -> None:
+        self._placer.latencies.append(time.perf_counter() - self._accepted)
+        self._finish(reply)
 
     def refuse(self, reason: str) -> None:
         counters = self._placer.counters
@@ -131,7 +137,7 @@ class _Connection(asyncio.Protocol):
                 self._placer.counters["abandoned"] += 1
                 self._finish(b"")
             else:
-                self._finish(self._placer.answer(body))
+                self._placer.answer(body, self._answer)
         except protocol.ProtocolError as error:
             self.refuse(str(error))
         except Exception:

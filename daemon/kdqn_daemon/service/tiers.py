@@ -33,8 +33,10 @@ def assign(
         failed_lately,
     )
     tiers = np.zeros(len(reports), np.int64)
-    for concern in concerns:
-        tiers = tiers * LEVELS + np.minimum(concern.astype(np.float64), LEVELS - 1).astype(np.int64)
+    for place, concern in enumerate(reversed(concerns)):
+        if concern.any():
+            levels = np.minimum(concern.astype(np.float64), LEVELS - 1).astype(np.int64)
+            tiers += levels * LEVELS**place
     return tiers
 
 

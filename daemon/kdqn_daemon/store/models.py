@@ -1,10 +1,12 @@
 """The models that were trained, how each fared at the gate, and which one serves."""
 
 import dataclasses
+import tempfile
 
 import sqlalchemy as sa
 
 from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.placement.model import Model
 from kdqn_daemon.store import values
 from kdqn_daemon.store.schema import BLOB, METADATA, TIME, UUID
 
@@ -49,6 +51,16 @@ def entries(connection: sa.Connection) -> list[Entry]:
     columns = [MODELS.c[field.name] for field in dataclasses.fields(Entry)]
     rows = connection.execute(sa.select(*columns).order_by(MODELS.c.created.desc()))
     return [Entry(*row) for row in rows]
+
+
+def load_in_use(connection: sa.Connection, starting_path: str | None) -> Model:
+    """Return the promoted model, or else the one that the daemon starts with."""
+    if not (promoted := in_use(connection)):
+        return Model.load(starting_path)
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(content(connection, promoted))
+        file.flush()
+        return Model.load(file.name)
 
 
 def content(connection: sa.Connection, fingerprint: str) -> bytes:

@@ -120,6 +120,7 @@ def test_a_retried_live_migration_is_booked_on_its_new_host_only(daemon, nova):
     spec = request_spec(SMALL, requested_destination=objects.Destination(cell=None))
     hosts.remove(nova.order(hosts, spec)[0])
     second = nova.order(hosts, spec)[0]
+    assert daemon.call("status")["pending"] == 1  # it books after it answers
     assert list(daemon.placer.ledger.floors) == [second.uuid]
 
 

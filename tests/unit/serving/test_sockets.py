@@ -113,10 +113,10 @@ def test_a_half_sent_request_times_out(daemon, monkeypatch):
 def test_a_request_that_nova_gave_up_on_books_nothing(daemon, monkeypatch):
     answer = daemon.placer.answer
 
-    def keep_busy(body):
+    def keep_busy(*request):
         with connect(daemon) as impatient:
             impatient.sendall(message(server="late"))
-        return answer(body)
+        return answer(*request)
 
     monkeypatch.setattr(daemon.placer, "answer", keep_busy)
     ask(daemon, message())
@@ -161,10 +161,18 @@ def test_what_a_host_reserves_is_not_counted_twice(daemon):
     assert found.used[0].tolist() == [2, 2048, 0]
 
 
+def test_status_gives_the_latency_once_there_is_one(daemon):
+    assert daemon.call("status")["latency_ms"] == {}
+    ask(daemon, message(server="s"))
+    latency = daemon.call("status")["latency_ms"]
+    assert 0 < latency["p50"] == latency["p99"]
+
+
 def test_records_are_bounded_and_read_in_pages(daemon, monkeypatch):
     monkeypatch.setattr(journal, "CAPACITY", 5)
     for number in range(8):
         ask(daemon, message(server=f"s{number}"))
     pages = [daemon.call("records", after=after, limit=3)["records"] for after in (0, 6, 8)]
-    assert [[record["sequence"] for record in page] for page in pages] == [[4, 5, 6], [7, 8], []]
+    sequences = [[json.loads(text)["sequence"] for text in page] for page in pages]
+    assert sequences == [[4, 5, 6], [7, 8], []]
     assert daemon.call("explain", server="s0") is None
