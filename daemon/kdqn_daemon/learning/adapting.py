@@ -7,12 +7,11 @@ weights, few enough to search widely, and so to leave the optimum of another clo
 import concurrent.futures
 import functools
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import cmaes
 import numpy as np
 
-from kdqn_daemon.learning import validation
+from kdqn_daemon.learning import tuning, validation
 from kdqn_daemon.learning.validation import Trial
 from kdqn_daemon.placement.features import CONTEXT
 from kdqn_daemon.placement.model import SHAPES, Array, Model
@@ -20,12 +19,6 @@ from kdqn_daemon.simulation.cases import Floats
 
 POPULATION = 24
 SPARSITY = 0.01  # loss for each unit of L1 over L2 norm, so that idle weights stay small
-
-
-class Head(NamedTuple):
-    array: str  # of Model.weights
-    place: tuple[int, int]
-    norm: float  # held fixed, so that the head keeps its share of a mixed goal
 
 
 def _unconditioned(model: Model) -> Array:
@@ -54,29 +47,29 @@ def with_copy(model: Model, source: int, target: int) -> Model:
 
 def search(
     model: Model,
-    head: Head,
+    objective: int,
     silent: set[int],
     spread: float,
     generations: Iterable[list[Trial]],
     seed: int,
     workers: concurrent.futures.Executor,
 ) -> Model:
-    """Return model with new values for head, except for the weights of silent features.
+    """Return model with a new head for objective, but for the weights of silent features.
 
     A generation's members all meet the same trials, so that luck does not rank them.
     """
-    free = sorted(set(range(SHAPES[head.array][-1])) - silent)
+    free = sorted(set(range(SHAPES["heads"][-1])) - silent)
 
     def with_values(values: Floats) -> Model:
-        array = model.weights[head.array].copy()
-        array[head.place][free] = values * head.norm / np.linalg.norm(values)
-        return Model(model.weights | {head.array: array})
+        heads = model.weights["heads"].copy()
+        heads[objective, -1, free] = values * tuning.HEAD_NORM / np.linalg.norm(values)
+        return Model(model.weights | {"heads": heads})
 
     def loss(trials: list[Trial], values: Floats) -> float:
         density = float(np.abs(values).sum() / np.linalg.norm(values))
         return validation.mean_loss(with_values(values), trials) + SPARSITY * density
 
-    start = model.weights[head.array][head.place][free].astype(np.float64)
+    start = model.weights["heads"][objective, -1, free].astype(np.float64)
     optimiser = cmaes.CMA(start, spread, seed=seed, population_size=POPULATION)
     means = []
     for trials in generations:

@@ -13,9 +13,7 @@ import numpy as np
 
 from kdqn_daemon import progress
 from kdqn_daemon.learning import adapting, curriculum, dqn, episodes, tuning, validation
-from kdqn_daemon.learning.adapting import Head
 from kdqn_daemon.learning.curriculum import Lessons
-from kdqn_daemon.learning.episodes import Episode
 from kdqn_daemon.learning.validation import Trial
 from kdqn_daemon.placement.goals import AUTO_GOALS, OBJECTIVES, STRATEGY_GOALS, Goal
 from kdqn_daemon.placement.model import Model
@@ -43,12 +41,8 @@ SEARCHES = {  # from a trained model
     "energy": Search(36, 0.25),
     "cost": Search(36, 0.2),
     "sla": Search(10, 0.2),
-    "auto": Search(60, 1.0),
 }
-PERFORMANCE, UTILISATION, ENERGY = map(OBJECTIVES.index, ("performance", "utilisation", "energy"))
-# The blend counts for an eighth with slack and a tenth when starved, so it leads in both. If the
-# sla head led, one spike would wake hosts that long-lived VMs then keep on for days.
-BLEND_NORM = 120
+PERFORMANCE, UTILISATION = map(OBJECTIVES.index, ("performance", "utilisation"))
 MARGIN = 0.02  # by which a new head must validate better, since the old one has seen more clouds
 
 
@@ -198,25 +192,7 @@ class FromTrained(Trainer):
         goal = STRATEGY_GOALS[strategy]
         if strategy == "sla" and not self._is_overcommitted:  # then it aims at what capacity does
             return adapting.with_copy(model, UTILISATION, PERFORMANCE)
-        head = Head("heads", (goal.index(1), -1), tuning.HEAD_NORM)
-        return self._search(model, strategy, head, goal, self.training.about(goal))
-
-    def tune_mixes(self, model: Model) -> Model:
-        if not self._is_overcommitted:
-            return self._better(adapting.unblended(model), model, "auto")
-        # No sum of two heads says "pack, but only until the cores are busy".
-        head, pool = Head("blend", (PERFORMANCE, ENERGY), BLEND_NORM), self.training.roomy
-        found = self._search(adapting.unblended(model), "auto", head, AUTO_GOALS["slack"], pool)
-        return self._better(found, model, "auto")
-
-    def _better(self, usual: Model, other: Model, strategy: str) -> Model:
-        is_clear = self.loss(other, strategy) < self.loss(usual, strategy) - MARGIN
-        return other if is_clear else usual
-
-    def _search(
-        self, model: Model, strategy: str, head: Head, goal: Goal, pool: Sequence[Episode]
-    ) -> Model:
-        search = SEARCHES[strategy]
+        search, pool = SEARCHES[strategy], self.training.about(goal)
         generations = (
             [(episode, goal) for episode in curriculum.draw(pool, search.episodes, self.random)]
             for _ in self.track(strategy, range(self.scaled(search.generations)))
@@ -224,6 +200,14 @@ class FromTrained(Trainer):
         silent = set.intersection(*(set(episode.silent_features) for episode in pool))
         # A short search cannot go far and come back.
         spread = search.spread * min(math.sqrt(self.settings.effort), 1)
-        seed = int(self.random.integers(2**32))
-        found = adapting.search(model, head, silent, spread, generations, seed, self.workers)
+        objective, seed = goal.index(1), int(self.random.integers(2**32))
+        found = adapting.search(model, objective, silent, spread, generations, seed, self.workers)
         return self._better(model, found, strategy)
+
+    def tune_mixes(self, model: Model) -> Model:
+        # The old blend was tuned for the old heads.
+        return self._better(adapting.unblended(model), model, "auto")
+
+    def _better(self, usual: Model, other: Model, strategy: str) -> Model:
+        is_clear = self.loss(other, strategy) < self.loss(usual, strategy) - MARGIN
+        return other if is_clear else usual

@@ -11,9 +11,6 @@ from kdqn_daemon.simulation.cases import Case
 
 # Turning VMs away or starving them is no way to save, so every goal pays something for both.
 GUARD = Goal(performance=0.1, utilisation=0.25)
-# With slack, auto packs and leaves it to the goal feedback to back off, so a little starving is
-# cheap. Every other goal pays dearly for the first trace of it.
-STARVED_PCT_OFFSETS = {AUTO_GOALS["slack"]: 1.0}
 Trial = tuple[episodes.Episode, Goal]
 
 
@@ -21,7 +18,7 @@ def loss(run: kernel.Run, goal: Goal) -> float:
     """One unit is about 10% of energy or cost, 20% of imbalance, or the first 0.25% rejected."""
     result, served = run.metrics, run.vcpu_ticks + 1
     losses = Goal(
-        performance=2 * math.sqrt(result.starved_pct + STARVED_PCT_OFFSETS.get(goal, 0.001)),
+        performance=2 * math.sqrt(result.starved_pct + 0.001),
         utilisation=2 * math.sqrt(result.rejected_pct + 0.01),
         balance=5 * math.log(result.imbalance + 1e-6),
         energy=10 * math.log((result.kwh + 1e-6) / served),

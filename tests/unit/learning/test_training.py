@@ -94,9 +94,9 @@ def test_training_improves_an_unseen_cloud_and_repeats_by_seed(case):
 
 def test_the_search_finds_a_head_that_saves_energy(case):
     start, episode = Model.untrained(1), episodes.prepare(case)
-    head, silent = adapting.Head("heads", (ENERGY.index(1), -1), 2.5), {0}
+    objective, silent, trials = ENERGY.index(1), {0}, [[(episode, ENERGY)]] * 10
     with concurrent.futures.ThreadPoolExecutor(2) as workers:
-        found = adapting.search(start, head, silent, 0.5, [[(episode, ENERGY)]] * 10, 0, workers)
+        found = adapting.search(start, objective, silent, 0.5, trials, 0, workers)
     unseen = episodes.prepare(workload.generate(1, hosts=16, days=1, load=0.6))
     before, after = (kernel.run(unseen, m.scorer(ENERGY)).metrics.kwh for m in (start, found))
     assert after < 0.97 * before
