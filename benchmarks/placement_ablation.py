@@ -5,6 +5,7 @@ python -m benchmarks.placement_ablation --fleet fleet.csv --trace trace.csv PART
 
 import argparse
 import dataclasses
+import itertools
 import time
 
 import numpy as np
@@ -13,13 +14,12 @@ from kdqn_daemon.cli import case_arguments
 from kdqn_daemon.learning import curriculum, dqn, episodes, kernel
 from kdqn_daemon.placement.goals import AUTO_GOALS, STRATEGY_GOALS
 from kdqn_daemon.placement.model import Model
-from kdqn_daemon.placement.ranking import SEARCH_WIDTH
 from kdqn_daemon.simulation import metrics, replay, workload
 from kdqn_daemon.simulation.cases import Case, Trace
 
 SEEDS = range(5)
 CLOUDS, DQN_ROUNDS = 40, 80
-COPIES = 10
+NARROW = 512  # a search width below every fleet here
 
 
 def show(label: str, result: metrics.Metrics) -> None:
@@ -63,14 +63,16 @@ def multiplied(case: Case, copies: int) -> Case:
 
 
 def clustering(case: Case, model: Model, strategies: list[str]) -> None:
-    """On ten times the hosts, and the first VMs of ten times the trace."""
-    large = multiplied(case, COPIES)
-    large = dataclasses.replace(large, trace=large.trace.take(slice(30_000)))
-    for strategy in strategies:
-        for label, width in (("narrowed", SEARCH_WIDTH), ("every host", len(large.fleet))):
+    """On many times the hosts, and the first VMs of as many times the trace."""
+    for copies, vms in ((10, 30_000), (50, 3000)):
+        large = multiplied(dataclasses.replace(case, trace=case.trace.take(slice(vms))), copies)
+        large = dataclasses.replace(large, trace=large.trace.take(slice(vms)))
+        widths = {"narrowed": NARROW, "every host": len(large.fleet)}
+        for strategy, (label, width) in itertools.product(strategies, widths.items()):
             policy, began = replay.Learned(large, model, strategy, width), time.process_time()
             result = replay.replay(large, policy).metrics
-            show(f"{strategy}, {label}, {time.process_time() - began:.1f} s", result)
+            each = 1000 * (time.process_time() - began) / vms
+            show(f"{len(large.fleet)} hosts, {strategy}, {label}, {each:.2f} ms a VM", result)
 
 
 def main() -> None:

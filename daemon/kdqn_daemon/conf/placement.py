@@ -31,7 +31,7 @@ OPTIONS = {
         ),
         cfg.IntOpt(
             "search_width",
-            default=1536,
+            default=2048,
             min=1,
             help="With more candidates than this, only the best clusters' hosts are scored.",
         ),

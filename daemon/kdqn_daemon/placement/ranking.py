@@ -14,8 +14,9 @@ from kdqn_daemon.placement.history import History, Outlook
 from kdqn_daemon.placement.model import Array, Model, Scorer
 from kdqn_daemon.placement.pool import Pool, Rows
 
-SEARCH_WIDTH = 1536  # up to this many hosts, scoring them all is as quick as choosing among them
+SEARCH_WIDTH = 2048  # up to this many hosts, scoring them all is as quick as choosing among them
 PROBES = 32  # hosts that speak for a cluster
+PROBE_STEPS = np.linspace(0, 1, PROBES)
 CHUNK = 2048  # hosts scored at a time, so that the work stays in the CPU's cache
 UNCLUSTERED = -1
 
@@ -115,8 +116,9 @@ class Ranker:
             # Every host of a better tier than the last one needed stays in.
             levels = np.zeros(len(rows), int) if tiers is None else tiers
             last = np.partition(levels, limit - 1)[limit - 1]
-            narrowed = self._narrow(searched[levels == last], rows, limit, score)
-            searched = np.union1d(searched[levels < last], narrowed)
+            is_searched = levels < last
+            is_searched[self._narrow(searched[levels == last], rows, limit, score)] = True
+            searched = np.flatnonzero(is_searched)
         scores, described = score(searched)
         if tiers is not None:
             best = np.lexsort((-scores, tiers[searched]))[:limit]
@@ -134,10 +136,10 @@ class Ranker:
         share = (table[ROW.cpu_used] / table[ROW.cpu_capacity])[rows[places]]
         places = places[np.argsort(share)]
         numbers = self.cluster_of[rows[places]]
-        clusters = [places[numbers == number] for number in np.unique(numbers)]
-        steps = np.linspace(0, 1, PROBES)
+        members = (places[numbers == number] for number in range(UNCLUSTERED, len(self.clusters)))
+        clusters = [hosts for hosts in members if len(hosts)]
         probes = np.concatenate(
-            [hosts[(steps * (len(hosts) - 1)).astype(int)] for hosts in clusters]
+            [hosts[(PROBE_STEPS * (len(hosts) - 1)).astype(int)] for hosts in clusters]
         )
         merit = score(probes)[0].reshape(len(clusters), PROBES).max(axis=1)
         kept, wanted = [probes], max(self._search_width // 4, limit)

@@ -6,6 +6,7 @@ They run on the thread that ranks, so the long ones give way to requests as they
 import asyncio
 import importlib.metadata
 import json
+import time
 import uuid
 from collections.abc import AsyncIterator, Sequence
 from typing import Any, TypeVar
@@ -22,15 +23,19 @@ from nova_kdqn import names, protocol
 
 T = TypeVar("T")
 Json = dict[str, Any]
-STRIDE = 10
+TURN_SECONDS, BUSY_SHARE = 0.0001, 0.25
 VERSION = importlib.metadata.version("nova-kdqn")
 
 
-async def _gently(items: Sequence[T], stride: int = STRIDE) -> AsyncIterator[T]:
-    for count, item in enumerate(items, 1):
+async def _gently(items: Sequence[T]) -> AsyncIterator[T]:
+    """Give way to requests often, but keep a share of the time when they never let up."""
+    until = time.perf_counter() + TURN_SECONDS
+    for item in items:
         yield item
-        if count % stride == 0:
+        if (paused := time.perf_counter()) > until:
             await asyncio.sleep(0)
+            now = time.perf_counter()
+            until = now + max(TURN_SECONDS, BUSY_SHARE * (now - paused))
 
 
 class Commands:
@@ -91,7 +96,7 @@ class Commands:
 
     async def records(self, after: int, limit: int) -> Json:
         """Each record is a JSON text, since encoding them all at once would hold up a request."""
-        decisions = _gently(self._placer.journal.after(after, limit), stride=1)
+        decisions = _gently(self._placer.journal.after(after, limit))
         return {"run": self._run, "records": [json.dumps(d.record()) async for d in decisions]}
 
     async def goal(self, weights: dict[str, float] | None = None, free: bool = False) -> Json:
