@@ -195,7 +195,7 @@ class FromTrained(Trainer):
         search, pool = SEARCHES[strategy], self.training.about(goal)
         generations = (
             [(episode, goal) for episode in curriculum.draw(pool, search.episodes, self.random)]
-            for _ in self.track(strategy, range(self.scaled(search.generations)))
+            for _ in self.track(strategy, range(self.scaled(search.generations, least=5)))
         )
         silent = set.intersection(*(set(episode.silent_features) for episode in pool))
         # A short search cannot go far and come back.
