@@ -66,6 +66,9 @@ class Request:
     fallbacks: int = 0  # since this worker's last answered request
 
 
+_REQUEST_FIELDS = dataclasses.fields(Request)
+
+
 class Reply(NamedTuple):
     order: list[int]  # positions in Request.hosts, best first
     active: bool  # false in shadow mode
@@ -129,7 +132,7 @@ def decode_request(body: bytes) -> tuple[Request, bytes]:
         raise ProtocolError("the request is empty")
     end = _LENGTH.size + _LENGTH.unpack_from(body)[0]
     given, known = _object(body[_LENGTH.size : end]), {}
-    for field in dataclasses.fields(Request):
+    for field in _REQUEST_FIELDS:
         known[field.name] = given.get(field.name, field.default)
         if not _is_valid(known[field.name], field.type):
             raise ProtocolError(f"the field {field.name} is missing or wrong")

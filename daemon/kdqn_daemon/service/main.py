@@ -67,7 +67,7 @@ async def _serve(conf: cfg.ConfigOpts, placer: Placer, argv: list[str]) -> None:
         server.listening(conf.socket_path, 0o660, conf.socket_group) as ranking_socket,
         server.listening(control.admin_path(conf.socket_path), 0o600) as admin_socket,
     ):
-        servers = [
+        servers: list[server.RankingServer | asyncio.Server] = [
             await server.RankingServer(placer).start(ranking_socket),
             await server.start_admin(Commands(placer), admin_socket),
         ]

@@ -161,6 +161,13 @@ def test_what_a_host_reserves_is_not_counted_twice(daemon):
     assert found.used[0].tolist() == [2, 2048, 0]
 
 
+def test_a_reply_larger_than_the_sockets_buffer_arrives_whole(daemon, monkeypatch):
+    body = bytes(range(256)) * 8192
+    framed = protocol.HEADER.pack(b"KDQ", protocol.VERSION, len(body)) + body
+    monkeypatch.setattr(daemon.placer, "answer", lambda _, send: send(framed))
+    assert client.exchange(daemon.socket_path, message(), 60) == body
+
+
 def test_status_gives_the_latency_once_there_is_one(daemon):
     assert daemon.call("status")["latency_ms"] == {}
     ask(daemon, message(server="s"))
