@@ -14,14 +14,12 @@ from kdqn_daemon.service import control
 PROGRAMS = Path(sys.executable).parent
 
 
-def wait_for(
-    condition: Callable[[], Any], what: str, seconds: float = 120, pause: float = 0.02
-) -> Any:
+def wait_for(condition: Callable[[], Any], what: str, seconds: float = 120) -> Any:
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"Gave up waiting for {what}")
-        time.sleep(pause)
+        time.sleep(0.02)
     return result
 
 
