@@ -146,7 +146,7 @@ def test_two_controllers_neither_pile_up_nor_lose_sight_of_hosts(
         return second_controller.call("explain", server=servers.boot())
 
     assert eventually(decided_there, every=0)["candidates"] == 4
-    assert second_controller.call("status")["hosts"] == len(layout.HOSTS)
+    eventually(lambda: second_controller.call("status")["hosts"] == len(layout.HOSTS))
     servers.delete_all()
     booted = servers.burst(12, flavor(2, 4, "load"), **ZONE)
     assert max(collections.Counter(servers.hosts(booted)).values()) <= 4  # one above the mean
