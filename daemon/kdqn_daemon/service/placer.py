@@ -49,10 +49,10 @@ class Placer:
         self.latencies: collections.deque[float] = collections.deque(maxlen=TIMED_REQUESTS)
         self.app_strategies: dict[str, dict[str, str]] = {}
 
-    def answer(self, body: bytes, send: Callable[[bytes], None] | None = None) -> bytes:
-        """Return the framed reply to a request's body. Raises ProtocolError.
+    def answer(self, body: bytes, send: Callable[[bytes], None]) -> None:
+        """Send the framed reply to a request's body. Raises ProtocolError.
 
-        send gets the reply sooner: Nova need not wait while the decision is recorded and booked.
+        The reply goes first, so that Nova need not wait while the decision is recorded and booked.
         """
         request, packed = protocol.decode_request(body)
         now, active = self.clock(), self.settings.mode == "active"
@@ -78,15 +78,12 @@ class Placer:
         query = Query(size, request.project, outlook, strategy)
         ranking = self.ranker.rank(query, candidates.rows, now, request.limit, levels)
         order = ranking.order.tolist()
-        reply = protocol.encode_reply(protocol.Reply(order, active))
-        if send:
-            send(reply)
+        send(protocol.encode_reply(protocol.Reply(order, active)))
         if not is_repeat:
             self.counters["decisions"] += 1
             self._record(request, query, source, candidates.rows, levels, ranking, now)
             if active:  # in shadow mode our first choice is not where the server goes
                 self._book(request, query, candidates, order[0], now)
-        return reply
 
     def expire(self, now: float) -> None:
         for entry in self.ledger.expire(now):

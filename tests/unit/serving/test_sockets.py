@@ -76,15 +76,16 @@ def test_a_bad_request_is_told_why(daemon, data, cause):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_mangled_requests_are_answered_or_refused_and_poison_nothing(daemon):
-    random, refused = np.random.default_rng(0), 0
+    random, refused, replies = np.random.default_rng(0), 0, []
     for _ in range(1500):
         body = bytearray(message()[protocol.HEADER.size :])
         body[random.integers(len(body))] = random.integers(256)
         try:
-            daemon.placer.answer(bytes(body))
+            daemon.placer.answer(bytes(body), replies.append)
         except protocol.ProtocolError:
             refused += 1
     assert 0 < refused < 1500
+    assert len(replies) == 1500 - refused
     daemon.now += 1000
     ask(daemon, message())
     json.dumps(daemon.call("explain", server="server"), allow_nan=False)
