@@ -10,9 +10,10 @@ from numpy.random import Generator
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.learning import episodes
 from kdqn_daemon.learning.episodes import Episode
+from kdqn_daemon.learning.variations import Variations, WideVariations, prolonged
 from kdqn_daemon.placement.goals import Goal
 from kdqn_daemon.simulation import workload
-from kdqn_daemon.simulation.cases import Case
+from kdqn_daemon.simulation.cases import Case, Trace
 
 FEWEST_VMS = 20
 VALIDATION_SHARE = 0.2  # of the trace's VMs: the last to arrive
@@ -25,6 +26,7 @@ LARGE_FLEETS = (200, 300, 500, 1000, 2000)
 class Lessons:
     tight: list[Episode] = dataclasses.field(default_factory=list)
     roomy: list[Episode] = dataclasses.field(default_factory=list)
+    wide: list[Episode] = dataclasses.field(default_factory=list)  # for energy and auto alone
 
     def add(self, number: int, make: Callable[[tuple[float, float]], Episode]) -> None:
         if number % 2:
@@ -59,6 +61,18 @@ def draw(pool: Sequence[Episode], count: int, random: Generator) -> list[Episode
     return [pool[pick] for pick in random.choice(len(pool), count, p=odds / odds.sum())]
 
 
+def _known_and_split(trace: Trace) -> tuple[Trace, float]:
+    """Return the trace as it was known when its last stretch began, and that time."""
+    split = float(np.quantile(trace.start, 1 - VALIDATION_SHARE))
+    if len(trace) < FEWEST_VMS or split == trace.start[0]:
+        raise KdqnError(
+            f"The trace is too short to train on: it needs {FEWEST_VMS} VMs or more, spread over "
+            "time, so that the last fifth can be held back"
+        )
+    known = trace.take(trace.start < split)
+    return dataclasses.replace(known, end=np.where(known.end < split, known.end, np.inf)), split
+
+
 def add_case(
     training: Lessons,
     validation: Lessons,
@@ -71,18 +85,10 @@ def add_case(
 
     roomy_growth multiplies the hosts of the roomy variations.
     """
-    trace = case.trace
-    first, last = float(trace.start[0]), float(trace.start[-1])
-    split = float(np.quantile(trace.start, 1 - VALIDATION_SHARE))
-    if len(trace) < FEWEST_VMS or split == first:
-        raise KdqnError(
-            f"The trace is too short to train on: it needs {FEWEST_VMS} VMs or more, spread over "
-            "time, so that the last fifth can be held back"
-        )
-    known = trace.take(trace.start < split)
-    known = dataclasses.replace(known, end=np.where(known.end < split, known.end, np.inf))
-    earlier = episodes.Variations(dataclasses.replace(case, trace=known))
-    whole = episodes.Variations(case)
+    known, split = _known_and_split(case.trace)
+    first, last = float(case.trace.start[0]), float(case.trace.start[-1])
+    earlier = Variations(dataclasses.replace(case, trace=known))
+    whole = Variations(case)
 
     def fleet_size(fewest: int, most: int, loads: tuple[float, float]) -> int:
         hosts = min(int(random.integers(fewest, most)), max(len(case.fleet), 8))
@@ -105,6 +111,30 @@ def add_case(
         training.add(number, earlier_window)
         if number % 6 < 2:
             validation.add(number, last_stretch)
+
+
+def add_wide(
+    training: Lessons, validation: Lessons, case: Case, numbers: Iterable[int], random: Generator
+) -> None:
+    """As add_case, but roomy variations that last longer and differ more from the trace."""
+    known, split = _known_and_split(case.trace)
+    first = float(known.start[0])
+
+    def cloud(trace: Trace, earliest: float, latest: float) -> Episode:
+        begin = random.uniform(earliest, max(latest, earliest))
+        finish = min(begin + LONGEST_SECONDS, float(trace.start[-1]))
+        begin = min(begin, float(trace.start[trace.start <= finish][-1]))  # so that some VM comes
+        hosts = min(int(random.integers(70, 130)), 3 * max(len(case.fleet), 8))
+        clouds = WideVariations(dataclasses.replace(case, trace=trace))
+        return clouds.draw(random, begin, finish, hosts, random.uniform(*ROOMY))
+
+    for number in numbers:
+        earlier = prolonged(known, first, LONGEST_SECONDS, random)
+        training.wide.append(cloud(earlier, first, earlier.start[-1] - LONGEST_SECONDS))
+        if number % 3 == 0:
+            whole = prolonged(case.trace, split, LONGEST_SECONDS / 2, random)
+            lead_in = max(split - LONGEST_SECONDS / 2, first)
+            validation.wide.append(cloud(whole, lead_in, lead_in)._replace(scored_from=split))
 
 
 def add_generated(

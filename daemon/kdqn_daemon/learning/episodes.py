@@ -1,6 +1,5 @@
-"""Cases as plain arrays for the compiled simulator, and many variations of one case."""
+"""Cases as plain arrays for the compiled simulator."""
 
-import dataclasses
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +11,10 @@ from kdqn_daemon.placement import pool
 from kdqn_daemon.placement.facts import Size
 from kdqn_daemon.placement.features import CAPACITY, FEATURES, OVERCOMMIT_FEATURES, ROW
 from kdqn_daemon.placement.history import History
-from kdqn_daemon.simulation import workload
 from kdqn_daemon.simulation.cases import Case, Floats, Indexes, Trace
 
-MIX_SPREAD = 1.6  # the most by which a flavor's share varies, as a log deviation
-EPOCHS = 4  # stretches of an episode, each with its own mix and rate
-COPIES = 8  # the most times that one batch comes
+FLAVORS = 16  # the most whose risk is measured
+SURGE_SECONDS = 3600  # a surge is the live VMs of one flavor that came within this time
 
 
 class Episode(NamedTuple):
@@ -33,6 +30,9 @@ class Episode(NamedTuple):
     usage: NDArray[np.float32]  # no rows when every vCPU is fully busy
     mixes: NDArray[np.float32]  # each History.mix in turn
     mix: Indexes  # which of them each VM met
+    # For the loss alone, since it knows the future. A row has a flavor's vCPUs, its memory, its
+    # share of the vCPUs asked for, and how many places its usual surge takes.
+    flavors: NDArray[np.float32]
     scored_from: float  # what comes earlier only fills the pool
 
     @property
@@ -87,6 +87,7 @@ def prepare(case: Case, scored_from: float = 0) -> Episode:
         np.zeros((0, 1), np.float32) if case.usage is None else np.ascontiguousarray(case.usage),
         mixes,
         mix,
+        np.zeros((0, 4), np.float32),
         float(scored_from),
     )
 
@@ -103,68 +104,18 @@ def with_busier_tenants(episode: Episode, random: Generator) -> Episode:
     return episode._replace(series=dealt[episode.series])
 
 
-def _batches(trace: Trace) -> Indexes:
-    """Number the groups of VMs that one project asked for at about one time."""
-    numbers: dict[tuple[object, ...], int] = {}
-    keys = zip(trace.project, (trace.start // 300).tolist(), trace.size[:, 0].tolist(), strict=True)
-    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+def with_risk(episode: Episode) -> Episode:
+    """Have the replay measure, at every tick, how near each flavor is to being turned away.
 
-
-class Variations:
-    """Clouds like one case: its batches drawn anew, in a shifting mix, on more or fewer hosts.
-
-    A trace shows one mix of flavors and one run of ups and downs, and next month will show
-    another. A model tuned on the trace as it stands would learn that history by heart.
+    Rejections are so rare that a search would learn the luck of a few bursts.
     """
-
-    def __init__(self, case: Case) -> None:
-        self._case = case
-        self._batch = _batches(case.trace)
-        self._flavor = np.unique(case.trace.size, axis=0, return_inverse=True)[1].ravel()
-
-    def _resample(self, random: Generator, begin: float, finish: float, share: float) -> Trace:
-        trace, span = self._case.trace, finish - begin + 1
-        arrives = (trace.start >= begin) & (trace.start <= finish)
-        lingers = (trace.start < begin) & (trace.end > begin)
-        spread = random.uniform(0, MIX_SPREAD)
-        flavors = self._flavor.max() + 1
-        favour = random.lognormal(0, spread, (flavors, 1)) * random.lognormal(
-            0, spread / 2, (flavors, EPOCHS)
-        )
-        favour *= random.lognormal(0, spread / 2, EPOCHS)
-        odds = favour.mean(axis=1)[self._flavor]
-        work = trace.size[:, 0] * (np.minimum(trace.end, finish) - trace.start + 1) * arrives
-        favour *= share / np.average(odds, weights=work + 1e-9)
-
-        # The trace as it came, then copies of it whose batches come at other times.
-        parts, batches = [], self._batch.max() + 1
-        for copy in range(min(int(favour.max()) + 1, COPIES)):
-            shift = random.uniform(0, span, batches)[self._batch] * bool(copy)
-            start = np.where(arrives, begin + (trace.start - begin + shift) % span, trace.start)
-            epoch = np.clip((start - begin) / span * EPOCHS, 0, EPOCHS - 1).astype(int)
-            lucky = random.random(batches)[self._batch] < favour[self._flavor, epoch] - copy
-            chosen = lucky & (arrives if copy else arrives | lingers)
-            moved = dataclasses.replace(trace, start=start, end=trace.end + start - trace.start)
-            parts.append(moved.take(chosen))
-        drawn = Trace.merged(parts)
-        return drawn if (drawn.start >= begin).sum() > 100 else trace.take(arrives | lingers)
-
-    def draw(
-        self, random: Generator, begin: float, finish: float, hosts: int, load: float
-    ) -> Episode:
-        """Return about that many hosts, filled to load at the peak between begin and finish."""
-        case = self._case
-        during = (case.trace.start <= finish) & (case.trace.end >= begin)
-        share = min(hosts / workload.hosts_needed(case.trace.take(during), case.fleet, load), 1.5)
-        trace = self._resample(random, begin, finish, share)
-        if case.usage is not None:
-            trace = dataclasses.replace(
-                trace, series=random.permutation(case.usage.shape[1])[trace.series]
-            )
-        needed = workload.hosts_needed(trace, case.fleet, load)
-        count = round(np.clip(needed, 2, max(4 * hosts, 2 * len(case.fleet))))
-        # Evenly through the fleet in order of size, so that each kind keeps its share.
-        ranked = sorted(case.fleet, key=lambda host: (host.vcpus, host.memory_mb))
-        picks = ((np.arange(count) + random.random()) * len(ranked) / count).astype(int)
-        fleet = [ranked[pick] for pick in random.permutation(picks)]
-        return prepare(Case(fleet, trace, case.usage), begin)
+    shapes, flavor = np.unique(episode.vms[:, :2], axis=0, return_inverse=True)
+    shares = np.bincount(flavor.ravel(), episode.vms[:, 0]) / episode.vms[:, 0].sum()
+    rows = []
+    for number in np.argsort(-shares, kind="stable")[:FLAVORS]:
+        own = flavor.ravel() == number
+        start = episode.start[own]
+        counted_until = np.sort(np.minimum(episode.end[own], start + SURGE_SECONDS))
+        earlier = np.arange(len(start)) - np.searchsorted(counted_until, start, "right")
+        rows.append((*shapes[number], shares[number], 1 + np.maximum(earlier, 0).mean()))
+    return episode._replace(flavors=np.array(rows, np.float32))

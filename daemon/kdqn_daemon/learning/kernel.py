@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 
 from kdqn_daemon.learning.episodes import Episode
 from kdqn_daemon.learning.lanes import WIDTH, fill, load, store
-from kdqn_daemon.placement import features
+from kdqn_daemon.placement import features, feedback
 from kdqn_daemon.placement.features import ROW, Hosts, RoomLost, Summary, Vm
+from kdqn_daemon.placement.goals import OBJECTIVES
 from kdqn_daemon.placement.history import SHAPES
 from kdqn_daemon.placement.inputs import SURVEY_EVERY
-from kdqn_daemon.placement.model import Scorer
+from kdqn_daemon.placement.model import HIDDEN, Scorer
 from kdqn_daemon.placement.pool import AGEING_SECONDS, ASSUMED_BUSY, PEAK_HALF_LIFE_SECONDS, Table
 from kdqn_daemon.simulation import metrics
 from kdqn_daemon.simulation.cases import REJECTED, TICK_SECONDS, Floats, Indexes
@@ -28,6 +29,7 @@ _helper = numba.njit(**_OPTIONS)
 _describe, _context = _helper(features.describe), _helper(features.context)
 _residence, _slots = _helper(features.residence), _helper(features.slots)
 _scarcity = _helper(features.scarcity)
+_smoothed, _next_state = _helper(feedback.smoothed), _helper(feedback.next_state)
 
 
 @_helper
@@ -52,6 +54,31 @@ def _deviation(total: float, squares: float, count: int) -> float:
 
 
 @_helper
+def _places(table: Table, per_cpu: float, per_ram: float, scratch: Array) -> float:
+    """Return how many more VMs of one shape the pool could take."""
+    count = fill(0)
+    for first in range(0, table.shape[1], WIDTH):
+        host = _hosts_at(table, first, count)
+        free_cpu, free_ram = host.cpu_capacity - host.cpu_used, host.ram_capacity - host.ram_used
+        count = count + _slots(free_cpu, free_ram, per_cpu, per_ram)
+    store(scratch, 0, count)
+    places = 0.0
+    for lane in range(WIDTH):
+        places += scratch[lane]
+    return places
+
+
+@_helper
+def _risk(table: Table, flavors: Array, scratch: Array) -> float:
+    """Return the share of vCPUs that would be turned away, if the usual bursts came now."""
+    risk = 0.0
+    for k in range(len(flavors)):
+        places = _places(table, 1 / flavors[k, 0], 1 / flavors[k, 1], scratch)
+        risk += flavors[k, 2] * np.exp(-places / flavors[k, 3])
+    return risk
+
+
+@_helper
 def _survey(
     table: Table, hosts: int, busy: float, mix: Array, shapes: Array, scratch: Array
 ) -> Summary:
@@ -73,18 +100,7 @@ def _survey(
     for k in range(SHAPES):
         size, demand = mix[0, k], mix[2, k]
         shapes[0, k], shapes[1, k], shapes[2, k] = 1 / size, 1 / mix[1, k], demand * size
-        count = fill(0)
-        for first in range(0, hosts, WIDTH):
-            host = _hosts_at(table, first, count)
-            free_cpu, free_ram = (
-                host.cpu_capacity - host.cpu_used,
-                host.ram_capacity - host.ram_used,
-            )
-            count = count + _slots(free_cpu, free_ram, shapes[0, k], shapes[1, k])
-        store(scratch, 0, count)
-        room = 0.0
-        for lane in range(WIDTH):
-            room += scratch[lane] * size
+        room = size * _places(table, shapes[0, k], shapes[1, k], scratch)
         shapes[3, k] = np.sqrt(demand) * size * _scarcity(demand, room, cpu_total)
         per_vcpu += demand / size
     fullness = max(cpu_used / cpu_total, ram_used / ram_total)
@@ -116,7 +132,7 @@ def _score(scorer: Scorer, bias: Array, inputs: Array) -> Any:
     for f in range(INPUTS):
         total = total + load(inputs, f * WIDTH) * scorer.linear[f]
     weights, output = scorer.hidden, scorer.output
-    for j in range(0, len(bias), 4):  # four sums at a time keep the pipeline full
+    for j in range(0, len(output), 4):  # four sums at a time keep the pipeline full
         a, b, c, d = fill(bias[j]), fill(bias[j + 1]), fill(bias[j + 2]), fill(bias[j + 3])
         for f in range(INPUTS):
             x = load(inputs, f * WIDTH)
@@ -195,8 +211,8 @@ def _measure(table: Table, episode: Episode, demand: Floats, busy: float, total:
 
 @numba.njit(nogil=True, error_model="numpy")
 def _run(
-    episode: Episode, scorer: Scorer, whims: Floats, snapshots: Array, loads: Floats
-) -> tuple[Indexes, Floats]:
+    episode: Episode, scorers: tuple[Scorer, ...], whims: Floats, snapshots: Array, loads: Floats
+) -> tuple[Indexes, Floats, float]:
     table, count = episode.table.copy(), len(episode.start)
     width = table.shape[1]
     own = np.zeros((episode.project.max() + 1, width), np.float32)
@@ -205,8 +221,10 @@ def _run(
     living: Any = np.int64(0)  # a plain 0 would be typed as a constant
     inputs, room = np.empty(INPUTS * WIDTH, np.float32), np.empty(WIDTH, np.float32)
     scores, shapes = np.empty(width, np.float32), np.empty((4, SHAPES), np.float32)
-    bias = scorer.hidden_bias.copy()
-    demand, total, unscored = np.zeros(width), np.zeros(8), np.zeros(8)
+    state: Any = np.int64(feedback.SLACK)
+    scorer, bias = scorers[state], np.empty(len(OBJECTIVES) * HIDDEN, np.float32)
+    starved, changed, rejected, risk = 0.0, -np.inf, -np.inf, 0.0
+    demand, total, sample = np.zeros(width), np.zeros(8), np.zeros(8)
     first_tick = int(episode.start[0] // TICK_SECONDS) + 1
     tick, gone, aged, busy, until_survey = first_tick, np.int64(0), 0.0, ASSUMED_BUSY, 0
     summary = Summary(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
@@ -227,8 +245,13 @@ def _run(
             if moment == now:
                 break
             _count_demand(demand, table, episode, tick, live[:living], placed)
-            sums = total if moment >= episode.scored_from else unscored
-            busy = _measure(table, episode, demand, busy, sums)
+            sample[:] = 0
+            busy = _measure(table, episode, demand, busy, sample)
+            if sample[5]:
+                starved = _smoothed(starved, sample[6] / sample[5], TICK_SECONDS)
+            if moment >= episode.scored_from:
+                total += sample
+                risk += _risk(table, episode.flavors, room)
             if tick - first_tick < len(snapshots):
                 loads[tick - first_tick] = busy
                 for row in range(len(table)):
@@ -246,12 +269,15 @@ def _run(
             mix = episode.mixes[episode.mix[vm]]
             summary = _survey(table, episode.hosts, busy, mix, shapes, room)
             until_survey = SURVEY_EVERY
+            wanted = _next_state(state, now - changed, summary.fullness, starved, now - rejected)
+            if wanted != state:
+                state, changed, scorer = wanted, now, scorers[wanted]
         until_survey -= 1
 
         v = episode.vms
         request = Vm(v[vm, 0], v[vm, 1], v[vm, 2], v[vm, 3], v[vm, 4])
         context = _context(request, summary)
-        for j in range(len(bias)):
+        for j in range(len(scorer.output)):
             value = scorer.hidden_bias[j]
             for c in range(len(context)):
                 value += scorer.hidden_context[j, c] * context[c]
@@ -273,6 +299,7 @@ def _run(
             if scores[h] > best_score:
                 best, best_score = h, scores[h]
         if best == REJECTED:
+            rejected = now
             continue
         if vm < len(whims) and whims[vm] >= 0:
             fitting = np.flatnonzero(scores[: episode.hosts] > UNFIT)
@@ -280,19 +307,22 @@ def _run(
         placed[vm], live[living], place_in_live[vm] = best, vm, living
         living += 1
         _allocate(table, own, episode, vm, best, aged, 1)
-    return placed, total
+    return placed, total, risk
 
 
 class Run(NamedTuple):
     placed: Indexes
     metrics: metrics.Metrics
     vcpu_ticks: float  # the work that was served
+    risk_pct: float  # the mean of _risk over the ticks; 0 unless the episode has flavors
     snapshots: Array  # the host table at each tick after the first arrival, if asked for
     loads: Floats  # the pool's busy share at those ticks
 
 
-def run(episode: Episode, scorer: Scorer, whims: Floats | None = None) -> Run:
+def run(episode: Episode, scorer: Scorer | list[Scorer], whims: Floats | None = None) -> Run:
     """Replay an episode. Releases the global lock, so threads run side by side.
+
+    A list of scorers has one for each state of the feedback, which then picks among them.
 
     whims makes it explore, and keep snapshots. Where a VM's whim is not negative, it picks among
     the hosts that fit, from 0 for the first to just under 1 for the last.
@@ -301,8 +331,11 @@ def run(episode: Episode, scorer: Scorer, whims: Floats | None = None) -> Run:
     ticks = max(int(np.ceil(last) - np.floor(first)) - 1, 0)  # strictly between the two
     snapshots = np.zeros((0 if whims is None else ticks, *episode.table.shape), np.float32)
     loads, whims = np.zeros(len(snapshots)), np.zeros(0) if whims is None else whims
-    placed, total = _run(episode, scorer, whims, snapshots, loads)
+    scorers = scorer if isinstance(scorer, list) else [scorer] * len(feedback.STATES)
+    placed, total, risk = _run(episode, tuple(scorers), whims, snapshots, loads)
     vcpus = np.where(episode.start >= episode.scored_from, episode.vms[:, 0], 0)
     sample = metrics.Sample(*total)
     result = metrics.summarise(sample, vcpus[placed == REJECTED].sum(), vcpus.sum())
-    return Run(placed, result, sample.allocated, snapshots, loads)
+    return Run(
+        placed, result, sample.allocated, 100 * risk / max(sample.ticks, 1), snapshots, loads
+    )

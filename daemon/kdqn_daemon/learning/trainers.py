@@ -6,20 +6,22 @@ import dataclasses
 import functools
 import math
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from kdqn_daemon import progress
 from kdqn_daemon.learning import adapting, curriculum, dqn, episodes, tuning, validation
+from kdqn_daemon.learning.adapting import Judge
 from kdqn_daemon.learning.curriculum import Lessons
+from kdqn_daemon.learning.episodes import Episode
 from kdqn_daemon.learning.validation import Trial
-from kdqn_daemon.placement.goals import AUTO_GOALS, OBJECTIVES, STRATEGY_GOALS, Goal
+from kdqn_daemon.placement.goals import AUTO_GOALS, STRATEGY_GOALS, Goal
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation.cases import Case, Floats
 
-VARIATIONS = 96
+VARIATIONS, WIDE = 96, 32
 # From scratch: steps at effort 1. Rejections are rare events, so capacity needs the most.
 STEPS = {"capacity": 450, "load": 90, "energy": 150, "cost": 150, "sla": 120, "auto": 200}
 MIXES = (  # goals that span the states of auto
@@ -37,12 +39,12 @@ class Search(NamedTuple):
 
 SEARCHES = {  # from a trained model
     "capacity": Search(80, 0.6, episodes=2),
-    "load": Search(16, 0.2),
-    "energy": Search(36, 0.25),
-    "cost": Search(36, 0.2),
+    "load": Search(12, 0.2),
+    "energy": Search(32, 0.25),
+    "cost": Search(32, 0.2),
     "sla": Search(10, 0.2),
 }
-PERFORMANCE, UTILISATION = map(OBJECTIVES.index, ("performance", "utilisation"))
+ENERGY_ANEW, COMPROMISE = Search(60, 0.5), Search(44, 0.5, episodes=2)
 MARGIN = 0.02  # by which a new head must validate better, since the old one has seen more clouds
 
 
@@ -55,6 +57,13 @@ class Settings:
     show_progress: bool = False
     dqn_settings: dqn.Settings = dataclasses.field(default_factory=dqn.Settings)
     tuning_settings: tuning.Settings = dataclasses.field(default_factory=tuning.Settings)
+
+
+def _judge(strategy: str, pool: list[Episode]) -> Judge:
+    if strategy == "auto":
+        return functools.partial(validation.feedback_loss, pool=pool)
+    trials = [(episode, STRATEGY_GOALS[strategy]) for episode in pool]
+    return functools.partial(validation.mean_loss, trials=trials)
 
 
 class Trainer(abc.ABC):
@@ -92,20 +101,26 @@ class Trainer(abc.ABC):
         numbers = self.track("made-up clouds", range(self.settings.generated))
         curriculum.add_generated(*lessons, numbers, self.random)
 
-    def loss(self, model: Model, strategy: str) -> float:
+    def judges(self, strategy: str) -> list[Judge]:
+        """Return a judge for each replay on which the strategy is validated."""
         if strategy == "auto":
             trials = self.auto_trials(self.validation)
-        else:
-            goal = STRATEGY_GOALS[strategy]
-            trials = [(episode, goal) for episode in self.validation.about(goal)]
-        judge = functools.partial(validation.mean_loss, model)
-        return statistics.fmean(self.workers.map(judge, ([trial] for trial in trials)))
+            return [functools.partial(validation.mean_loss, trials=[trial]) for trial in trials]
+        pool = self.validation.about(STRATEGY_GOALS[strategy])
+        return [_judge(strategy, [episode]) for episode in pool]
+
+    def loss(self, model: Model, strategy: str) -> float:
+        judges = self.judges(strategy)
+        return statistics.fmean(self.workers.map(lambda judge: judge(model), judges))
 
     def losses(self, model: Model) -> dict[str, float]:
         return {strategy: self.loss(model, strategy) for strategy in (*STRATEGY_GOALS, "auto")}
 
-    def best(self, models: Iterable[Model], strategy: str) -> Model:
-        return min(models, key=lambda model: self.loss(model, strategy))
+    def best(self, models: Iterable[Model], strategy: str, margin: float = 0) -> Model:
+        """Return the first model, unless another validates better by more than margin."""
+        first, *others = models
+        losses = [self.loss(first, strategy) - margin, *(self.loss(m, strategy) for m in others)]
+        return [first, *others][losses.index(min(losses))]
 
     def fit(self, model: Model, label: str, settings: dqn.Settings) -> Model:
         rounds = self.track(label, range(self.scaled(self.DQN_ROUNDS, most_effort=3)))
@@ -174,40 +189,68 @@ class FromTrained(Trainer):
 
     def prepare(self, case: Case | None) -> None:
         super().prepare(case)
+        if case:
+            numbers = self.track("long episodes", range(self.scaled(WIDE, 2, most_effort=1.5)))
+            curriculum.add_wide(self.training, self.validation, case, numbers, self.random)
         self._is_overcommitted = any(episode.is_overcommitted for episode in self.training.all)
+        busier = functools.partial(episodes.with_busier_tenants, random=self.random)
         for lessons, copies in ((self.training, 4), (self.validation, 1)):
-            roomy = lessons.roomy * copies
-            lessons.roomy = [episodes.with_busier_tenants(each, self.random) for each in roomy]
+            lessons.roomy = [busier(episode) for episode in lessons.roomy * copies]
+            lessons.wide = [busier(episode) for episode in lessons.wide * copies]
+            lessons.tight = [episodes.with_risk(episode) for episode in lessons.tight]
+
+    def judges(self, strategy: str) -> list[Judge]:
+        if strategy == "auto" and self._is_overcommitted:
+            return [_judge("auto", [each]) for each in self.validation.all + self.validation.wide]
+        wide = self.validation.wide if strategy == "energy" else []
+        return super().judges(strategy) + [_judge(strategy, [each]) for each in wide]
 
     def auto_trials(self, lessons: Lessons) -> list[Trial]:
-        exposed = [episode for episode in lessons.roomy if episode.is_overcommitted]
-        met = {"slack": lessons.roomy, "starved": exposed}
-        return [
-            (episode, goal)
-            for state, goal in AUTO_GOALS.items()
-            for episode in met.get(state, lessons.tight)
-        ]
+        met = {"slack": lessons.roomy, "filling": lessons.tight, "full": lessons.tight}
+        return [(episode, AUTO_GOALS[state]) for state, pool in met.items() for episode in pool]
 
     def tune_strategy(self, model: Model, strategy: str) -> Model:
-        goal = STRATEGY_GOALS[strategy]
         if strategy == "sla" and not self._is_overcommitted:  # then it aims at what capacity does
-            return adapting.with_copy(model, UTILISATION, PERFORMANCE)
-        search, pool = SEARCHES[strategy], self.training.about(goal)
-        generations = (
-            [(episode, goal) for episode in curriculum.draw(pool, search.episodes, self.random)]
-            for _ in self.track(strategy, range(self.scaled(search.generations, least=5)))
-        )
-        silent = set.intersection(*(set(episode.silent_features) for episode in pool))
-        # A short search cannot go far and come back.
-        spread = search.spread * min(math.sqrt(self.settings.effort), 1)
-        objective, seed = goal.index(1), int(self.random.integers(2**32))
-        found = adapting.search(model, objective, silent, spread, generations, seed, self.workers)
-        return self._better(model, found, strategy)
+            return adapting.with_copy(model, adapting.UTILISATION, adapting.PERFORMANCE)
+        goal = STRATEGY_GOALS[strategy]
+        build = functools.partial(adapting.with_head, model, goal.index(1))
+        head = model.weights["heads"][goal.index(1), -1]
+        found = [self._search(strategy, SEARCHES[strategy], build, self.training.about(goal), head)]
+        if strategy == "energy" and self.training.wide:
+            found.append(self._search(strategy, ENERGY_ANEW, build, self.training.wide))
+        return self.best([model, *found], strategy, MARGIN)
 
     def tune_mixes(self, model: Model) -> Model:
-        # The old blend was tuned for the old heads.
-        return self._better(adapting.unblended(model), model, "auto")
+        plain = adapting.unblended(model)  # the old blend was tuned for the old heads
+        models = [plain, model]
+        if self._is_overcommitted:
+            # Then sla spreads and energy packs, and the sum of their scores is no middle way.
+            build = functools.partial(adapting.with_compromise, plain)
+            pool = self.training.tight + (self.training.wide or self.training.roomy)
+            models.append(self._search("auto", COMPROMISE, build, pool))
+        return self.best(models, "auto", MARGIN)
 
-    def _better(self, usual: Model, other: Model, strategy: str) -> Model:
-        is_clear = self.loss(other, strategy) < self.loss(usual, strategy) - MARGIN
-        return other if is_clear else usual
+    def _search(
+        self,
+        strategy: str,
+        search: Search,
+        build: Callable[[Floats], Model],
+        pool: list[Episode],
+        start: Floats | None = None,
+    ) -> Model:
+        """Search on from start. With none, search from zero, over adapting.PACKING alone."""
+        # With overcommit, sla and auto need searches too, and the others make room for them.
+        is_halved = self._is_overcommitted and strategy not in ("sla", "auto")
+        count = self.scaled(search.generations // (2 if is_halved else 1), least=5)
+        generations = (
+            _judge(strategy, curriculum.draw(pool, search.episodes, self.random))
+            for _ in self.track(strategy, range(count))
+        )
+        silent = set.intersection(*(set(episode.silent_features) for episode in pool))
+        places = adapting.PACKING if start is None else range(adapting.HEAD_SIZE)
+        free = [place for place in places if place not in silent]
+        start = np.zeros(adapting.HEAD_SIZE) if start is None else start
+        # A short search cannot go far and come back.
+        spread = search.spread * min(math.sqrt(self.settings.effort), 1)
+        seed = int(self.random.integers(2**32))
+        return adapting.search(build, start, free, spread, generations, seed, self.workers)

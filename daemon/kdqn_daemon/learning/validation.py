@@ -11,7 +11,16 @@ from kdqn_daemon.simulation.cases import Case
 
 # Turning VMs away or starving them is no way to save, so every goal pays something for both.
 GUARD = Goal(performance=0.1, utilisation=0.25)
+STARVED_PRICE = 0.5  # under feedback, 1% of CPU demand starved is as bad as 5% more energy
 Trial = tuple[episodes.Episode, Goal]
+
+
+def _rejection_loss(run: kernel.Run) -> float:
+    return 2 * math.sqrt(run.metrics.rejected_pct + run.risk_pct + 0.01)
+
+
+def _energy_loss(run: kernel.Run) -> float:
+    return 10 * math.log((run.metrics.kwh + 1e-6) / (run.vcpu_ticks + 1))
 
 
 def loss(run: kernel.Run, goal: Goal) -> float:
@@ -19,9 +28,9 @@ def loss(run: kernel.Run, goal: Goal) -> float:
     result, served = run.metrics, run.vcpu_ticks + 1
     losses = Goal(
         performance=2 * math.sqrt(result.starved_pct + 0.001),
-        utilisation=2 * math.sqrt(result.rejected_pct + 0.01),
+        utilisation=_rejection_loss(run),
         balance=5 * math.log(result.imbalance + 1e-6),
-        energy=10 * math.log((result.kwh + 1e-6) / served),
+        energy=_energy_loss(run),
         cost=10 * math.log((result.cost + 1e-6) / served),
     )
     return sum(max(w, guard) * x for w, guard, x in zip(goal, GUARD, losses, strict=True))
@@ -30,6 +39,17 @@ def loss(run: kernel.Run, goal: Goal) -> float:
 def mean_loss(model: Model, trials: Sequence[Trial]) -> float:
     return statistics.fmean(
         loss(kernel.run(episode, model.scorer(goal)), goal) for episode, goal in trials
+    )
+
+
+def feedback_loss(model: Model, pool: Sequence[episodes.Episode]) -> float:
+    """Return the loss of auto as it really runs: hosts that one state wakes stay on in the next."""
+    scorers = [model.scorer(goal) for goal in AUTO_GOALS.values()]
+    return statistics.fmean(
+        _energy_loss(run)
+        + STARVED_PRICE * run.metrics.starved_pct
+        + GUARD.utilisation * _rejection_loss(run)
+        for run in (kernel.run(episode, scorers) for episode in pool)
     )
 
 

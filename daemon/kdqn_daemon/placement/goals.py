@@ -1,6 +1,5 @@
-"""Objectives, strategies, and the feedback that moves the goal of auto."""
+"""Objectives, and the goals that strategies and operators set over them."""
 
-import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -58,66 +57,3 @@ def parse(text: str) -> Goal:
         except ValueError:
             raise KdqnError(f"{part!r} is not OBJECTIVE=WEIGHT, such as energy=2") from None
     return from_weights(weights)
-
-
-class Feedback:
-    """Chooses the goal of auto from the state of the pool.
-
-    It cannot flap: each state is left at a lower level than it is entered, and a calmer state
-    has to wait for DWELL_SECONDS.
-    """
-
-    FILLING, NO_LONGER_FILLING = 0.70, 0.60  # allocated share of the scarcer resource
-    STARVED, NO_LONGER_STARVED = 0.005, 0.002  # share of CPU demand above the cores
-    STARVED_SMOOTHING_SECONDS = 1800
-    REJECTION_MEMORY_SECONDS = 24 * 3600
-    DWELL_SECONDS = 3600
-    URGENCY = tuple(AUTO_GOALS)
-
-    def __init__(self) -> None:
-        self.state = "slack"
-        self.fixed: Goal | None = None
-        self._fullness = self._starved = 0.0
-        self._changed = self._measured = self._rejected = -math.inf
-
-    @property
-    def goal(self) -> Goal:
-        return self.fixed or AUTO_GOALS[self.state]
-
-    @property
-    def reason(self) -> str:
-        if self.fixed:
-            return "fixed by the operator"
-        rejection = ", after a rejection" if self._rejected > -math.inf else ""
-        return (
-            f"{self.state}: {self._fullness:.0%} allocated, "
-            f"{self._starved:.1%} of CPU demand starved{rejection}"
-        )
-
-    def note_rejection(self, now: float) -> None:
-        self._rejected = now
-
-    def note_starved(self, share: float, now: float) -> None:
-        elapsed = min(max(now - self._measured, 0), self.STARVED_SMOOTHING_SECONDS)
-        weight = -math.expm1(-elapsed / self.STARVED_SMOOTHING_SECONDS)
-        self._starved += (share - self._starved) * weight
-        self._measured = now
-
-    def update(self, fullness: float, now: float) -> None:
-        self._fullness = fullness
-        if now - self._rejected > self.REJECTION_MEMORY_SECONDS:
-            self._rejected = -math.inf
-        if now - self._measured > self.DWELL_SECONDS:
-            self._starved = 0.0  # a stale figure must not hold the goal
-        wanted = self._wanted()
-        more_urgent = self.URGENCY.index(wanted) > self.URGENCY.index(self.state)
-        if wanted != self.state and (more_urgent or now - self._changed >= self.DWELL_SECONDS):
-            self.state, self._changed = wanted, now
-
-    def _wanted(self) -> str:
-        if self._starved > (self.NO_LONGER_STARVED if self.state == "starved" else self.STARVED):
-            return "starved"
-        if self._rejected > -math.inf:
-            return "full"
-        limit = self.FILLING if self.state == "slack" else self.NO_LONGER_FILLING
-        return "filling" if self._fullness > limit else "slack"

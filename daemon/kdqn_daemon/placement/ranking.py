@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from kdqn_daemon.placement import features, goals, inputs
 from kdqn_daemon.placement.facts import Cluster, HostFacts, Size
 from kdqn_daemon.placement.features import ROW, Vm
-from kdqn_daemon.placement.goals import Feedback, Goal
+from kdqn_daemon.placement.feedback import Feedback
+from kdqn_daemon.placement.goals import Goal
 from kdqn_daemon.placement.history import History, Outlook
 from kdqn_daemon.placement.model import Array, Model, Scorer
 from kdqn_daemon.placement.pool import Pool, Rows

@@ -1,5 +1,6 @@
 import concurrent.futures
 import dataclasses
+import functools
 
 import numpy as np
 import pytest
@@ -20,6 +21,7 @@ from kdqn_daemon.placement.features import CONTEXT, FEATURES
 from kdqn_daemon.placement.goals import AUTO_GOALS, STRATEGY_GOALS, Goal
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation import replay, workload
+from kdqn_daemon.simulation.cases import Case
 
 ENERGY = STRATEGY_GOALS["energy"]
 QUICK = training.Settings(effort=0.04, dqn_settings=dqn.Settings(samples=20, updates=3))
@@ -42,6 +44,30 @@ def test_the_compiled_simulator_makes_the_daemons_choices(seed, overcommit, goal
     compiled = kernel.run(episodes.prepare(case), model.scorer(goal))
     assert (compiled.placed == served.placed).all()
     assert compiled.metrics == pytest.approx(served.metrics, rel=1e-4, abs=1e-6)
+
+
+def test_the_compiled_simulator_moves_the_goal_as_the_daemon_does():
+    case = workload.generate(3, hosts=8, days=1, load=0.9, overcommit=4)
+    fleet = [dataclasses.replace(h, vcpus=h.vcpus + n) for n, h in enumerate(case.fleet)]
+    case, model = dataclasses.replace(case, fleet=fleet), Model.load()
+    policy = replay.Learned(case, model, "auto")
+    served = replay.replay(case, policy)
+    assert len(set(policy.goals)) >= 3
+    scorers = [model.scorer(goal) for goal in AUTO_GOALS.values()]
+    assert (kernel.run(episodes.prepare(case), scorers).placed == served.placed).all()
+
+
+def test_risk_tells_packing_from_spreading_before_anything_is_rejected():
+    case = workload.generate(1, hosts=12, days=0.5, load=0.3)
+    host, size = case.fleet[0], case.trace.size.copy()
+    size[0] = host.vcpus, host.memory_mb, 0
+    trace = dataclasses.replace(case.trace, size=size)
+    plain = episodes.prepare(Case(workload.fleet_of([host], 20), trace, None))
+    model, episode = Model.load(), episodes.with_risk(plain)
+    packed, spread = (kernel.run(episode, model.scorer(g)) for g in (ENERGY, Goal(balance=1)))
+    assert packed.metrics.rejected_pct == spread.metrics.rejected_pct == 0
+    assert 0 < packed.risk_pct < spread.risk_pct / 2
+    assert kernel.run(plain, model.scorer(ENERGY)).risk_pct == 0
 
 
 @pytest.mark.parametrize("last_arrival", [0, 3000, 3001])
@@ -94,15 +120,28 @@ def test_training_improves_an_unseen_cloud_and_repeats_by_seed(case):
 
 def test_the_search_finds_a_head_that_saves_energy(case):
     start, episode = Model.untrained(1), episodes.prepare(case)
-    objective, silent, trials = ENERGY.index(1), {0}, [[(episode, ENERGY)]] * 10
+    build = functools.partial(adapting.with_head, start, adapting.ENERGY)
+    judges = [functools.partial(validation.mean_loss, trials=[(episode, ENERGY)])] * 10
+    zero = np.zeros(adapting.HEAD_SIZE)
     with concurrent.futures.ThreadPoolExecutor(2) as workers:
-        found = adapting.search(start, objective, silent, 0.5, trials, 0, workers)
+        found = adapting.search(build, zero, adapting.PACKING, 0.5, judges, 0, workers)
     unseen = episodes.prepare(workload.generate(1, hosts=16, days=1, load=0.6))
     before, after = (kernel.run(unseen, m.scorer(ENERGY)).metrics.kwh for m in (start, found))
     assert after < 0.97 * before
     changed = np.argwhere(found.weights["heads"] != start.weights["heads"])
     assert {(objective, horizon) for objective, horizon, _ in changed} == {(3, 2)}
-    assert 0 not in changed[:, 2]
+    assert np.flatnonzero(found.weights["heads"][3, 2]).tolist() == adapting.PACKING
+
+
+def test_a_compromise_changes_only_goals_that_mix_energy_in():
+    random, model = np.random.default_rng(0), Model.load()
+    other = adapting.with_compromise(model, random.normal(size=adapting.HEAD_SIZE))
+    changed = {
+        name
+        for name, goal in (STRATEGY_GOALS | AUTO_GOALS).items()
+        if (other.scorer(goal).linear != model.scorer(goal).linear).any()
+    }
+    assert changed == {"slack", "filling", "starved"}
 
 
 def test_an_unblended_model_adds_up_the_pure_scores_and_a_copy_keeps_them():
@@ -130,11 +169,14 @@ def test_a_model_that_validates_worse_is_never_returned(case, monkeypatch):
     assert training.train(case, start, QUICK).model is start
 
 
-def test_training_episodes_know_nothing_of_the_validation_stretch(case):
+@pytest.mark.parametrize("add", [curriculum.add_case, curriculum.add_wide])
+def test_training_episodes_know_nothing_of_the_validation_stretch(case, add):
     def lessons(trace):
         learned, held, random = curriculum.Lessons(), curriculum.Lessons(), np.random.default_rng(0)
-        curriculum.add_case(learned, held, dataclasses.replace(case, trace=trace), [2, 3], random)
-        return [(e.start.tolist(), e.end.tolist(), e.vms.tolist()) for e in learned.all]
+        add(learned, held, dataclasses.replace(case, trace=trace), [2, 5], random)
+        drawn = learned.all + learned.wide
+        assert len(drawn) == 2
+        return [(e.start.tolist(), e.end.tolist(), e.vms.tolist()) for e in drawn]
 
     trace = case.trace
     split = np.quantile(trace.start, 0.8)

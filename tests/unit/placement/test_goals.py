@@ -5,6 +5,7 @@ import pytest
 
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.placement import goals
+from kdqn_daemon.placement.feedback import FILLING_FROM, Feedback
 
 
 def test_weights_are_scaled():
@@ -27,7 +28,7 @@ def test_wrong_weights_are_named(text, cause):
 
 
 def test_the_goal_follows_the_pool():
-    feedback, clock = goals.Feedback(), itertools.count(0, 300)
+    feedback, clock = Feedback(), itertools.count(0, 300)
 
     def hold(fullness, starved, hours=4):
         for now in itertools.islice(clock, hours * 12):
@@ -45,9 +46,9 @@ def test_the_goal_follows_the_pool():
 
 
 def test_noise_around_a_threshold_does_not_make_it_flap():
-    feedback, states = goals.Feedback(), []
+    feedback, states = Feedback(), []
     for step, noise in enumerate(np.random.default_rng(0).uniform(-0.04, 0.04, 2000)):
-        feedback.update(feedback.FILLING + noise, step * 60)
+        feedback.update(FILLING_FROM + noise, step * 60)
         states.append(feedback.state)
     assert [state for state, _ in itertools.groupby(states)][-1:] == ["filling"]
     assert len(list(itertools.groupby(states))) <= 2

@@ -1,0 +1,82 @@
+"""Moves the goal of auto with the state of the pool.
+
+The daemon and the training simulator share the functions, so they use plain numbers only.
+"""
+
+import math
+
+from kdqn_daemon.placement.goals import AUTO_GOALS, Goal
+
+STATES = tuple(AUTO_GOALS)
+SLACK, FILLING, FULL, STARVED = range(len(STATES))
+
+FILLING_FROM, FILLING_UNTIL = 0.70, 0.60  # allocated share of the scarcer resource
+STARVED_FROM, STARVED_UNTIL = 0.005, 0.002  # share of CPU demand above the cores
+SMOOTHING_SECONDS = 1800
+REJECTION_MEMORY_SECONDS = 24 * 3600
+DWELL_SECONDS = 3600
+
+
+def smoothed(mean: float, share: float, elapsed: float) -> float:
+    """Return the running mean of the starved share, after one more measurement."""
+    weight = -math.expm1(-min(max(elapsed, 0), SMOOTHING_SECONDS) / SMOOTHING_SECONDS)
+    return mean + (share - mean) * weight
+
+
+def next_state(
+    state: int, held_for: float, fullness: float, starved: float, since_rejection: float
+) -> int:
+    """It cannot flap: a state is left at a lower level than it is entered, and not at once."""
+    if starved > (STARVED_UNTIL if state == STARVED else STARVED_FROM):
+        wanted = STARVED
+    elif since_rejection <= REJECTION_MEMORY_SECONDS:
+        wanted = FULL
+    elif fullness > (FILLING_FROM if state == SLACK else FILLING_UNTIL):
+        wanted = FILLING
+    else:
+        wanted = SLACK
+    return wanted if wanted > state or held_for >= DWELL_SECONDS else state
+
+
+class Feedback:
+    def __init__(self) -> None:
+        self.fixed: Goal | None = None
+        self._state = SLACK
+        self._fullness = self._starved = 0.0
+        self._changed = self._measured = self._rejected = -math.inf
+
+    @property
+    def state(self) -> str:
+        return STATES[self._state]
+
+    @property
+    def goal(self) -> Goal:
+        return self.fixed or AUTO_GOALS[self.state]
+
+    @property
+    def reason(self) -> str:
+        if self.fixed:
+            return "fixed by the operator"
+        rejection = ", after a rejection" if self._rejected > -math.inf else ""
+        return (
+            f"{self.state}: {self._fullness:.0%} allocated, "
+            f"{self._starved:.1%} of CPU demand starved{rejection}"
+        )
+
+    def note_rejection(self, now: float) -> None:
+        self._rejected = now
+
+    def note_starved(self, share: float, now: float) -> None:
+        self._starved = smoothed(self._starved, share, now - self._measured)
+        self._measured = now
+
+    def update(self, fullness: float, now: float) -> None:
+        self._fullness = fullness
+        if now - self._rejected > REJECTION_MEMORY_SECONDS:
+            self._rejected = -math.inf
+        if now - self._measured > DWELL_SECONDS:
+            self._starved = 0.0  # a stale figure must not hold the goal
+        held_for, since_rejection = now - self._changed, now - self._rejected
+        state = next_state(self._state, held_for, fullness, self._starved, since_rejection)
+        if state != self._state:
+            self._state, self._changed = state, now
