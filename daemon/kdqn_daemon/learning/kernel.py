@@ -158,12 +158,16 @@ def _reside(table: Table, episode: Episode, vm: int, host: int, aged: float, sig
 @_helper
 def _allocate(
     table: Table, own: Array, episode: Episode, vm: int, host: int, aged: float, sign: int
-) -> None:
+) -> float:
+    """Return the change in crowding: the vCPUs of one project above the cores of one host."""
     for resource in range(3):
         table[ROW.cpu_used + resource, host] += sign * episode.vms[vm, resource]
-    if episode.project[vm]:
-        own[episode.project[vm], host] += sign * episode.vms[vm, 0]
     _reside(table, episode, vm, host, aged, sign)
+    if not episode.project[vm]:
+        return 0.0
+    above = own[episode.project[vm], host] - table[ROW.cores, host]
+    own[episode.project[vm], host] += sign * episode.vms[vm, 0]
+    return max(above + sign * episode.vms[vm, 0], 0) - max(above, 0)
 
 
 @_helper
@@ -212,7 +216,7 @@ def _measure(table: Table, episode: Episode, demand: Floats, busy: float, total:
 @numba.njit(nogil=True, error_model="numpy")
 def _run(
     episode: Episode, scorers: tuple[Scorer, ...], whims: Floats, snapshots: Array, loads: Floats
-) -> tuple[Indexes, Floats, float]:
+) -> tuple[Indexes, Floats, float, float]:
     table, count = episode.table.copy(), len(episode.start)
     width = table.shape[1]
     own = np.zeros((episode.project.max() + 1, width), np.float32)
@@ -224,6 +228,7 @@ def _run(
     state: Any = np.int64(feedback.SLACK)
     scorer, bias = scorers[state], np.empty(len(OBJECTIVES) * HIDDEN, np.float32)
     starved, changed, rejected, risk = 0.0, -np.inf, -np.inf, 0.0
+    crowding = crowded = 0.0
     demand, total, sample = np.zeros(width), np.zeros(8), np.zeros(8)
     first_tick = int(episode.start[0] // TICK_SECONDS) + 1
     tick, gone, aged, busy, until_survey = first_tick, np.int64(0), 0.0, ASSUMED_BUSY, 0
@@ -238,7 +243,7 @@ def _run(
                     break
                 gone += 1
                 if placed[old] != REJECTED:
-                    _allocate(table, own, episode, old, placed[old], aged, -1)
+                    crowding += _allocate(table, own, episode, old, placed[old], aged, -1)
                     living -= 1
                     live[place_in_live[old]] = live[living]
                     place_in_live[live[living]] = place_in_live[old]
@@ -251,6 +256,7 @@ def _run(
                 starved = _smoothed(starved, sample[6] / sample[5], TICK_SECONDS)
             if moment >= episode.scored_from:
                 total += sample
+                crowded += crowding
                 risk += _risk(table, episode.flavors, room)
             if tick - first_tick < len(snapshots):
                 loads[tick - first_tick] = busy
@@ -306,8 +312,8 @@ def _run(
             best = fitting[int(whims[vm] * len(fitting))]
         placed[vm], live[living], place_in_live[vm] = best, vm, living
         living += 1
-        _allocate(table, own, episode, vm, best, aged, 1)
-    return placed, total, risk
+        crowding += _allocate(table, own, episode, vm, best, aged, 1)
+    return placed, total, risk, crowded
 
 
 class Run(NamedTuple):
@@ -315,6 +321,7 @@ class Run(NamedTuple):
     metrics: metrics.Metrics
     vcpu_ticks: float  # the work that was served
     risk_pct: float  # the mean of _risk over the ticks; 0 unless the episode has flavors
+    crowded_pct: float  # of the allocated vCPUs; see _allocate
     snapshots: Array  # the host table at each tick after the first arrival, if asked for
     loads: Floats  # the pool's busy share at those ticks
 
@@ -332,10 +339,9 @@ def run(episode: Episode, scorer: Scorer | list[Scorer], whims: Floats | None = 
     snapshots = np.zeros((0 if whims is None else ticks, *episode.table.shape), np.float32)
     loads, whims = np.zeros(len(snapshots)), np.zeros(0) if whims is None else whims
     scorers = scorer if isinstance(scorer, list) else [scorer] * len(feedback.STATES)
-    placed, total, risk = _run(episode, tuple(scorers), whims, snapshots, loads)
+    placed, total, risk, crowded = _run(episode, tuple(scorers), whims, snapshots, loads)
     vcpus = np.where(episode.start >= episode.scored_from, episode.vms[:, 0], 0)
     sample = metrics.Sample(*total)
     result = metrics.summarise(sample, vcpus[placed == REJECTED].sum(), vcpus.sum())
-    return Run(
-        placed, result, sample.allocated, 100 * risk / max(sample.ticks, 1), snapshots, loads
-    )
+    shares = 100 * risk / max(sample.ticks, 1), 100 * crowded / max(sample.allocated, 1)
+    return Run(placed, result, sample.allocated, *shares, snapshots, loads)

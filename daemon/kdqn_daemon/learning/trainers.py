@@ -189,10 +189,10 @@ class FromTrained(Trainer):
 
     def prepare(self, case: Case | None) -> None:
         super().prepare(case)
-        if case:
+        self._is_overcommitted = any(episode.is_overcommitted for episode in self.training.all)
+        if case and self._is_overcommitted:  # then memory tends to run out before vCPUs do
             numbers = self.track("long episodes", range(self.scaled(WIDE, 2, most_effort=1.5)))
             curriculum.add_wide(self.training, self.validation, case, numbers, self.random)
-        self._is_overcommitted = any(episode.is_overcommitted for episode in self.training.all)
         busier = functools.partial(episodes.with_busier_tenants, random=self.random)
         for lessons, copies in ((self.training, 4), (self.validation, 1)):
             lessons.roomy = [busier(episode) for episode in lessons.roomy * copies]

@@ -12,6 +12,9 @@ from kdqn_daemon.simulation.cases import Case
 # Turning VMs away or starving them is no way to save, so every goal pays something for both.
 GUARD = Goal(performance=0.1, utilisation=0.25)
 STARVED_PRICE = 0.5  # under feedback, 1% of CPU demand starved is as bad as 5% more energy
+# Most starving comes in the few episodes where a crowded project turns busy. A search that ranks
+# by each episode overlooks those, so crowding is charged in all of them.
+CROWDED_PRICE = 1.0
 Trial = tuple[episodes.Episode, Goal]
 
 
@@ -48,6 +51,7 @@ def feedback_loss(model: Model, pool: Sequence[episodes.Episode]) -> float:
     return statistics.fmean(
         _energy_loss(run)
         + STARVED_PRICE * run.metrics.starved_pct
+        + CROWDED_PRICE * run.crowded_pct
         + GUARD.utilisation * _rejection_loss(run)
         for run in (kernel.run(episode, scorers) for episode in pool)
     )

@@ -70,6 +70,20 @@ def test_risk_tells_packing_from_spreading_before_anything_is_rejected():
     assert kernel.run(plain, model.scorer(ENERGY)).risk_pct == 0
 
 
+@pytest.mark.parametrize(("projects", "crowded_pct"), [("aaaa", 50), ("aaab", 25), ("aabb", 0)])
+def test_crowding_is_a_projects_vcpus_above_the_cores(case, projects, crowded_pct):
+    host = dataclasses.replace(case.fleet[0], cores=8, vcpus=32)
+    trace = dataclasses.replace(
+        case.trace.take(slice(5)),
+        start=np.array([0, 1, 2, 3, 1000.0]),
+        end=np.full(5, np.inf),
+        size=np.tile([4.0, 1024, 0], (5, 1)),
+        project=np.array([*projects, ""], object),
+    )
+    run = kernel.run(episodes.prepare(Case([host], trace, None)), Model.load().scorer(ENERGY))
+    assert run.crowded_pct == pytest.approx(crowded_pct)
+
+
 @pytest.mark.parametrize("last_arrival", [0, 3000, 3001])
 def test_every_snapshot_is_taken(case, last_arrival):
     trace = case.trace.take(slice(50))
