@@ -26,7 +26,7 @@ LARGE_FLEETS = (200, 300, 500, 1000, 2000)
 class Lessons:
     tight: list[Episode] = dataclasses.field(default_factory=list)
     roomy: list[Episode] = dataclasses.field(default_factory=list)
-    wide: list[Episode] = dataclasses.field(default_factory=list)  # for energy and auto alone
+    wide: list[Episode] = dataclasses.field(default_factory=list)  # for energy, cost and auto
 
     def add(self, number: int, make: Callable[[tuple[float, float]], Episode]) -> None:
         if number % 2:
@@ -79,30 +79,26 @@ def add_case(
     case: Case,
     numbers: Iterable[int],
     random: Generator,
-    roomy_growth: int = 1,
+    vary: type[Variations] = Variations,
 ) -> None:
-    """Add variations of a case. Training sees nothing of the last stretch, not even a deletion.
-
-    roomy_growth multiplies the hosts of the roomy variations.
-    """
+    """Add variations of a case. Training sees nothing of the last stretch, not even a deletion."""
     known, split = _known_and_split(case.trace)
     first, last = float(case.trace.start[0]), float(case.trace.start[-1])
-    earlier = Variations(dataclasses.replace(case, trace=known))
-    whole = Variations(case)
+    earlier = vary(dataclasses.replace(case, trace=known))
+    whole = vary(case)
 
-    def fleet_size(fewest: int, most: int, loads: tuple[float, float]) -> int:
-        hosts = min(int(random.integers(fewest, most)), max(len(case.fleet), 8))
-        return hosts * (1 if loads == TIGHT else roomy_growth)
+    def fleet_size(fewest: int, most: int) -> int:
+        return min(int(random.integers(fewest, most)), max(len(case.fleet), 8))
 
     def earlier_window(loads: tuple[float, float]) -> Episode:
         length = min(split - first, LONGEST_SECONDS) * random.uniform(0.6, 1)
         # Centred on an arrival, so that no window is empty.
         begin = float(np.clip(random.choice(known.start) - length / 2, first, split - length))
-        hosts = fleet_size(24, 60, loads)
+        hosts = fleet_size(24, 60)
         return earlier.draw(random, begin, begin + length + 1, hosts, random.uniform(*loads))
 
     def last_stretch(loads: tuple[float, float]) -> Episode:
-        hosts = fleet_size(30, 70, loads)
+        hosts = fleet_size(30, 70)
         begin = max(split - LONGEST_SECONDS / 2, first)
         episode = whole.draw(random, begin, last, hosts, random.uniform(*loads))
         return episode._replace(scored_from=split)
@@ -116,7 +112,7 @@ def add_case(
 def add_wide(
     training: Lessons, validation: Lessons, case: Case, numbers: Iterable[int], random: Generator
 ) -> None:
-    """As add_case, but roomy variations that last longer and differ more from the trace."""
+    """As add_case, but variations that differ more from the trace. The roomy ones last longer."""
     known, split = _known_and_split(case.trace)
     first = float(known.start[0])
 
@@ -128,13 +124,16 @@ def add_wide(
         clouds = WideVariations(dataclasses.replace(case, trace=trace))
         return clouds.draw(random, begin, finish, hosts, random.uniform(*ROOMY))
 
+    tight = []  # add_case makes a tight episode for each even number
     for number in numbers:
+        tight.append(2 * number)
         earlier = prolonged(known, first, LONGEST_SECONDS, random)
         training.wide.append(cloud(earlier, first, earlier.start[-1] - LONGEST_SECONDS))
         if number % 3 == 0:
             whole = prolonged(case.trace, split, LONGEST_SECONDS / 2, random)
             lead_in = max(split - LONGEST_SECONDS / 2, first)
             validation.wide.append(cloud(whole, lead_in, lead_in)._replace(scored_from=split))
+    add_case(training, validation, case, tight, random, WideVariations)
 
 
 def add_generated(

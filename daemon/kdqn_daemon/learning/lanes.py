@@ -5,9 +5,10 @@ placement/features.py compile, unchanged, to whatever vector instructions the CP
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import numba
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
@@ -25,6 +26,9 @@ intrinsic: Any = extending.intrinsic  # its callers leave out the first paramete
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 _FAST = ("contract", "nnan", "nsz")
 Emit = Callable[..., Any]
+# For code that allocates nothing, and so can do without numba's reference counts.
+_OPTIONS: Any = {"error_model": "numpy", "forceinline": True, "_nrt": False}
+inline = numba.njit(**_OPTIONS)
 
 
 class _LanesType(types.Type):
@@ -115,6 +119,21 @@ def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def store_all(_: Any, array: Any, rows: Any) -> Any:
+    """store_all(array, rows) stores a tuple of lanes. A loop would pick each through a switch."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        for row, lanes in enumerate(cgutils.unpack_tuple(builder, values[1])):
+            offset = context.get_constant(types.intp, row * WIDTH)
+            builder.store(
+                lanes, _address(context, builder, signature, (values[0], offset)), align=4
+            )
+        return context.get_dummy_value()
+
+    return types.void(array, rows), generate
+
+
+@intrinsic
 def fill(_: Any, value: Any) -> Any:
     """fill(value) has that number in every lane."""
 
@@ -122,3 +141,39 @@ def fill(_: Any, value: Any) -> Any:
         return _widened(context, builder, values[0], signature.args[0])
 
     return LANES(value), generate
+
+
+@intrinsic
+def highest(_: Any, lanes: Any) -> Any:
+    """highest(lanes) is the largest of the lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.FunctionType(ir.FloatType(), [_VECTOR])
+        name = f"llvm.vector.reduce.fmax.v{WIDTH}f32"
+        llvm = cgutils.get_or_insert_function(builder.module, kind, name)
+        return builder.call(llvm, values, fastmath=_FAST)
+
+    return types.float32(LANES), generate
+
+
+def weighted_sum(places: Sequence[int]) -> Any:
+    """Return a function of a tuple of lanes and a float32 array, which sums their products there.
+
+    It has no loop, so LLVM drops the work that went into the rest of the tuple.
+    """
+
+    @intrinsic
+    def apply(_: Any, terms: Any, weights: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            array = context.make_array(weights)(context, builder, values[1])
+            total = _VECTOR(None)
+            for place in places:
+                weight = builder.load(cgutils.gep(builder, array.data, place))
+                weight = _widened(context, builder, weight, types.float32)
+                term = builder.fmul(builder.extract_value(values[0], place), weight, flags=_FAST)
+                total = builder.fadd(total, term, flags=_FAST)
+            return total
+
+        return LANES(terms, weights), generate
+
+    return apply

@@ -4,7 +4,6 @@ import abc
 import concurrent.futures
 import dataclasses
 import functools
-import math
 import statistics
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
@@ -12,16 +11,23 @@ from typing import NamedTuple
 import numpy as np
 
 from kdqn_daemon import progress
-from kdqn_daemon.learning import adapting, curriculum, dqn, episodes, tuning, validation
-from kdqn_daemon.learning.adapting import Judge
+from kdqn_daemon.learning import (
+    adapting,
+    curriculum,
+    dqn,
+    episodes,
+    kernel_scoring,
+    tuning,
+    validation,
+)
 from kdqn_daemon.learning.curriculum import Lessons
 from kdqn_daemon.learning.episodes import Episode
 from kdqn_daemon.learning.validation import Trial
 from kdqn_daemon.placement.goals import AUTO_GOALS, STRATEGY_GOALS, Goal
-from kdqn_daemon.placement.model import Model
+from kdqn_daemon.placement.model import SHAPES, Model
 from kdqn_daemon.simulation.cases import Case, Floats
 
-VARIATIONS, WIDE = 96, 32
+VARIATIONS, WIDE = 96, 72
 # From scratch: steps at effort 1. Rejections are rare events, so capacity needs the most.
 STEPS = {"capacity": 450, "load": 90, "energy": 150, "cost": 150, "sla": 120, "auto": 200}
 MIXES = (  # goals that span the states of auto
@@ -32,20 +38,25 @@ MIXES = (  # goals that span the states of auto
 
 
 class Search(NamedTuple):
-    generations: int  # at effort 1
-    spread: float
-    episodes: int = 1  # in each generation
+    steps: int  # at effort 1
+    spread: float = 0.12
+    rate: float = 1.0
+    anew: bool = False  # from zero over the plain features, and not on from the present head
 
 
 SEARCHES = {  # from a trained model
-    "capacity": Search(80, 0.6, episodes=2),
-    "load": Search(12, 0.2),
-    "energy": Search(32, 0.25),
-    "cost": Search(32, 0.2),
-    "sla": Search(10, 0.2),
+    "capacity": Search(600, spread=0.25, rate=0.7),
+    "load": Search(120),
+    "energy": Search(400, anew=True),
+    "cost": Search(240, anew=True),
+    "sla": Search(80),
 }
-ENERGY_ANEW, COMPROMISE = Search(60, 0.5), Search(44, 0.5, episodes=2)
-MARGIN = 0.02  # by which a new head must validate better, since the old one has seen more clouds
+COMPROMISE = Search(260, anew=True)
+PACKING = ("energy", "cost")
+FEWEST_STEPS = 8
+STEPS_TO_START_ANEW = 60  # a shorter search from zero would not catch up with a trained head
+MARGIN = 0.01  # by which a new head must validate better, since the old one has seen more clouds
+Judge = Callable[[Model], float]  # a loss
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,15 +70,11 @@ class Settings:
     tuning_settings: tuning.Settings = dataclasses.field(default_factory=tuning.Settings)
 
 
-def _judge(strategy: str, pool: list[Episode]) -> Judge:
-    if strategy == "auto":
-        return functools.partial(validation.feedback_loss, pool=pool)
-    trials = [(episode, STRATEGY_GOALS[strategy]) for episode in pool]
-    return functools.partial(validation.mean_loss, trials=trials)
+def _judges(trials: Iterable[Trial]) -> list[Judge]:
+    return [functools.partial(validation.mean_loss, trials=[trial]) for trial in trials]
 
 
 class Trainer(abc.ABC):
-    ROOMY_GROWTH = 1
     DQN_ROUNDS = 40
 
     def __init__(self, settings: Settings, workers: concurrent.futures.Executor) -> None:
@@ -84,8 +91,8 @@ class Trainer(abc.ABC):
         """Return a model that differs at most in the weights for mixed goals."""
 
     @abc.abstractmethod
-    def auto_trials(self, lessons: Lessons) -> list[Trial]:
-        """Return what auto is judged on."""
+    def judges(self, strategy: str) -> list[Judge]:
+        """Return a judge for each replay on which the strategy is validated."""
 
     def track(self, label: str, numbers: range) -> Iterable[int]:
         return progress.track(numbers, label, show=self.settings.show_progress)
@@ -97,17 +104,9 @@ class Trainer(abc.ABC):
         lessons = self.training, self.validation
         if case:
             numbers = self.track("episodes", range(self.scaled(VARIATIONS, 8, most_effort=1.5)))
-            curriculum.add_case(*lessons, case, numbers, self.random, self.ROOMY_GROWTH)
+            curriculum.add_case(*lessons, case, numbers, self.random)
         numbers = self.track("made-up clouds", range(self.settings.generated))
         curriculum.add_generated(*lessons, numbers, self.random)
-
-    def judges(self, strategy: str) -> list[Judge]:
-        """Return a judge for each replay on which the strategy is validated."""
-        if strategy == "auto":
-            trials = self.auto_trials(self.validation)
-            return [functools.partial(validation.mean_loss, trials=[trial]) for trial in trials]
-        pool = self.validation.about(STRATEGY_GOALS[strategy])
-        return [_judge(strategy, [episode]) for episode in pool]
 
     def loss(self, model: Model, strategy: str) -> float:
         judges = self.judges(strategy)
@@ -141,8 +140,9 @@ class Trainer(abc.ABC):
 class FromScratch(Trainer):
     """Tunes every weight. For a model that is to serve many clouds."""
 
-    def auto_trials(self, lessons: Lessons) -> list[Trial]:
-        return [(episode, goal) for goal in MIXES for episode in lessons.about(goal)]
+    def judges(self, strategy: str) -> list[Judge]:
+        goals = MIXES if strategy == "auto" else [STRATEGY_GOALS[strategy]]
+        return _judges((each, goal) for goal in goals for each in self.validation.about(goal))
 
     def tune_strategy(self, model: Model, strategy: str) -> Model:
         objective = STRATEGY_GOALS[strategy].index(1)
@@ -181,16 +181,14 @@ class FromScratch(Trainer):
 
 
 class FromTrained(Trainer):
-    """Keeps the hidden units, and searches for heads that suit one cloud."""
+    """Searches for heads that suit one cloud. One trace is too little to move the hidden units."""
 
-    # On a few dozen hosts, the luck of one host more or less drowns a gain in energy or cost.
-    ROOMY_GROWTH = 3
     DQN_ROUNDS = 20
 
     def prepare(self, case: Case | None) -> None:
         super().prepare(case)
         self._is_overcommitted = any(episode.is_overcommitted for episode in self.training.all)
-        if case and self._is_overcommitted:  # then memory tends to run out before vCPUs do
+        if case:
             numbers = self.track("long episodes", range(self.scaled(WIDE, 2, most_effort=1.5)))
             curriculum.add_wide(self.training, self.validation, case, numbers, self.random)
         busier = functools.partial(episodes.with_busier_tenants, random=self.random)
@@ -200,57 +198,56 @@ class FromTrained(Trainer):
             lessons.tight = [episodes.with_risk(episode) for episode in lessons.tight]
 
     def judges(self, strategy: str) -> list[Judge]:
+        held = self.validation
         if strategy == "auto" and self._is_overcommitted:
-            return [_judge("auto", [each]) for each in self.validation.all + self.validation.wide]
-        wide = self.validation.wide if strategy == "energy" else []
-        return super().judges(strategy) + [_judge(strategy, [each]) for each in wide]
-
-    def auto_trials(self, lessons: Lessons) -> list[Trial]:
-        met = {"slack": lessons.roomy, "filling": lessons.tight, "full": lessons.tight}
-        return [(episode, AUTO_GOALS[state]) for state, pool in met.items() for episode in pool]
+            pool = held.all + held.wide
+            return [functools.partial(validation.feedback_loss, episode=each) for each in pool]
+        if strategy == "auto":  # nothing starves, so each state is judged where it would arise
+            met = {"slack": held.roomy, "filling": held.tight, "full": held.tight}
+            return _judges((each, AUTO_GOALS[state]) for state in met for each in met[state])
+        goal = STRATEGY_GOALS[strategy]
+        pool = held.about(goal) + (held.wide if strategy in PACKING else [])
+        return _judges((episode, goal) for episode in pool)
 
     def tune_strategy(self, model: Model, strategy: str) -> Model:
         if strategy == "sla" and not self._is_overcommitted:  # then it aims at what capacity does
             return adapting.with_copy(model, adapting.UTILISATION, adapting.PERFORMANCE)
-        goal = STRATEGY_GOALS[strategy]
-        build = functools.partial(adapting.with_head, model, goal.index(1))
-        head = model.weights["heads"][goal.index(1), -1]
-        found = [self._search(strategy, SEARCHES[strategy], build, self.training.about(goal), head)]
-        if strategy == "energy" and self.training.wide:
-            found.append(self._search(strategy, ENERGY_ANEW, build, self.training.wide))
-        return self.best([model, *found], strategy, MARGIN)
+        goal, search = STRATEGY_GOALS[strategy], SEARCHES[strategy]
+        pool = self._packing_pool() if strategy in PACKING else self.training.about(goal)
+        # With overcommit, sla and auto need searches too, and the others make room for them.
+        is_halved = self._is_overcommitted and strategy != "sla"
+        steps = self.scaled(search.steps // (2 if is_halved else 1), FEWEST_STEPS)
+        search = search._replace(steps=steps, anew=search.anew and steps >= STEPS_TO_START_ANEW)
+        return self.best([model, self._search(model, strategy, search, pool)], strategy, MARGIN)
 
     def tune_mixes(self, model: Model) -> Model:
         plain = adapting.unblended(model)  # the old blend was tuned for the old heads
         models = [plain, model]
         if self._is_overcommitted:
             # Then sla spreads and energy packs, and the sum of their scores is no middle way.
-            build = functools.partial(adapting.with_compromise, plain)
-            pool = self.training.tight + (self.training.wide or self.training.roomy)
-            models.append(self._search("auto", COMPROMISE, build, pool))
+            search = COMPROMISE._replace(steps=self.scaled(COMPROMISE.steps, FEWEST_STEPS))
+            found = self._search(plain, "auto", search, self._packing_pool())
+            models.append(adapting.with_compromise(plain, found))
         return self.best(models, "auto", MARGIN)
 
-    def _search(
-        self,
-        strategy: str,
-        search: Search,
-        build: Callable[[Floats], Model],
-        pool: list[Episode],
-        start: Floats | None = None,
-    ) -> Model:
-        """Search on from start. With none, search from zero, over adapting.PACKING alone."""
-        # With overcommit, sla and auto need searches too, and the others make room for them.
-        is_halved = self._is_overcommitted and strategy not in ("sla", "auto")
-        count = self.scaled(search.generations // (2 if is_halved else 1), least=5)
-        generations = (
-            _judge(strategy, curriculum.draw(pool, search.episodes, self.random))
-            for _ in self.track(strategy, range(count))
+    def _packing_pool(self) -> list[Episode]:
+        """Packing pays only as hosts drain, which takes long episodes. Made-up clouds have none."""
+        return self.training.wide or self.training.roomy
+
+    def _search(self, model: Model, strategy: str, search: Search, pool: list[Episode]) -> Model:
+        """Return model with another head for the strategy. That of auto takes energy's place."""
+        goal = STRATEGY_GOALS["energy" if strategy == "auto" else strategy]
+        objective = goal.index(1)
+        places = kernel_scoring.PLAIN if search.anew else range(SHAPES["heads"][-1])
+        *_, found = tuning.tune(
+            adapting.with_blank_head(model, objective) if search.anew else model,
+            tuning.head_noise(objective, places, search.spread),
+            lambda count: [(each, goal) for each in curriculum.draw(pool, count, self.random)],
+            search.steps,
+            functools.partial(self.track, strategy),
+            self.random,
+            self.workers,
+            tuning.Settings(rate=search.rate, averaging=0),
+            (lambda run, _: validation.auto_loss(run)) if strategy == "auto" else validation.loss,
         )
-        silent = set.intersection(*(set(episode.silent_features) for episode in pool))
-        places = adapting.PACKING if start is None else range(adapting.HEAD_SIZE)
-        free = [place for place in places if place not in silent]
-        start = np.zeros(adapting.HEAD_SIZE) if start is None else start
-        # A short search cannot go far and come back.
-        spread = search.spread * min(math.sqrt(self.settings.effort), 1)
-        seed = int(self.random.integers(2**32))
-        return adapting.search(build, start, free, spread, generations, seed, self.workers)
+        return tuning.with_objective(model, found, objective)

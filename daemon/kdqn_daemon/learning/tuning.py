@@ -1,24 +1,27 @@
-"""Tunes a new network on whole replays, hidden units too, by an evolution strategy.
+"""Tunes a network on whole replays, by an evolution strategy.
 
 Hindsight labels miss what a choice does to later arrivals, and a whole replay does not. Each step
 tries opposite nudges of the weights on the same episode, and moves toward the better of each pair.
+Every pair has its own episode, so that no one history steers the step.
 """
 
 import concurrent.futures
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 from numpy.random import Generator
 
 from kdqn_daemon.learning import kernel, validation
 from kdqn_daemon.learning.validation import Trial
+from kdqn_daemon.placement.goals import Goal
 from kdqn_daemon.placement.model import SHAPES, Model
 from kdqn_daemon.simulation.cases import Floats
 
 PAIRS = 8  # in each step
 HEAD_NORM = 2.5
 CHECKPOINTS = 4
+Loss = Callable[[kernel.Run, Goal], float]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,6 +49,13 @@ def objective_noise(objective: int, settings: Settings) -> Floats:
     noise["heads"][objective, -1] = settings.head_noise
     noise["hidden"][objective] = settings.hidden_noise
     noise["hidden_shared"][objective] = 2 * settings.hidden_noise
+    return _flat(noise)
+
+
+def head_noise(objective: int, places: Sequence[int], spread: float) -> Floats:
+    """The same for some weights of that objective's long-run head alone."""
+    noise = {name: np.zeros(shape) for name, shape in SHAPES.items()}
+    noise["heads"][objective, -1, places] = spread
     return _flat(noise)
 
 
@@ -86,6 +96,7 @@ def tune(
     random: Generator,
     workers: concurrent.futures.Executor,
     settings: Settings,
+    loss: Loss = validation.loss,
 ) -> Iterator[Model]:
     """Yield CHECKPOINTS models along the way, for the caller to validate."""
     weights = _flat(model.weights)
@@ -94,7 +105,7 @@ def tune(
     def gain(nudge: Floats, trial: Trial) -> float:
         episode, goal = trial
         runs = (kernel.run(episode, _model(weights + n).scorer(goal)) for n in (nudge, -nudge))
-        toward, away = (validation.loss(run, goal) for run in runs)
+        toward, away = (loss(run, goal) for run in runs)
         return away - toward
 
     for step in progress(range(steps)):

@@ -11,10 +11,10 @@ from kdqn_daemon.simulation.cases import Case
 
 # Turning VMs away or starving them is no way to save, so every goal pays something for both.
 GUARD = Goal(performance=0.1, utilisation=0.25)
-STARVED_PRICE = 0.5  # under feedback, 1% of CPU demand starved is as bad as 5% more energy
-# Most starving comes in the few episodes where a crowded project turns busy. A search that ranks
-# by each episode overlooks those, so crowding is charged in all of them.
-CROWDED_PRICE = 1.0
+STARVED_PRICE = 0.3  # for auto, 1% of CPU demand starved is as bad as 3% more energy
+# Most starving comes in the few episodes where a crowded project turns busy. A search that caps
+# what one episode counts for overlooks those, so crowding is charged in all of them.
+CROWDED_PRICE = 0.3
 Trial = tuple[episodes.Episode, Goal]
 
 
@@ -45,16 +45,18 @@ def mean_loss(model: Model, trials: Sequence[Trial]) -> float:
     )
 
 
-def feedback_loss(model: Model, pool: Sequence[episodes.Episode]) -> float:
-    """Return the loss of auto as it really runs: hosts that one state wakes stay on in the next."""
-    scorers = [model.scorer(goal) for goal in AUTO_GOALS.values()]
-    return statistics.fmean(
+def auto_loss(run: kernel.Run) -> float:
+    return (
         _energy_loss(run)
         + STARVED_PRICE * run.metrics.starved_pct
         + CROWDED_PRICE * run.crowded_pct
         + GUARD.utilisation * _rejection_loss(run)
-        for run in (kernel.run(episode, scorers) for episode in pool)
     )
+
+
+def feedback_loss(model: Model, episode: episodes.Episode) -> float:
+    """Return the loss of auto as it really runs: hosts that one state wakes stay on in the next."""
+    return auto_loss(kernel.run(episode, [model.scorer(goal) for goal in AUTO_GOALS.values()]))
 
 
 def judge(model: Model, case: Case, scored_from: float, goals: Sequence[Goal] = ()) -> float:

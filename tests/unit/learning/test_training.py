@@ -1,6 +1,5 @@
 import concurrent.futures
 import dataclasses
-import functools
 
 import numpy as np
 import pytest
@@ -13,8 +12,10 @@ from kdqn_daemon.learning import (
     dqn,
     episodes,
     kernel,
+    kernel_scoring,
     trainers,
     training,
+    tuning,
     validation,
 )
 from kdqn_daemon.placement.features import CONTEXT, FEATURES
@@ -33,13 +34,24 @@ def case():
 
 
 @pytest.mark.parametrize(("seed", "overcommit"), [(0, 1), (3, 4)])
-@pytest.mark.parametrize("goal", [ENERGY, AUTO_GOALS["slack"]])
-def test_the_compiled_simulator_makes_the_daemons_choices(seed, overcommit, goal):
+@pytest.mark.parametrize(
+    ("goal", "places"),
+    [
+        (ENERGY, None),
+        (AUTO_GOALS["slack"], None),
+        (ENERGY, kernel_scoring.PLAIN),  # the quick way
+        (ENERGY, range(len(FEATURES))),  # no hidden unit either, yet not plain
+    ],
+)
+def test_the_compiled_simulator_makes_the_daemons_choices(seed, overcommit, goal, places):
     case = workload.generate(seed, hosts=20, days=0.5, load=0.5, overcommit=overcommit)
     # No two hosts alike, so that rounding has no ties to break.
     fleet = [dataclasses.replace(h, vcpus=h.vcpus + n) for n, h in enumerate(case.fleet)]
     trace = case.trace.take(slice(None, None, len(case.trace) // 600 + 1))
     case, model = dataclasses.replace(case, fleet=fleet, trace=trace), Model.load()
+    if places:
+        head = model.weights["heads"][adapting.ENERGY, -1]
+        head[np.delete(np.arange(len(head)), places)] = 0
     served = replay.replay(case, replay.Learned(case, model, goal))
     compiled = kernel.run(episodes.prepare(case), model.scorer(goal))
     assert (compiled.placed == served.placed).all()
@@ -132,27 +144,30 @@ def test_training_improves_an_unseen_cloud_and_repeats_by_seed(case):
     assert again.model.fingerprint == result.model.fingerprint
 
 
-def test_the_search_finds_a_head_that_saves_energy(case):
-    start, episode = Model.untrained(1), episodes.prepare(case)
-    build = functools.partial(adapting.with_head, start, adapting.ENERGY)
-    judges = [functools.partial(validation.mean_loss, trials=[(episode, ENERGY)])] * 10
-    zero = np.zeros(adapting.HEAD_SIZE)
+def test_a_search_from_zero_finds_a_plain_head_that_saves_energy(case):
+    start, trial = Model.untrained(1), (episodes.prepare(case), ENERGY)
+    blank = adapting.with_blank_head(start, adapting.ENERGY)
+    noise = tuning.head_noise(adapting.ENERGY, kernel_scoring.PLAIN, 0.12)
+    random, settings = np.random.default_rng(0), tuning.Settings(rate=1)
     with concurrent.futures.ThreadPoolExecutor(2) as workers:
-        found = adapting.search(build, zero, adapting.PACKING, 0.5, judges, 0, workers)
+        *_, found = tuning.tune(
+            blank, noise, lambda count: [trial] * count, 20, iter, random, workers, settings
+        )
     unseen = episodes.prepare(workload.generate(1, hosts=16, days=1, load=0.6))
-    before, after = (kernel.run(unseen, m.scorer(ENERGY)).metrics.kwh for m in (start, found))
-    assert after < 0.97 * before
+    models = start, blank, found
+    *before, after = (kernel.run(unseen, m.scorer(ENERGY)).metrics.kwh for m in models)
+    assert after < 0.97 * min(before)
     changed = np.argwhere(found.weights["heads"] != start.weights["heads"])
     assert {(objective, horizon) for objective, horizon, _ in changed} == {(3, 2)}
-    assert np.flatnonzero(found.weights["heads"][3, 2]).tolist() == adapting.PACKING
+    assert kernel_scoring.is_plain(found.scorer(ENERGY))
 
 
-def test_a_compromise_changes_only_goals_that_mix_energy_in():
-    random, model = np.random.default_rng(0), Model.load()
-    other = adapting.with_compromise(model, random.normal(size=adapting.HEAD_SIZE))
+def test_a_compromise_changes_only_goals_that_mix_energy_with_utilisation():
+    model = Model.load()
+    other = adapting.with_compromise(model, Model.untrained(0))
     changed = {
         name
-        for name, goal in (STRATEGY_GOALS | AUTO_GOALS).items()
+        for name, goal in (STRATEGY_GOALS | AUTO_GOALS | {"own": Goal(0.5, energy=0.5)}).items()
         if (other.scorer(goal).linear != model.scorer(goal).linear).any()
     }
     assert changed == {"slack", "filling", "starved"}
@@ -189,7 +204,7 @@ def test_training_episodes_know_nothing_of_the_validation_stretch(case, add):
         learned, held, random = curriculum.Lessons(), curriculum.Lessons(), np.random.default_rng(0)
         add(learned, held, dataclasses.replace(case, trace=trace), [2, 5], random)
         drawn = learned.all + learned.wide
-        assert len(drawn) == 2
+        assert len(drawn) == (2 if add is curriculum.add_case else 4)
         return [(e.start.tolist(), e.end.tolist(), e.vms.tolist()) for e in drawn]
 
     trace = case.trace

@@ -1,0 +1,85 @@
+"""How the compiled replay keeps its host table: placement/pool.py, for numba."""
+
+from kdqn_daemon.learning.episodes import Episode
+from kdqn_daemon.learning.kernel_scoring import deviation
+from kdqn_daemon.learning.lanes import inline
+from kdqn_daemon.placement import features
+from kdqn_daemon.placement.features import ROW
+from kdqn_daemon.placement.model import Array
+from kdqn_daemon.placement.pool import PEAK_HALF_LIFE_SECONDS, Table
+from kdqn_daemon.simulation.cases import TICK_SECONDS, Floats, Indexes
+
+PEAK_KEEP = 0.5 ** (TICK_SECONDS / PEAK_HALF_LIFE_SECONDS)
+
+_residence = inline(features.residence)
+
+
+@inline
+def reside(table: Table, episode: Episode, vm: int, host: int, aged: float, sign: int) -> None:
+    cpu, ram, lasting = episode.vms[vm, 0], episode.vms[vm, 1], episode.vms[vm, 3]
+    terms = _residence(cpu, ram, lasting, max(aged - episode.start[vm], 0.0))
+    table[ROW.known_cpu, host] += sign * terms[0]
+    table[ROW.leaving_cpu, host] += sign * terms[1]
+    table[ROW.leaving_ram, host] += sign * terms[2]
+    table[ROW.young_cpu, host] += sign * terms[3]
+    table[ROW.anchors, host] += sign * terms[4]
+    table[ROW.elders, host] += sign * terms[5]
+
+
+@inline
+def allocate(
+    table: Table, own: Array, episode: Episode, vm: int, host: int, aged: float, sign: int
+) -> float:
+    """Return the change in crowding: the vCPUs of one project above the cores of one host."""
+    for resource in range(3):
+        table[ROW.cpu_used + resource, host] += sign * episode.vms[vm, resource]
+    reside(table, episode, vm, host, aged, sign)
+    if not episode.project[vm]:
+        return 0.0
+    above = own[episode.project[vm], host] - table[ROW.cores, host]
+    own[episode.project[vm], host] += sign * episode.vms[vm, 0]
+    return max(above + sign * episode.vms[vm, 0], 0) - max(above, 0)
+
+
+@inline
+def count_demand(
+    demand: Floats, table: Table, episode: Episode, tick: int, live: Indexes, placed: Indexes
+) -> None:
+    for h in range(episode.hosts):
+        demand[h] = 0 if len(episode.usage) else table[ROW.cpu_used, h]
+    if len(episode.usage):
+        usage = episode.usage[tick % len(episode.usage)]
+        for vm in live:
+            demand[placed[vm]] += episode.vms[vm, 0] * usage[episode.series[vm]]
+
+
+@inline
+def measure(table: Table, episode: Episode, demand: Floats, busy: float, sample: Floats) -> float:
+    """As Pool.measure and metrics.sample, which fills sample. Returns the pool's busy share."""
+    hosts, costs = episode.hosts, episode.costs
+    sample[:] = 0
+    allocated = demanded = cpu = cpu_squares = ram = ram_squares = 0.0
+    for h in range(hosts):
+        allocated += table[ROW.cpu_used, h]
+        demanded += demand[h]
+    busy = min(demanded / allocated, 1.0) if allocated > 0.005 else busy
+    for h in range(hosts):
+        used = table[ROW.cpu_used, h]
+        excess = demand[h] - busy * used
+        table[ROW.excess_load, h], table[ROW.measured_cpu, h] = excess, used
+        peak = max(table[ROW.peak_excess_load, h] * PEAK_KEEP, excess)
+        table[ROW.peak_excess_load, h] = peak if peak > 1e-9 else 0  # denormals are slow
+        if used > 0.005:
+            sample[1] += costs[1, h] + (costs[2, h] - costs[1, h]) * min(demand[h] / costs[0, h], 1)
+            sample[2] += costs[3, h]
+            sample[4] += table[ROW.cpu_capacity, h]
+            sample[6] += max(demand[h] - costs[0, h], 0)
+        share = used / table[ROW.cpu_capacity, h]
+        cpu, cpu_squares = cpu + share, cpu_squares + share * share
+        share = table[ROW.ram_used, h] / table[ROW.ram_capacity, h]
+        ram, ram_squares = ram + share, ram_squares + share * share
+    sample[0] = 1
+    sample[3] = allocated
+    sample[5] = demanded
+    sample[7] = (deviation(cpu, cpu_squares, hosts) + deviation(ram, ram_squares, hosts)) / 2
+    return busy
