@@ -25,7 +25,7 @@ class Train(base.Lister):
             "--effort",
             type=between(float, 0.001, 100),
             default=1.0,
-            help="scales the work and the time (default: 1, a few minutes)",
+            help="scales the work and the time (default: 1, about ten minutes of CPU time)",
         )
         parser.add_argument(
             "--generated",

@@ -52,7 +52,7 @@ SEARCHES = {  # from a trained model
     "sla": Search(80),
 }
 COMPROMISE = Search(260, anew=True)
-PACKING = ("energy", "cost")
+PACKING = ("energy", "cost")  # pays only as hosts drain, which takes the long, wide episodes
 FEWEST_STEPS = 8
 STEPS_TO_START_ANEW = 60  # a shorter search from zero would not catch up with a trained head
 MARGIN = 0.01  # by which a new head must validate better, since the old one has seen more clouds
@@ -188,8 +188,10 @@ class FromTrained(Trainer):
     def prepare(self, case: Case | None) -> None:
         super().prepare(case)
         self._is_overcommitted = any(episode.is_overcommitted for episode in self.training.all)
+        made_up = self.settings.generated // 2  # the last of the roomy; they run for days, too
+        self.training.wide += self.training.roomy[-made_up:] if made_up else []
         if case:
-            numbers = self.track("long episodes", range(self.scaled(WIDE, 2, most_effort=1.5)))
+            numbers = self.track("wide episodes", range(self.scaled(WIDE, 2, most_effort=1.5)))
             curriculum.add_wide(self.training, self.validation, case, numbers, self.random)
         busier = functools.partial(episodes.with_busier_tenants, random=self.random)
         for lessons, copies in ((self.training, 4), (self.validation, 1)):
@@ -213,7 +215,7 @@ class FromTrained(Trainer):
         if strategy == "sla" and not self._is_overcommitted:  # then it aims at what capacity does
             return adapting.with_copy(model, adapting.UTILISATION, adapting.PERFORMANCE)
         goal, search = STRATEGY_GOALS[strategy], SEARCHES[strategy]
-        pool = self._packing_pool() if strategy in PACKING else self.training.about(goal)
+        pool = self.training.wide if strategy in PACKING else self.training.about(goal)
         # With overcommit, sla and auto need searches too, and the others make room for them.
         is_halved = self._is_overcommitted and strategy != "sla"
         steps = self.scaled(search.steps // (2 if is_halved else 1), FEWEST_STEPS)
@@ -226,13 +228,9 @@ class FromTrained(Trainer):
         if self._is_overcommitted:
             # Then sla spreads and energy packs, and the sum of their scores is no middle way.
             search = COMPROMISE._replace(steps=self.scaled(COMPROMISE.steps, FEWEST_STEPS))
-            found = self._search(plain, "auto", search, self._packing_pool())
+            found = self._search(plain, "auto", search, self.training.wide)
             models.append(adapting.with_compromise(plain, found))
         return self.best(models, "auto", MARGIN)
-
-    def _packing_pool(self) -> list[Episode]:
-        """Packing pays only as hosts drain, which takes long episodes. Made-up clouds have none."""
-        return self.training.wide or self.training.roomy
 
     def _search(self, model: Model, strategy: str, search: Search, pool: list[Episode]) -> Model:
         """Return model with another head for the strategy. That of auto takes energy's place."""

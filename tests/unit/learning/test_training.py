@@ -192,6 +192,15 @@ def test_training_goes_on_from_a_trained_model(overcommit):
     assert sum(result.after.values()) < sum(result.before.values())
 
 
+def test_made_up_clouds_teach_packing_too(case):
+    trainer = trainers.FromTrained(dataclasses.replace(QUICK, generated=2), workers=None)
+    trainer.prepare(case)
+    is_wide = [
+        any(e.start is w.start for w in trainer.training.wide) for e in trainer.training.roomy
+    ]
+    assert is_wide[:5] == [False, False, False, False, True]
+
+
 def test_a_model_that_validates_worse_is_never_returned(case, monkeypatch):
     monkeypatch.setattr(trainers.Trainer, "improve", lambda self, start: Model.untrained(0))
     start = Model.load()
