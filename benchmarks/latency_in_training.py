@@ -13,7 +13,7 @@ import psutil
 
 from benchmarks import scheduler_speed
 from kdqn_daemon import conf
-from kdqn_daemon.cloud.hosts import Host
+from kdqn_daemon.fleet.nodes import Host
 from kdqn_daemon.simulation import workload
 from kdqn_daemon.store import hosts, servers
 from kdqn_daemon.store.database import Database
@@ -45,7 +45,7 @@ def give_history(daemon: daemon_process.Daemon) -> None:
 
 def find_trainer(daemon: daemon_process.Daemon) -> psutil.Process | None:
     family = psutil.Process(daemon.process.pid).children(recursive=True)
-    return next((each for each in family if "kdqn_daemon.service.trainer" in each.cmdline()), None)
+    return next((each for each in family if "kdqn_daemon.trainer.main" in each.cmdline()), None)
 
 
 def main() -> None:

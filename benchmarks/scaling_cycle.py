@@ -20,9 +20,9 @@ from benchmarks import scaling_loads, scheduler_speed
 from benchmarks.stand_ins import StandIns
 from kdqn_daemon import conf
 from kdqn_daemon.scaling import groups
-from kdqn_daemon.service.scaled_group import HISTORY_MINUTES, STATE_VERSION
 from kdqn_daemon.store import scaling as store
 from kdqn_daemon.store.database import Database
+from kdqn_daemon.worker.scaled_group import HISTORY_MINUTES, STATE_VERSION
 from tools import daemon_process
 
 NAMES = [f"group-{index}" for index in range(500)]

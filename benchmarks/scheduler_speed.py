@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from kdqn_daemon.placement.facts import HostFacts, Size
-from kdqn_daemon.service import placer
+from kdqn_daemon.fleet.facts import HostFacts, Size
+from kdqn_daemon.placement import placer
 from kdqn_daemon.simulation import workload
 from nova_kdqn import advice, client, describe, protocol
 from tools import daemon_process, nova_handlers

@@ -10,9 +10,9 @@ replayed on the days after its last run.
 import argparse
 from typing import NamedTuple
 
-from kdqn_daemon.learning import past, promotion, training, validation
+from kdqn_daemon.learning import promotion, training, validation
 from kdqn_daemon.placement.model import Model
-from kdqn_daemon.simulation import workload
+from kdqn_daemon.simulation import past, workload
 
 DAY = 86400
 TRAINING_DAYS = (4, 8)  # after the shift

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kdqn_daemon.learning.outcomes import Sighting
+from kdqn_daemon.fleet.outcomes import Sighting
 
 
 def sightings(count, days, until, sizes, seed=0):

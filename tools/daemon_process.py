@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from kdqn_daemon.service import control
+from kdqn_daemon.serving import control
 
 PROGRAMS = Path(sys.executable).parent
 

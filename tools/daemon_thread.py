@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from kdqn_daemon.placement.model import Model
-from kdqn_daemon.service import control, server
-from kdqn_daemon.service.commands import Commands
-from kdqn_daemon.service.placer import Placer, Settings
+from kdqn_daemon.placement.placer import Placer, Settings
+from kdqn_daemon.serving import control, server
+from kdqn_daemon.serving.commands import Commands
 
 
 class DaemonThread:

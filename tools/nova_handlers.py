@@ -18,7 +18,7 @@ with warnings.catch_warnings():
 from oslo_context import context
 from oslo_utils import timeutils
 
-from kdqn_daemon.placement.facts import HostFacts, ServerFacts, Size
+from kdqn_daemon.fleet.facts import HostFacts, ServerFacts, Size
 from kdqn_daemon.simulation.cases import REJECTED, Case, Floats, Indexes
 from kdqn_daemon.simulation.replay import Arrival
 from nova_kdqn.conf import CONF

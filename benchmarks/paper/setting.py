@@ -7,7 +7,7 @@ import io
 import numpy as np
 
 from kdqn_daemon.files import text
-from kdqn_daemon.placement.facts import HostFacts
+from kdqn_daemon.fleet.facts import HostFacts
 from kdqn_daemon.simulation import workload
 from kdqn_daemon.simulation.cases import Case, Trace
 

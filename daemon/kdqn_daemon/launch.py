@@ -25,4 +25,4 @@ def kdqn() -> int:
 
 
 def kdqn_daemon() -> int:
-    return _run("kdqn_daemon.service.main")
+    return _run("kdqn_daemon.serving.main")

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from benchmarks import soak
-from kdqn_daemon.placement.facts import HostFacts
+from kdqn_daemon.fleet.facts import HostFacts
 from tools import daemon_process
 from tools.daemon_process import PROGRAMS, wait_for
 

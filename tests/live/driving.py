@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from kdqn_daemon import conf
 from kdqn_daemon.cloud.prometheus import Prometheus
 from kdqn_daemon.errors import KdqnError
-from kdqn_daemon.service import control
+from kdqn_daemon.serving import control
 from kdqn_daemon.store import servers as stored
 from kdqn_daemon.store.database import Database
 from tools.cloud import config, layout, processes, services

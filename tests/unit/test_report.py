@@ -3,9 +3,9 @@ import re
 import time
 
 from kdqn_daemon.cli.main import main
-from kdqn_daemon.cloud.hosts import Host
-from kdqn_daemon.learning.outcomes import Event
-from kdqn_daemon.placement.facts import HostFacts
+from kdqn_daemon.fleet.facts import HostFacts
+from kdqn_daemon.fleet.nodes import Host
+from kdqn_daemon.fleet.outcomes import Event
 from kdqn_daemon.placement.goals import AUTO_GOALS
 from kdqn_daemon.simulation import cases, replay, rules, workload
 from kdqn_daemon.store import decisions, hosts, models, scaling, servers

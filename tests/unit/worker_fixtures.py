@@ -1,7 +1,7 @@
 """A worker's context on SQLite, for tests of the store and of jobs."""
 
 from kdqn_daemon import conf
-from kdqn_daemon.service.context import Context
+from kdqn_daemon.worker.context import Context
 
 
 def make_context(directory, options=""):

@@ -6,7 +6,7 @@ import http.client
 import sys
 from functools import partial
 
-from kdqn_daemon.service import control
+from kdqn_daemon.serving import control
 from tools.cloud import layout, processes
 from tools.cloud.layout import BIN, DATA, ETC, PORTS
 from tools.cloud.processes import Service, listens

@@ -18,12 +18,12 @@ class Remove(base.Lister):
         base.add_config_file(parser)
 
     def take_action(self, args: argparse.Namespace) -> Any:
+        from kdqn_daemon.backends import aggregates
         from kdqn_daemon.cloud import connection
-        from kdqn_daemon.service import publishing
         from kdqn_daemon.store.database import Database
 
         conf = base.load_config(args)
-        nova = publishing.publisher(connection.from_config(conf), Database(conf))
+        nova = aggregates.publisher(connection.from_config(conf), Database(conf))
         changes = list(nova.publish({}))
         if conf.aggregates.publish:
             LOG.warning("[aggregates] publish is still true, so a daemon will make them again")

@@ -108,14 +108,14 @@ class Delete(RolloutCommand):
         base.add_config_file(parser)
 
     def take_action(self, args: argparse.Namespace) -> Rows:
+        from kdqn_daemon.backends import app_rollout
         from kdqn_daemon.cloud.clouds import Clouds
-        from kdqn_daemon.service import deploying
         from kdqn_daemon.store import applications
         from kdqn_daemon.store.database import Database
 
         database = Database(base.load_config(args))
         deployment = _find(database, args.name)
-        deploying.Rollout(database, Clouds(), deployment, args.timeout).delete()
+        app_rollout.Rollout(database, Clouds(), deployment, args.timeout).delete()
         rows = self.report(deployment)
         if args.forget:
             with database.writing() as connection:

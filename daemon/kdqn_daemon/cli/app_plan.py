@@ -32,8 +32,8 @@ class Plan(base.Lister):
 
     def take_action(self, args: argparse.Namespace) -> app_manage.Rows:
         from kdqn_daemon.apps import objectives
+        from kdqn_daemon.backends import app_planning
         from kdqn_daemon.cloud.clouds import Clouds
-        from kdqn_daemon.service import app_planning
         from kdqn_daemon.store import applications
         from kdqn_daemon.store.database import Database, DatabaseError
 
@@ -84,9 +84,9 @@ class Deploy(app_manage.RolloutCommand):
         app_manage.add_timeout(parser)
 
     def take_action(self, args: argparse.Namespace) -> app_manage.Rows:
+        from kdqn_daemon.backends import app_planning, app_rollout
         from kdqn_daemon.cloud import app_stacks
         from kdqn_daemon.cloud.clouds import Clouds
-        from kdqn_daemon.service import app_planning, deploying
         from kdqn_daemon.store import applications
         from kdqn_daemon.store.database import Database
 
@@ -114,9 +114,9 @@ class Deploy(app_manage.RolloutCommand):
             deployment = app_planning.plan(app, sites, match, earlier, digest)
             for part in deployment.wanted():  # fail before anything is stored or built
                 app_stacks.parameters_for(deployment, part, template)
-            deploying.record(database, deployment, earlier, projects[0])
+            app_rollout.record(database, deployment, earlier, projects[0])
         LOG.info("Strategy %s (%s)", strategies.spell(deployment.weights), deployment.decided_by)
-        deploying.Rollout(database, clouds, deployment, args.timeout).deploy(template)
+        app_rollout.Rollout(database, clouds, deployment, args.timeout).deploy(template)
         return self.report(deployment)
 
 

@@ -67,6 +67,6 @@ def load_config(args: argparse.Namespace) -> "cfg.ConfigOpts":
 
 def call_daemon(args: argparse.Namespace, name: str, /, **arguments: Any) -> Any:
     """Run a control command on the daemon that --config-file describes."""
-    from kdqn_daemon.service import control
+    from kdqn_daemon.serving import control
 
     return control.call(load_config(args).socket_path, name, **arguments)

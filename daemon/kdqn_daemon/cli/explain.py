@@ -58,9 +58,9 @@ class Explain(base.ShowOne):
         base.add_config_file(parser)
 
     def take_action(self, args: argparse.Namespace) -> Any:
-        from kdqn_daemon.service import explaining
+        from kdqn_daemon.backends import explain
 
-        record = explaining.latest_decision(base.load_config(args), args.server)
+        record = explain.latest_decision(base.load_config(args), args.server)
         if record is None:
             raise KdqnError(
                 f"No decision about {args.server!r}. Give the server's UUID. Forced hosts, "

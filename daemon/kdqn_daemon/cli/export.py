@@ -30,8 +30,7 @@ class Export(base.ShowOne):
 
     def take_action(self, args: argparse.Namespace) -> Any:
         from kdqn_daemon.cloud import connection, history
-        from kdqn_daemon.learning import past
-        from kdqn_daemon.simulation import cases
+        from kdqn_daemon.simulation import cases, past
 
         if not 0 < args.days <= 3650:
             raise KdqnError("--days must be above 0 and at most 3650")

@@ -36,10 +36,10 @@ class Report(base.Command):
         elif args.fleet or args.trace or args.usage or args.model:
             raise KdqnError("A report on a replay needs both --fleet and --trace")
         else:
-            from kdqn_daemon.service import reporting
+            from kdqn_daemon.backends.report import report as from_records
 
             conf = base.load_config(args)
             name = args.strategy or conf.strategy
-            report = reporting.report(conf, args.days, case_arguments.strategy(name), name)
+            report = from_records(conf, args.days, case_arguments.strategy(name), name)
         page.write(args.out, report)
         print(f"Wrote {args.out}", file=self.app.stdout)

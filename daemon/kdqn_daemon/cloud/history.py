@@ -7,8 +7,8 @@ from openstack.connection import Connection
 
 from kdqn_daemon import progress
 from kdqn_daemon.cloud import inventory, servers
-from kdqn_daemon.learning.outcomes import Sighting
-from kdqn_daemon.placement.facts import HostFacts
+from kdqn_daemon.fleet.facts import HostFacts
+from kdqn_daemon.fleet.outcomes import Sighting
 
 
 class History(NamedTuple):

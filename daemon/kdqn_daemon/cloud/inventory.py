@@ -9,8 +9,8 @@ import openstack
 from openstack.connection import Connection
 
 from kdqn_daemon.cloud import connection
-from kdqn_daemon.cloud.hosts import Host
-from kdqn_daemon.placement.facts import HostFacts
+from kdqn_daemon.fleet.facts import HostFacts
+from kdqn_daemon.fleet.nodes import Host
 
 NOVA_MICROVERSION = "2.53"  # a hypervisor's id is its resource provider's
 PLACEMENT_MICROVERSION = "1.14"

@@ -5,8 +5,8 @@ import ipaddress
 import re
 from collections.abc import Sequence
 
-from kdqn_daemon.cloud.hosts import Host
 from kdqn_daemon.cloud.prometheus import Sample
+from kdqn_daemon.fleet.nodes import Host
 
 # Rounding takes 1 - rate(idle) a little out of range. Far out, the query is wrong.
 SLACK = 0.05

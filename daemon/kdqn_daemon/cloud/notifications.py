@@ -9,7 +9,7 @@ from oslo_log import log
 
 from kdqn_daemon.cloud import fields
 from kdqn_daemon.errors import KdqnError
-from kdqn_daemon.learning.outcomes import Event, Sighting
+from kdqn_daemon.fleet.outcomes import Event, Sighting
 
 LOG = log.getLogger(__name__)
 DATA = "nova_object.data"

@@ -9,7 +9,7 @@ import openstack
 from openstack.connection import Connection
 
 from kdqn_daemon.cloud import connection, fields
-from kdqn_daemon.learning.outcomes import Event, Sighting
+from kdqn_daemon.fleet.outcomes import Event, Sighting
 
 Server = dict[str, Any]
 

@@ -9,7 +9,7 @@ from kdqn_daemon.cloud import connection
 from kdqn_daemon.doctor import deployment, installation, scheduler
 from kdqn_daemon.doctor.findings import Finding, fault
 from kdqn_daemon.errors import KdqnError
-from kdqn_daemon.service import control
+from kdqn_daemon.serving import control
 
 
 def _status(*socket_paths: str) -> Any:

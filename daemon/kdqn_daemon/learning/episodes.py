@@ -6,9 +6,9 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from kdqn_daemon.fleet.facts import Size
 from kdqn_daemon.learning.lanes import WIDTH
 from kdqn_daemon.placement import pool
-from kdqn_daemon.placement.facts import Size
 from kdqn_daemon.placement.features import CAPACITY, FEATURES, OVERCOMMIT_FEATURES, ROW
 from kdqn_daemon.placement.history import History
 from kdqn_daemon.simulation.cases import Case, Floats, Indexes, Trace

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from kdqn_daemon.errors import KdqnError
-from kdqn_daemon.learning import episodes, past, training, validation
+from kdqn_daemon.learning import episodes, training, validation
 from kdqn_daemon.placement.goals import AUTO_GOALS, STRATEGY_GOALS
 from kdqn_daemon.placement.model import Model
+from kdqn_daemon.simulation import past
 from kdqn_daemon.simulation.cases import Case
 
 HELD_BACK = 0.25  # of the arrivals: the latest

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.cluster import KMeans
 
-from kdqn_daemon.placement.facts import Cluster, HostFacts
+from kdqn_daemon.fleet.facts import Cluster, HostFacts
 
 Floats = NDArray[np.float64]
 

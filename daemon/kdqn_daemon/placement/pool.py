@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from kdqn_daemon.fleet.facts import HostFacts, Size
 from kdqn_daemon.placement import features
-from kdqn_daemon.placement.facts import HostFacts, Size
 from kdqn_daemon.placement.features import CAPACITY, RESIDENCE, ROW, USED
 
 Table = NDArray[np.float32]  # a row for each field of features.Hosts, a column for each host

@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from kdqn_daemon.fleet.facts import HostFacts
 from kdqn_daemon.placement import clustering
-from kdqn_daemon.placement.facts import HostFacts
 from kdqn_daemon.placement.goals import Goal
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation import replay, rules

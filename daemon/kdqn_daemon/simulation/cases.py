@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.files import tables
-from kdqn_daemon.placement.facts import HostFacts
+from kdqn_daemon.fleet.facts import HostFacts
 
 Floats = NDArray[np.float64]
 Indexes = NDArray[np.int64]

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from kdqn_daemon.placement.facts import HostFacts
+from kdqn_daemon.fleet.facts import HostFacts
 from kdqn_daemon.simulation.cases import TICK_SECONDS, Case, Floats, Indexes, Trace
 
 DAY = 86400

@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from kdqn_daemon.learning.outcomes import Event
+from kdqn_daemon.fleet.outcomes import Event
 from kdqn_daemon.store import hosts, servers
 from kdqn_daemon.store.schema import METADATA, SERIAL, TIME, UUID
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import sqlalchemy as sa
 
-from kdqn_daemon.cloud.hosts import Host
-from kdqn_daemon.placement.facts import HostFacts
+from kdqn_daemon.fleet.facts import HostFacts
+from kdqn_daemon.fleet.nodes import Host
 from kdqn_daemon.store import values
 from kdqn_daemon.store.schema import BLOB, METADATA
 

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable
 
 import sqlalchemy as sa
 
-from kdqn_daemon.learning import outcomes
-from kdqn_daemon.learning.outcomes import Event, Sighting
+from kdqn_daemon.fleet import outcomes
+from kdqn_daemon.fleet.outcomes import Event, Sighting
 from kdqn_daemon.store.schema import METADATA, NAME, SERIAL, TIME, UUID
 
 SERVERS = sa.Table(

@@ -5,12 +5,12 @@ import pytest
 import yaml
 
 from benchmarks.stand_ins import StandIns
+from kdqn_daemon.backends import app_rollout
 from kdqn_daemon.cli import main
 from kdqn_daemon.cloud import sites
 from kdqn_daemon.cloud.connection import CloudError
-from kdqn_daemon.service import app_strategies, deploying
-from kdqn_daemon.service.router import Router
 from kdqn_daemon.store import applications
+from kdqn_daemon.worker.jobs.routing import Router
 from tests.unit.apps.samples import EXAMPLES
 from tests.unit.worker_fixtures import make_context
 
@@ -58,8 +58,8 @@ class Operator:
 def operator(tmp_path, capsys, monkeypatch):
     monkeypatch.setenv("OS_CLIENT_CONFIG_FILE", f"{tmp_path}/clouds.yaml")
     monkeypatch.setattr(sites, "read", lambda cloud, site: dataclasses.replace(site, project="p"))
-    monkeypatch.setattr(deploying, "POLL_SECONDS", 0)
-    monkeypatch.setattr(app_strategies, "INTERVAL_SECONDS", 0)
+    monkeypatch.setattr(app_rollout, "POLL_SECONDS", 0)
+    monkeypatch.setattr(app_rollout, "LABEL_SECONDS", 0)
     made = Operator(tmp_path, capsys)
     yield made
     for cloud in made.clouds.values():

@@ -4,8 +4,9 @@ import pytest
 
 from kdqn_daemon.apps.application import App
 from kdqn_daemon.apps.matching import Choice, History
-from kdqn_daemon.service import app_planning, app_strategies
+from kdqn_daemon.backends import app_planning
 from kdqn_daemon.store import applications
+from kdqn_daemon.worker.jobs import app_labels
 from tests.unit.worker_fixtures import make_context
 
 FAR = {"vcpus": 64}
@@ -103,5 +104,5 @@ def test_only_recent_choices_of_the_same_type_and_project_count(tmp_path, option
 def test_boots_are_told_what_a_label_means(tmp_path, options, table):
     context, sent = remembering(tmp_path, options), []
     context.daemon = lambda command, strategies: sent.append(strategies)
-    app_strategies.Publisher(context)()
+    app_labels.Publisher(context)()
     assert sent == [table]

@@ -1,9 +1,9 @@
 import pytest
 
 from kdqn_daemon.cloud import inventory, load
-from kdqn_daemon.cloud.hosts import Host
 from kdqn_daemon.cloud.prometheus import Prometheus, PrometheusError, Sample
-from kdqn_daemon.placement.facts import HostFacts
+from kdqn_daemon.fleet.facts import HostFacts
+from kdqn_daemon.fleet.nodes import Host
 from tests.unit.worker_fixtures import make_context
 
 HOSTS = [

@@ -6,7 +6,7 @@ import pytest
 
 from kdqn_daemon.cloud import connection, fields, notifications, servers
 from kdqn_daemon.errors import KdqnError
-from kdqn_daemon.learning.outcomes import Event
+from kdqn_daemon.fleet.outcomes import Event
 from tests.unit.worker_fixtures import make_context
 
 SENT = "1970-01-01 00:01:40.5"

@@ -3,8 +3,8 @@ import dataclasses
 import numpy as np
 import pytest
 
+from kdqn_daemon.fleet.facts import HostFacts
 from kdqn_daemon.placement import clustering
-from kdqn_daemon.placement.facts import HostFacts
 from kdqn_daemon.simulation.workload import fleet_of
 
 COMPUTE = HostFacts("", "", 128, 128, 131072, 1000)

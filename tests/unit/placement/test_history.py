@@ -1,7 +1,7 @@
 import pytest
 
+from kdqn_daemon.fleet.facts import Size
 from kdqn_daemon.placement import features, history
-from kdqn_daemon.placement.facts import Size
 
 SMALL, LARGE = Size(1, 2048, 0), Size(16, 65536, 0)
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from kdqn_daemon.fleet.facts import HostFacts, Size
 from kdqn_daemon.placement import clustering
-from kdqn_daemon.placement.facts import HostFacts, Size
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.placement.ranking import Query, Ranker
 from kdqn_daemon.simulation.workload import fleet_of

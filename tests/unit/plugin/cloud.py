@@ -1,7 +1,7 @@
 import collections
 import uuid
 
-from kdqn_daemon.placement.facts import HostFacts, Size
+from kdqn_daemon.fleet.facts import HostFacts, Size
 from tools.nova_handlers import host_state, objects, request_spec
 
 SMALL = Size(2, 4096, 0)

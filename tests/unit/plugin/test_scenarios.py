@@ -7,7 +7,7 @@ import dataclasses
 import pytest
 
 from benchmarks import agreement
-from kdqn_daemon.placement.facts import HostFacts, Size
+from kdqn_daemon.fleet.facts import HostFacts, Size
 from kdqn_daemon.simulation import workload
 from nova_kdqn import names as shared_names
 from tests.unit.plugin.cloud import SMALL, burst, group, host

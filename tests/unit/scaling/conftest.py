@@ -5,8 +5,8 @@ import pytest
 
 from benchmarks.stand_ins import StandIns
 from kdqn_daemon.cli import main
-from kdqn_daemon.service.autoscaler import Autoscaler
 from kdqn_daemon.store import scaling as store
+from kdqn_daemon.worker.jobs.scaling import Autoscaler
 from tests.unit.worker_fixtures import make_context
 
 

@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 from kdqn_daemon.errors import KdqnError
-from kdqn_daemon.placement.facts import HostFacts, ServerFacts
-from kdqn_daemon.service import journal, server
+from kdqn_daemon.fleet.facts import HostFacts, ServerFacts
+from kdqn_daemon.placement import journal
+from kdqn_daemon.serving import server
 from nova_kdqn import client, protocol
 from tools import daemon_thread
 from tools.daemon_process import wait_for

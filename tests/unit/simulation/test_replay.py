@@ -3,7 +3,7 @@ import dataclasses
 import numpy as np
 import pytest
 
-from kdqn_daemon.placement.facts import HostFacts
+from kdqn_daemon.fleet.facts import HostFacts
 from kdqn_daemon.placement.goals import Goal
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation import replay, rules, workload

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from kdqn_daemon.learning.outcomes import Event, Sighting
+from kdqn_daemon.fleet.outcomes import Event, Sighting
 from kdqn_daemon.store import decisions, servers
 from tests.unit.worker_fixtures import make_context
 

@@ -7,13 +7,14 @@ import pytest
 
 from kdqn_daemon.cli import main
 from kdqn_daemon.errors import KdqnError
-from kdqn_daemon.learning import past, promotion
-from kdqn_daemon.learning.outcomes import Sighting
-from kdqn_daemon.placement.facts import HostFacts
+from kdqn_daemon.fleet.facts import HostFacts
+from kdqn_daemon.fleet.outcomes import Sighting
+from kdqn_daemon.learning import promotion
 from kdqn_daemon.placement.model import Model
-from kdqn_daemon.service import learning
-from kdqn_daemon.simulation import workload
+from kdqn_daemon.simulation import past, workload
 from kdqn_daemon.store import models, servers
+from kdqn_daemon.worker.jobs import learning
+from kdqn_daemon.worker.jobs.model import ModelFollower
 from tests import histories
 from tests.unit.worker_fixtures import make_context
 
@@ -146,9 +147,9 @@ def test_the_promoted_model_serves_after_a_start_without_the_database(tmp_path):
     add(context, "winner")
     with context.database.writing() as connection:
         models.promote(connection, "winner")
-    learning.ModelFollower(context)()
+    ModelFollower(context)()
     cut_off = make_context(tmp_path, f"[database]\nconnection = sqlite:///{tmp_path}/kdqn.conf")
     cut_off.daemon = context.daemon
     with pytest.raises(KdqnError):
-        learning.ModelFollower(cut_off)()
+        ModelFollower(cut_off)()
     assert loaded == [b"winner", b"winner"]

@@ -5,8 +5,8 @@ import threading
 import pytest
 
 from kdqn_daemon.errors import KdqnError
-from kdqn_daemon.service import periodic
-from kdqn_daemon.service.periodic import Job, plain
+from kdqn_daemon.worker import periodic
+from kdqn_daemon.worker.periodic import Job, plain
 from tests.unit.worker_fixtures import make_context
 
 
@@ -67,7 +67,7 @@ def test_a_leader_whose_lock_was_lost_unawares_stands_down(tmp_path):
 
 @pytest.mark.parametrize("module", ["worker", "trainer"])
 def test_a_child_process_ends_with_its_parent(tmp_path, module):
-    command = [sys.executable, "-m", f"kdqn_daemon.service.{module}", *make_context(tmp_path).argv]
+    command = [sys.executable, "-m", f"kdqn_daemon.{module}.main", *make_context(tmp_path).argv]
     done = subprocess.run(command, input=b"", capture_output=True, timeout=60)
     assert done.returncode in (0, -15)
     assert done.stdout == done.stderr == b""

@@ -1,0 +1,1 @@
+"""The one picture of a cloud: hosts, servers, and what fits where."""

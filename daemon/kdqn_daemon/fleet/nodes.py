@@ -1,0 +1,13 @@
+"""A host as the cloud knows it."""
+
+import dataclasses
+
+from kdqn_daemon.fleet.facts import HostFacts
+
+
+@dataclasses.dataclass(frozen=True)
+class Host:
+    facts: HostFacts
+    service: str  # the name by which aggregates and notifications know it
+    address: str
+    usable: bool  # enabled and up

@@ -1,1 +1,0 @@
-"""The daemon's processes, sockets and periodic work."""

@@ -1,0 +1,1 @@
+"""What the worker does, a file for each job. worker/schedule.py says when each runs."""

@@ -1,0 +1,103 @@
+"""The job that tells this controller's serving process what any daemon has stored."""
+
+import dataclasses
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from kdqn_daemon.fleet.facts import ServerFacts
+from kdqn_daemon.fleet.outcomes import Event, Sighting
+from kdqn_daemon.store import hosts, servers
+from kdqn_daemon.worker.context import Context
+
+BATCH = 200  # the serving process ranks nothing while it reads a message
+REMEMBERED = 5000
+REMEMBERED_SECONDS = 7 * 86400
+FRESH_SECONDS = 900  # an older failure, found late, says little about its host now
+
+
+def _batches(items: Sequence[Any]) -> Iterator[Sequence[Any]]:
+    return (items[start : start + BATCH] for start in range(0, len(items), BATCH))
+
+
+class Feeder:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._edition: str | None = None
+        self._last_event: int | None = None
+        self._provider: dict[str, str] = {}  # by node or service name
+
+    def __call__(self) -> None:
+        with self._context.database.reading() as connection:
+            edition = hosts.edition(connection)
+        if edition is None:  # the leader has not read the hosts yet
+            return
+        if edition != self._edition:
+            self._send_everything()
+            self._edition = edition
+        while self._send_news():
+            pass
+
+    def _send_everything(self) -> None:
+        context, began = self._context, time.time()
+        first = self._last_event is None
+        since = began - REMEMBERED_SECONDS if first else began
+        with context.database.reading() as connection:
+            last_event = servers.last_event(connection)
+            inventory = hosts.load(connection)
+            known = servers.running_since(connection, since)
+        usable = [host for host in inventory if host.usable]
+        context.daemon("set_hosts", hosts=[dataclasses.asdict(host.facts) for host in usable])
+        context.hosts = inventory
+        context.hosts_known.set()
+        self._provider = {host.service: host.facts.uuid for host in usable}
+        self._provider |= {host.facts.name: host.facts.uuid for host in usable}
+        if first:
+            self._send_lifetimes([each for each in known if each.started >= since])
+        running = [server for server in known if server.ended is None]
+        self._send_servers(running)
+        context.daemon("set_servers", servers=[server.uuid for server in running], before=began)
+        if first:
+            self._last_event = last_event
+
+    def _send_lifetimes(self, recent: list[Sighting]) -> None:
+        fields = ("vcpus", "memory_mb", "disk_gb", "project", "started", "ended")
+        past = [{field: getattr(server, field) for field in fields} for server in recent]
+        for batch in _batches(past[-REMEMBERED:]):
+            self._context.daemon("remember", servers=batch)
+
+    def _send_news(self) -> bool:
+        with self._context.database.reading() as connection:
+            events = servers.events_after(connection, self._last_event or 0, BATCH)
+            if not events:
+                return False
+            changed = servers.find(connection, {event.server for event in events.values()})
+        # Failures first: the server that failed on one host may already run on the next.
+        by_uuid = {server.uuid: server for server in changed}
+        for event in events.values():
+            if event.time > time.time() - FRESH_SECONDS:
+                self._send_failure(event, by_uuid.get(event.server))
+        self._send_servers(changed)
+        self._last_event = max(events)
+        return True
+
+    def _send_failure(self, event: Event, server: Sighting | None) -> None:
+        if event.kind == "rejected":
+            asked = {"size": server.size, "project": server.project} if server else {}
+            self._context.daemon("rejected", server=event.server, **asked)
+        elif event.kind == "build_failed" and event.node in self._provider:
+            host = self._provider[event.node]
+            self._context.daemon("build_failed", server=event.server, host=host)
+
+    def _send_servers(self, sightings: Sequence[Sighting]) -> None:
+        placed, gone = [], []
+        for server in sightings:
+            if server.ended is not None:
+                gone.append({"uuid": server.uuid, "ended": server.ended})
+            elif host := self._provider.get(server.node or ""):
+                facts = ServerFacts(server.uuid, host, *server.size, server.project, server.started)
+                placed.append(dataclasses.asdict(facts))
+        for batch in _batches(placed):
+            self._context.daemon("servers_placed", servers=batch)
+        for batch in _batches(gone):
+            self._context.daemon("servers_gone", servers=batch)

@@ -1,0 +1,105 @@
+"""Prometheus metrics. The worker serves them, so that a scrape never runs beside a ranking."""
+
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import prometheus_client
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
+
+from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.scaling.resizing import UNWELL
+from kdqn_daemon.store import decisions, scaling
+from kdqn_daemon.worker.context import Context
+
+BOOT_WINDOW_SECONDS = 900
+SETTLING_SECONDS = 10  # a younger server's decision may not be stored yet
+COUNTERS = {
+    "requests": "Rankings that Nova asked for.",
+    "decisions": "Servers for which hosts were ranked.",
+    "fallbacks": "Passes that Nova decided alone, counted once it reaches the daemon again.",
+    "bad_requests": "Requests refused as malformed, or of another protocol version.",
+    "abandoned": "Requests that Nova gave up on before they were answered.",
+    "expired": "Pending placements of which no outcome was heard in time.",
+}
+GAUGES = {
+    "hosts": "Hosts in the inventory.",
+    "clusters": "Clusters of hosts.",
+    "servers": "Servers known to run.",
+    "pending": "Placements with no outcome yet.",
+}
+
+
+def _by_label(family: Any, name: str, text: str, label: str, values: Mapping[str, float]) -> Metric:
+    metric = family(f"kdqn_{name}", text, labels=[label])
+    for key, value in values.items():
+        metric.add_metric([key], value)
+    return metric
+
+
+def _of_status(status: Mapping[str, Any]) -> Iterator[Metric]:
+    settings = {name: status[name] for name in ("version", "mode", "strategy", "model")}
+    yield InfoMetricFamily("kdqn", "The release, settings and model in use.", settings)
+    for name, text in COUNTERS.items():
+        yield CounterMetricFamily(f"kdqn_{name}", text, status["counters"][name])
+    for name, text in GAUGES.items():
+        yield GaugeMetricFamily(f"kdqn_{name}", text, status[name])
+    for name, who in [("penalised_hosts", "the daemon"), ("buried_hosts", "Nova")]:
+        text = f"Hosts that {who} ranks last after a failed build."
+        yield GaugeMetricFamily(f"kdqn_{name}", text, len(status[name]))
+    goal = status["goal"]
+    yield _by_label(GaugeMetricFamily, "goal", "The auto strategy's weights.", "objective", goal)
+    lacking = {objective: objective in status["lacking_inputs"] for objective in goal}
+    text = "1 if some host's load, watts or price is unknown."
+    yield _by_label(GaugeMetricFamily, "lacking_inputs", text, "objective", lacking)
+
+
+class Exporter:
+    """A job, and a collector. Only the job touches the database, which a scrape must outlast."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._stored: list[Metric] = []
+        registry = prometheus_client.CollectorRegistry(auto_describe=False)
+        registry.register(self)
+        address, port = context.conf.metrics.address, context.conf.metrics.port
+        try:
+            self.server, _ = prometheus_client.start_http_server(port, address, registry)
+        except OSError as error:
+            raise KdqnError(f"Cannot listen on {address} port {port}: {error.strerror}") from error
+
+    def __call__(self) -> None:
+        end = time.time() - SETTLING_SECONDS
+        try:
+            with self._context.database.reading() as connection:
+                leads = self._context.leadership.leads(connection)
+                unranked, boots = decisions.unranked_boots(
+                    connection, end - BOOT_WINDOW_SECONDS, end
+                )
+                groups = scaling.groups(connection)
+        except KdqnError:
+            self._stored = []  # unknown, not as before
+            raise
+        unwell = sum(row.status.get("state") in UNWELL for row in groups.values())
+        window = f"Servers booted in the last {BOOT_WINDOW_SECONDS // 60} minutes"
+        self._stored = [
+            GaugeMetricFamily("kdqn_leader", "1 if this daemon leads.", leads),
+            GaugeMetricFamily("kdqn_recent_boots", f"{window}.", boots),
+            GaugeMetricFamily("kdqn_recent_unranked_boots", f"{window} with no ranking.", unranked),
+            GaugeMetricFamily("kdqn_unwell_groups", "Groups that cannot be scaled.", unwell),
+        ]
+
+    def collect(self) -> Iterator[Metric]:
+        context = self._context
+        try:
+            status = context.daemon("status")
+        except KdqnError:
+            status = None
+        yield GaugeMetricFamily("kdqn_serving", "1 if the serving process answers.", bool(status))
+        if status:
+            yield from _of_status(status)
+        text = "1 if the last run of a worker's job succeeded."
+        yield _by_label(GaugeMetricFamily, "job_healthy", text, "name", context.healthy.copy())
+        text = "Outcomes stored, by the source that told of them first."
+        yield _by_label(CounterMetricFamily, "outcomes", text, "source", context.outcomes)
+        yield from self._stored

@@ -1,0 +1,17 @@
+"""The job that keeps the database within its limits."""
+
+import time
+
+from kdqn_daemon.store import decisions, hosts, servers
+from kdqn_daemon.worker.context import Context
+
+DAY = 86400
+
+
+def prune(context: Context) -> None:
+    options = context.conf.database
+    before = time.time() - options.retention_days * DAY
+    with context.database.writing() as connection:
+        decisions.prune(connection, before, options.max_decisions)
+        servers.prune(connection, before)
+        hosts.prune(connection, before)

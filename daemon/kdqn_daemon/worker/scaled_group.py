@@ -1,0 +1,173 @@
+"""One group's minute: read Heat, measure, forecast, plan, and perhaps resize."""
+
+import dataclasses
+import math
+import zlib
+from typing import Any
+
+import numpy as np
+from oslo_log import log
+
+from kdqn_daemon.cloud import heat
+from kdqn_daemon.cloud.connection import CloudError
+from kdqn_daemon.cloud.demand import Meter
+from kdqn_daemon.cloud.heat_groups import HeatGroup
+from kdqn_daemon.cloud.prometheus import PrometheusError
+from kdqn_daemon.scaling import planner, resizing
+from kdqn_daemon.scaling.forecast import Forecaster
+from kdqn_daemon.scaling.groups import Group
+from kdqn_daemon.scaling.load import Reading
+from kdqn_daemon.scaling.resizing import Verdict, View
+from kdqn_daemon.scaling.series import DAY
+from kdqn_daemon.store import scaling as store
+from kdqn_daemon.worker.context import Context
+
+LOG = log.getLogger(__name__)
+STATE_VERSION = 1
+HISTORY_MINUTES = 15 * DAY
+VIEW_MINUTES = 5  # how often Heat is asked about a group that needs nothing
+
+
+class ScaledGroup:
+    """state is what stored_state() returned last, here or on an earlier leader."""
+
+    def __init__(
+        self, context: Context, name: str, group: Group, stack: HeatGroup, state: dict[str, Any]
+    ) -> None:
+        self._context, self._name, self.group, self._stack = context, name, group, stack
+        if state.get("version") != STATE_VERSION or state["target"] != vars(group.target):
+            state = {}
+        self._progress = resizing.Progress(**state.get("progress", {}))
+        if state.get("source") != vars(group.source):  # the history would be in another unit
+            state = {}
+        self._memory = planner.Memory(**state.get("memory", {}))
+        self._minute: int | None = state.get("minute")  # the last one measured
+        self._forecaster: Forecaster | None = None
+        self._view: View | None = None
+        self._viewed_at = 0.0
+        self.figures: dict[str, float | None] = {}
+        self.outcomes: list[Verdict] = []  # of requests; the caller records and clears them
+
+    def stored_state(self) -> dict[str, Any]:
+        return {
+            "version": STATE_VERSION,
+            "target": vars(self.group.target),
+            "source": vars(self.group.source),
+            "minute": self._minute,
+            "memory": dataclasses.asdict(self._memory),
+            "progress": dataclasses.asdict(self._progress),
+        }
+
+    def has_seen(self, now: float) -> bool:
+        return self._minute == int(now)
+
+    def step(self, meter: Meter, now: float, shadow: bool, paused: bool) -> Verdict:
+        """now is in minutes since the epoch. Raises KdqnError if Heat or the database fails."""
+        self.figures = {}
+        view = self._look(now)
+        if outcome := resizing.settle(self._progress, view, now):
+            self.outcomes.append(outcome)
+        reading = meter.read(self.group.source, view.servers)
+        mean, spread = self._forecast(meter, view, reading.demand, int(now))
+        # In shadow mode the planner follows its own advice, to show what would have happened.
+        size = self._memory.advised[-1] if shadow and self._memory.advised else view.size
+        advice = planner.advise(self.group.policy, self._memory, size, reading.demand, mean, spread)
+        wanted = max(advice.size, self.group.policy.min_size)
+        if reading.doubt and wanted < size:
+            wanted, advice = size, advice._replace(reason=f"no scale-in: {reading.doubt}")
+        figures = {"size": view.size, "wanted": wanted, "demand": reading.demand, "forecast": mean}
+        self.figures = {key: None if math.isnan(value) else value for key, value in figures.items()}
+        reason = reading.doubt if math.isnan(reading.demand) else advice.reason
+        if paused:
+            return Verdict("paused", reason)
+        if shadow and not reading.faulty:
+            return Verdict("shadow", reason)
+        if not shadow and (obstacle := resizing.obstacle(self._progress, view, now)):
+            return obstacle
+        if not shadow and (wanted != view.size or self._needs_mending(view)):
+            return self._resize(view, wanted, reason, now)
+        return _at_rest(reading, reason)
+
+    def _needs_mending(self, view: View) -> bool:
+        """A failed update of ours is undone even if the larger size is no longer wanted."""
+        return bool(self.group.target.parameter) and self._progress.caused(view)
+
+    def _look(self, now: float) -> View:
+        view, self._view = self._view, None
+        # Groups take turns, so that Heat does not get all their calls in the same minute.
+        due = (int(now) + zlib.crc32(self._name.encode())) % VIEW_MINUTES == 0
+        due |= now - self._viewed_at > VIEW_MINUTES
+        if view is None or due or view.busy or view.failure or self._progress.wanted is not None:
+            view, self._viewed_at = self._stack.view(), now
+        self._view = view
+        return view
+
+    def _forecast(
+        self, meter: Meter, view: View, demand: float, minute: int
+    ) -> tuple[float, float]:
+        if self._forecaster is None or not 0 < minute - (self._minute or 0) < HISTORY_MINUTES:
+            past = self._history(meter, view, minute)
+            self._forecaster = Forecaster(self.group.policy.lead, self.group.policy.forecaster)
+        else:
+            past = np.full(minute - (self._minute or 0) - 1, np.nan)
+        self._forecaster(past)  # apart, since a filter holds on to its last input
+        mean, spread = self._forecaster(np.array([demand]))
+        self._minute = minute
+        return float(mean[-1]), float(spread[-1])
+
+    def _history(self, meter: Meter, view: View, minute: int) -> np.ndarray:
+        start = minute - HISTORY_MINUTES
+        if self._minute is not None:
+            with self._context.database.reading() as connection:
+                return store.read_demand(connection, self._name, start, minute)
+        try:
+            past = meter.past(self.group.source, view, HISTORY_MINUTES)
+        except PrometheusError as error:
+            LOG.warning("Group %s starts with no history: %s", self._name, error)
+            past = np.full(HISTORY_MINUTES, np.nan)
+        with self._context.database.writing() as connection:
+            store.replace_demand(connection, self._name, start, past)
+        return past
+
+    def _resize(self, planned_on: View, wanted: int, reason: str, now: float) -> Verdict:
+        self._view = view = self._stack.view()  # an update may have begun since the last look
+        if obstacle := resizing.obstacle(self._progress, view, now):
+            return obstacle
+        if view.size != planned_on.size or view.servers.keys() != planned_on.servers.keys():
+            return Verdict("waiting", "the members changed while they were measured")
+        if now < view.cooldown_end:
+            return Verdict("waiting", f"{reason}; Heat would drop a signal during its cooldown")
+        reachable = self._stack.reachable(view.size, wanted)
+        if reachable < wanted < view.size or reachable > max(self.group.policy.max_size, view.size):
+            return Verdict("steady", f"{reason}; the policy's step would overshoot, to {reachable}")
+        if not self._announce(view, reachable, now):
+            return Verdict("waiting", "paused, or no longer the leader")
+        try:
+            self._stack.resize(view.size, wanted)
+        except heat.Refused as error:
+            self._progress.fail(view, str(error), now)
+            return Verdict("failed", str(error))
+        except CloudError as error:  # Heat may have heard, so the request stays open
+            return Verdict("resizing", f"{reason}; {error}")
+        if wanted == view.size:
+            return Verdict("resizing", "undoing the failed resize, which is no longer wanted")
+        return Verdict("scaling out" if wanted > view.size else "scaling in", reason)
+
+    def _announce(self, view: View, wanted: int, now: float) -> bool:
+        """Store the request before it is sent, so that no successor can send it again."""
+        progress = dataclasses.replace(self._progress)
+        progress.open(view, wanted, now)
+        state = self.stored_state() | {"progress": dataclasses.asdict(progress)}
+        with self._context.database.writing() as connection:
+            leads = self._context.leadership.leads(connection)
+            if not leads or store.is_paused(connection, self._name):
+                return False
+            store.update(connection, self._name, state=state)
+        self._progress = progress
+        return True
+
+
+def _at_rest(reading: Reading, reason: str) -> Verdict:
+    if reading.faulty:
+        return Verdict("no data", reason)
+    return Verdict("warming up" if math.isnan(reading.demand) else "steady", reason)

@@ -1,0 +1,63 @@
+"""The table of the worker's jobs."""
+
+from functools import partial
+
+from oslo_config import cfg
+
+from kdqn_daemon.backends import app_rollout
+from kdqn_daemon.cloud import connection
+from kdqn_daemon.worker.context import Context
+from kdqn_daemon.worker.jobs import (
+    aggregates,
+    app_labels,
+    app_retention,
+    feed,
+    inventory,
+    learning,
+    load,
+    metrics,
+    model,
+    notifications,
+    poll,
+    records,
+    retention,
+    routing,
+    scaling,
+)
+from kdqn_daemon.worker.periodic import Job, plain
+
+
+def table(conf: cfg.ConfigOpts) -> list[Job]:
+    cloud = connection.is_configured(conf)
+    measures = cloud and bool(conf.prometheus.url and conf.hosts.load_query)
+    listens = bool(conf.notifications.transport_url)
+    publishes, learns = cloud and conf.aggregates.publish, cloud and conf.learning.enabled
+    survey_seconds = conf.cloud.inventory_interval
+    learning_seconds = min(conf.learning.interval_hours * 3600, 60)
+    leaders = partial(Job, leader_only=True)
+    return [
+        Job("leader", lambda context: context.leadership.campaign, 2),
+        Job("notes", plain(_send_notes), 1),
+        Job("records", records.Recorder, 1, at_exit=True),
+        Job("notifications", notifications.Listener, 2, enabled=listens),
+        Job("feed", feed.Feeder, 0.5, enabled=cloud),
+        Job("load", load.LoadReader, conf.hosts.load_interval, enabled=measures),
+        Job("model", model.ModelFollower, 2),
+        Job("metrics", metrics.Exporter, 5, enabled=bool(conf.metrics.port)),
+        leaders("retention", plain(retention.prune), 30),
+        leaders("poll", poll.Reconciler, conf.cloud.poll_interval, enabled=cloud),
+        leaders("inventory", plain(inventory.read_inventory), survey_seconds, enabled=cloud),
+        leaders(
+            "aggregates", plain(aggregates.publish), min(survey_seconds, 60), enabled=publishes
+        ),
+        leaders("learning", plain(learning.train_when_due), learning_seconds, enabled=learns),
+        Job("scaling", scaling.Autoscaler, conf.scaling.minute_seconds, leader_only=True),
+        Job("routing", routing.Router, conf.applications.routing_interval),
+        Job("application labels", app_labels.Publisher, app_rollout.LABEL_SECONDS),
+        Job("application retention", plain(app_retention.prune), 3600, leader_only=True),
+    ]
+
+
+def _send_notes(context: Context) -> None:
+    notes = {name: note for name, note in context.notes.copy().items() if note}
+    context.daemon("set_notes", notes=notes)
