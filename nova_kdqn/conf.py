@@ -38,6 +38,12 @@ OPTIONS = [
         "default outvotes the RAM, CPU and disk weighers, and yields to the build-failure and "
         "cross-cell weighers. Aggregates cannot override it.",
     ),
+    cfg.ListOpt(
+        "replaced_weighers",
+        default=[],
+        help="Class names of your own weighers that only pack or spread, and that the ranking "
+        "should outvote. Any other weigher that is not Nova's keeps the last word.",
+    ),
     cfg.BoolOpt(
         "allow_strategy_hint",
         default=False,
