@@ -10,16 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from kdqn_daemon.fleet.facts import HostFacts, Size
+from kdqn_daemon.fleet import resources
+from kdqn_daemon.fleet.facts import HostFacts
+from kdqn_daemon.fleet.resources import Size
 from kdqn_daemon.placement import placer
 from kdqn_daemon.simulation import workload
 from nova_kdqn import advice, client, describe, protocol
 from tools import daemon_process, nova_handlers
 
 KINDS = [
-    HostFacts("", "", 40, 160, 196608, 2000),
-    HostFacts("", "", 64, 256, 524288, 2000),
-    HostFacts("", "", 80, 320, 393216, 8000),
+    HostFacts("", "", 40, resources.plain(160, 196608, 2000)),
+    HostFacts("", "", 64, resources.plain(256, 524288, 2000)),
+    HostFacts("", "", 80, resources.plain(320, 393216, 8000)),
 ]
 SIZE = Size(2, 4096, 20)
 ROUNDS = {20: 1000, 1000: 40, 10_000: 5}
@@ -31,7 +33,7 @@ def half_full_hosts(count: int) -> list[Any]:
     return [
         nova_handlers.host_state(host, [cpu, 1024 * cpu, 5 * cpu])
         for host in workload.fleet_of(KINDS, count)
-        for cpu in [int(random.integers(0, 0.9 * host.vcpus))]
+        for cpu in [int(random.integers(0, 0.9 * host.size.vcpus))]
     ]
 
 

@@ -18,7 +18,9 @@ with warnings.catch_warnings():
 from oslo_context import context
 from oslo_utils import timeutils
 
-from kdqn_daemon.fleet.facts import HostFacts, ServerFacts, Size
+from kdqn_daemon.fleet import resources
+from kdqn_daemon.fleet.facts import HostFacts, ServerFacts
+from kdqn_daemon.fleet.resources import Size
 from kdqn_daemon.simulation.cases import REJECTED, Case, Floats, Indexes
 from kdqn_daemon.simulation.replay import Arrival
 from nova_kdqn.conf import CONF
@@ -62,9 +64,9 @@ def set_used(state: Any, used: Sequence[float]) -> None:
 def host_state(host: HostFacts, used: Sequence[float] = (0, 0, 0), **fields: Any) -> Any:
     state = host_manager.HostState(host.name, host.name, "cell")
     state.uuid, state.hypervisor_version, state.stats = host.uuid, 1, {}
-    state.vcpus_total, state.cpu_allocation_ratio = host.cores, host.vcpus / (host.cores or 1)
-    state.total_usable_ram_mb, state.ram_allocation_ratio = host.memory_mb, 1.0
-    state.total_usable_disk_gb, state.disk_allocation_ratio = host.disk_gb, 1.0
+    state.vcpus_total, state.cpu_allocation_ratio = host.cores, host.size.vcpus / (host.cores or 1)
+    state.total_usable_ram_mb, state.ram_allocation_ratio = host.size.memory_mb, 1.0
+    state.total_usable_disk_gb, state.disk_allocation_ratio = host.size.disk_gb, 1.0
     state.service = {"disabled": False, "forced_down": False, "last_seen_up": timeutils.utcnow()}
     set_used(state, used)
     vars(state).update(fields)
@@ -125,7 +127,9 @@ class ThroughNova:
         spec = request_spec(vm.size, self._strategy, project_id=vm.project)
         first = self._scheduler.order([self._states[row] for row in fitting], spec)[0]
         self.servers[vm.name] = spec.instance_uuid
-        server = ServerFacts(spec.instance_uuid, first.uuid, *vm.size, vm.project, now)
+        server = ServerFacts(
+            spec.instance_uuid, first.uuid, resources.plain(*vm.size), vm.project, now
+        )
         self._tell("servers_placed", servers=[dataclasses.asdict(server)])
         return self._states.index(first)
 

@@ -26,7 +26,7 @@ NARROW, EVERY_HOST = 64, 10**9
 
 def filling_case(requests: Trace, hosts: int) -> Case:
     fleet = workload.fleet_of(setting.KINDS, hosts)
-    wanted = OVERLOAD * sum(host.vcpus for host in fleet)
+    wanted = OVERLOAD * sum(host.size.vcpus for host in fleet)
     trace = requests.take(slice(int(np.searchsorted(requests.size[:, 0].cumsum(), wanted))))
     return Case(fleet, dataclasses.replace(trace, end=np.full(len(trace), np.inf)))
 

@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 from benchmarks import soak
+from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.facts import HostFacts
 from tools import daemon_process
 from tools.daemon_process import PROGRAMS, wait_for
@@ -39,8 +40,14 @@ def test_nova_may_rank_but_only_the_owner_may_administer(daemon):
 
 
 def test_status_clusters_goal_and_explain(daemon):
-    sizes = {"wide": (128, 128, 131072), "deep": (32, 32, 524288)}
-    daemon.call("set_hosts", hosts=[vars(HostFacts(n, n, *size, 900)) for n, size in sizes.items()])
+    sizes = {"wide": (128, 131072), "deep": (32, 524288)}
+    daemon.call(
+        "set_hosts",
+        hosts=[
+            vars(HostFacts(n, n, cores, resources.plain(cores, memory_mb, 900)))
+            for n, (cores, memory_mb) in sizes.items()
+        ],
+    )
     wait_for(lambda: daemon.call("clusters"), "the clusters")
     members = {row["cluster"]: row["members"] for row in shown(daemon, "clusters")}
     assert members == {"compute-rich": ["wide"], "memory-rich": ["deep"]}

@@ -3,6 +3,7 @@ import re
 import time
 
 from kdqn_daemon.cli.main import main
+from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.facts import HostFacts
 from kdqn_daemon.fleet.nodes import Host
 from kdqn_daemon.fleet.outcomes import Event
@@ -47,7 +48,7 @@ def test_the_daemons_page_counts_agreement_and_lists_models_and_groups(tmp_path)
         for n in range(5)
     ]
     with context.database.writing() as connection:
-        facts = (HostFacts(name, name, 32, 32, 65536, 100) for name in "ab")
+        facts = (HostFacts(name, name, 32, resources.plain(32, 65536, 100)) for name in "ab")
         hosts.save(connection, [Host(each, each.name, "", True) for each in facts])
         servers.record(connection, sightings(60, 1, now, [(2, 4096, 1)]))
         servers.record(connection, [Event(f"s{n}", "placed", now, "abbb"[n]) for n in range(4)])

@@ -4,7 +4,7 @@ import datetime
 import math
 from collections.abc import Mapping
 
-from kdqn_daemon.fleet.facts import Size
+from kdqn_daemon.fleet.resources import Size
 
 
 def seconds(text: str) -> float:

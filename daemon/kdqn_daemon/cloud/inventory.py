@@ -9,6 +9,7 @@ import openstack
 from openstack.connection import Connection
 
 from kdqn_daemon.cloud import connection
+from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.facts import HostFacts
 from kdqn_daemon.fleet.nodes import Host
 
@@ -37,7 +38,9 @@ def read(cloud: Connection, patterns: Patterns, page: int = PAGE) -> tuple[list[
                 complaints.append(f"host {name} has peak_watts below idle_watts")
                 del known["peak_watts"], known["idle_watts"]
             usable = (hypervisor["status"], hypervisor["state"]) == ("enabled", "up")
-            facts = HostFacts(hypervisor["id"], name, *sizes, **known)
+            idle, peak, price = map(known.get, RUNNING_COSTS)
+            amounts = resources.plain(*sizes[1:])
+            facts = HostFacts(hypervisor["id"], name, sizes[0], amounts, idle, peak, price)
             hosts.append(Host(facts, service, hypervisor["host_ip"] or "", usable))
     return sorted(hosts, key=lambda host: host.facts.name), complaints
 

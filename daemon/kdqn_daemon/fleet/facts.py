@@ -1,41 +1,38 @@
-"""What placement is told about hosts and servers. None always means unknown."""
+"""What the fleet is told about hosts and servers. None always means unknown."""
 
-from dataclasses import dataclass
+import dataclasses
+from collections.abc import Sequence
 from typing import NamedTuple
 
-
-class Size(NamedTuple):
-    vcpus: float
-    memory_mb: float
-    disk_gb: float
+from kdqn_daemon.fleet import resources
+from kdqn_daemon.fleet.resources import Resources, Size
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class HostFacts:
     uuid: str  # the Placement root provider
     name: str  # the hypervisor's node name
     cores: float  # physical CPUs, before the allocation ratio
-    vcpus: float  # this and the next two are what can be allocated: (total - reserved) x ratio
-    memory_mb: float
-    disk_gb: float
+    capacity: Resources  # what can be allocated, (total - reserved) x ratio, child providers too
     idle_watts: float | None = None
     peak_watts: float | None = None
     price_per_hour: float | None = None
-
-
-@dataclass(frozen=True)
-class ServerFacts:
-    uuid: str
-    host: str  # HostFacts.uuid
-    vcpus: float
-    memory_mb: float
-    disk_gb: float
-    project: str  # empty when unknown
-    started: float  # seconds since the epoch
+    reserved: Resources = dataclasses.field(default_factory=dict)  # Nova reports this as used
+    zone: str = ""  # empty when unknown
+    aggregates: Sequence[str] = dataclasses.field(default_factory=list)  # their names, sorted
 
     @property
     def size(self) -> Size:
-        return Size(self.vcpus, self.memory_mb, self.disk_gb)
+        return resources.size(self.capacity)
+
+
+@dataclasses.dataclass(frozen=True)
+class ServerFacts:
+    uuid: str
+    host: str  # HostFacts.uuid
+    resources: Resources
+    project: str  # empty when unknown
+    started: float  # seconds since the epoch
 
 
 class Cluster(NamedTuple):

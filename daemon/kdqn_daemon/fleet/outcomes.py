@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Literal
 
-from kdqn_daemon.fleet.facts import Size
+from kdqn_daemon.fleet.resources import Size
 
 
 @dataclasses.dataclass(frozen=True)

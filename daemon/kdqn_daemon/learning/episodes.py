@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from kdqn_daemon.fleet.facts import Size
+from kdqn_daemon.fleet.resources import Size
 from kdqn_daemon.learning.lanes import WIDTH
 from kdqn_daemon.placement import pool
 from kdqn_daemon.placement.features import CAPACITY, FEATURES, OVERCOMMIT_FEATURES, ROW

@@ -79,7 +79,7 @@ class Variations:
         needed = workload.hosts_needed(trace, case.fleet, load)
         count = round(np.clip(needed, 2, max(4 * hosts, 2 * len(case.fleet))))
         # Evenly through the fleet in order of size, so that each kind keeps its share.
-        ranked = sorted(case.fleet, key=lambda host: (host.vcpus, host.memory_mb))
+        ranked = sorted(case.fleet, key=lambda host: host.size[:2])
         picks = ((np.arange(count) + random.random()) * len(ranked) / count).astype(int)
         fleet = [ranked[pick] for pick in random.permutation(picks)]
         return prepare(Case(fleet, trace, case.usage), begin)

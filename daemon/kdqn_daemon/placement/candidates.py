@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.facts import HostFacts
 from kdqn_daemon.placement.features import ROW
 from kdqn_daemon.placement.pool import Rows
@@ -79,7 +80,11 @@ class Inventory:
             known = list(self._listed.values())
         sizes = reports[:, : FIELD.disk_gb + 1].tolist()
         offered = zip(request.hosts, request.names, sizes, strict=True)
-        unlisted = [HostFacts(u, name, *size) for u, name, size in offered if u not in self._listed]
+        unlisted = [
+            HostFacts(u, name, size[0], resources.plain(*size[1:]))
+            for u, name, size in offered
+            if u not in self._listed
+        ]
         self._replace([*known, *unlisted])
 
     def set_load(self, busy: dict[str, float], now: float) -> None:

@@ -83,7 +83,7 @@ def fit(hosts: Sequence[HostFacts], previous: Sequence[Cluster] = ()) -> list[Cl
     """Cluster hosts. A cluster that is mostly an earlier one keeps its label."""
     if not hosts:
         return []
-    sizes = np.array([(host.vcpus, host.memory_mb, host.disk_gb) for host in hosts])
+    sizes = np.array([host.size for host in hosts])
     points = np.log1p(sizes)
     numbers = assign(points)
     groups = [np.flatnonzero(numbers == number).tolist() for number in np.unique(numbers)]

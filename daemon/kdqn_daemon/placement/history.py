@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kdqn_daemon.fleet.facts import Size
+from kdqn_daemon.fleet.resources import Size
 
 SHAPES = 8  # how many flavors the mix holds
 MIX_SECONDS = 900  # how often it is revised

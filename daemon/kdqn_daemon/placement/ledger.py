@@ -12,7 +12,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from kdqn_daemon.fleet.facts import Size
+from kdqn_daemon.fleet.resources import Size
 
 Level = NDArray[np.float64]  # vCPUs, memory and disk in use
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from kdqn_daemon.fleet.facts import Size
+from kdqn_daemon.fleet.resources import Size
 from kdqn_daemon.placement import tiers
 from kdqn_daemon.placement.candidates import FIELD, Candidates, Floats, Inventory
 from kdqn_daemon.placement.failures import Failures

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from kdqn_daemon.fleet.facts import HostFacts, Size
+from kdqn_daemon.fleet.facts import HostFacts
+from kdqn_daemon.fleet.resources import Size
 from kdqn_daemon.placement import features
 from kdqn_daemon.placement.features import CAPACITY, RESIDENCE, ROW, USED
 
@@ -30,7 +31,7 @@ def empty_table(hosts: Sequence[HostFacts]) -> Table:
     table = np.zeros((len(ROW), len(hosts)), np.float32)
     if not hosts:
         return table
-    sizes = np.array([(h.vcpus, h.memory_mb, h.disk_gb, h.cores) for h in hosts]).T
+    sizes = np.array([(*h.size, h.cores) for h in hosts]).T
     sizes = np.maximum(sizes, 1e-3)  # features divide by them
     idle, peak, price = np.array(
         [(h.idle_watts, h.peak_watts, h.price_per_hour) for h in hosts], dtype=np.float64

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kdqn_daemon.fleet.facts import Cluster, HostFacts, Size
+from kdqn_daemon.fleet.facts import Cluster, HostFacts
+from kdqn_daemon.fleet.resources import Size
 from kdqn_daemon.placement import features, goals, inputs
 from kdqn_daemon.placement.features import ROW, Vm
 from kdqn_daemon.placement.feedback import Feedback

@@ -35,7 +35,7 @@ def host_map(
     fleet: Sequence[HostFacts], vcpus: Mapping[str, float]
 ) -> dict[str, list[tuple[str, float]]]:
     """Return each cluster's hosts with their allocated share, fullest first. vcpus goes by name."""
-    tile = {h.uuid: (h.name, vcpus.get(h.name, 0) / (h.vcpus or 1)) for h in fleet}
+    tile = {h.uuid: (h.name, vcpus.get(h.name, 0) / (h.size.vcpus or 1)) for h in fleet}
     return {
         cluster.label: sorted((tile[uuid] for uuid in cluster.hosts), key=lambda host: -host[1])
         for cluster in clustering.fit(fleet)

@@ -14,7 +14,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from kdqn_daemon.errors import KdqnError
-from kdqn_daemon.fleet.facts import HostFacts, ServerFacts, Size
+from kdqn_daemon.fleet import resources
+from kdqn_daemon.fleet.facts import HostFacts, ServerFacts
+from kdqn_daemon.fleet.resources import Size
 from kdqn_daemon.placement import goals
 from kdqn_daemon.placement.history import LONG_LIFE_SECONDS
 from kdqn_daemon.placement.model import Model
@@ -120,7 +122,7 @@ class Commands:
         placer, history, now = self._placer, self._ranker.history, self._placer.clock()
         row, decision = self._pool.row_of.get(server.host), placer.journal.latest(server.uuid)
         # While a move is pending, a repeated report of the source is not its outcome.
-        is_news = self._pool.place_of(server.uuid) != (row, server.size)
+        is_news = self._pool.place_of(server.uuid) != (row, resources.size(server.resources))
         if is_news:
             placer.settle(server.uuid, server.host)
         if row is None:
@@ -128,9 +130,18 @@ class Commands:
         self._reported_at[server.uuid] = now
         if not is_news:
             return
-        outlook = decision.outlook if decision else history.outlook(server.size, server.project)
+        outlook = (
+            decision.outlook
+            if decision
+            else history.outlook(resources.size(server.resources), server.project)
+        )
         self._pool.add(
-            server.uuid, row, server.size, server.project, outlook.lasting, server.started
+            server.uuid,
+            row,
+            resources.size(server.resources),
+            server.project,
+            outlook.lasting,
+            server.started,
         )
         if now - server.started < LONG_LIFE_SECONDS:
             history.started(server.uuid, outlook, server.started)

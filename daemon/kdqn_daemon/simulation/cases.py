@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.files import tables
+from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.facts import HostFacts
 
 Floats = NDArray[np.float64]
@@ -64,7 +65,7 @@ class Case:
 
     @property
     def capacity(self) -> Floats:
-        return np.array([(h.vcpus, h.memory_mb, h.disk_gb) for h in self.fleet], dtype=np.float64)
+        return np.array([h.size for h in self.fleet], dtype=np.float64)
 
     @property
     def running_costs(self) -> Floats:
@@ -96,10 +97,12 @@ def read_fleet(path: Path | str) -> list[HostFacts]:
             *(idle, peak, price),
         ]
     )
-    return [
-        HostFacts(name, name, *row[:4], *(None if math.isnan(x) else x for x in row[4:]))
-        for name, row in zip(table.keys("host"), columns.T.tolist(), strict=True)
-    ]
+    hosts = []
+    for name, row in zip(table.keys("host"), columns.T.tolist(), strict=True):
+        costs = [None if math.isnan(figure) else figure for figure in row[4:]]
+        capacity = resources.plain(*row[1:4])
+        hosts.append(HostFacts(name, name, row[0], capacity, costs[0], costs[1], costs[2]))
+    return hosts
 
 
 def _read_usage(path: Path | str) -> tuple[dict[str, int], NDArray[np.float32]]:
@@ -158,7 +161,7 @@ def write_fleet(path: Path | str, fleet: Sequence[HostFacts]) -> None:
     rows = (
         [
             h.name,
-            *map(_cell, (h.cores, h.memory_mb, h.disk_gb, h.vcpus / h.cores)),
+            *map(_cell, (h.cores, h.size.memory_mb, h.size.disk_gb, h.size.vcpus / h.cores)),
             *map(_cell, (h.idle_watts, h.peak_watts, h.price_per_hour)),
         ]
         for h in fleet

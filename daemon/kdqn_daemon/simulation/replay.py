@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from kdqn_daemon import progress
-from kdqn_daemon.fleet.facts import Size
+from kdqn_daemon.fleet.resources import Size
 from kdqn_daemon.placement.goals import Goal
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.placement.ranking import SEARCH_WIDTH, Query, Ranker

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.facts import HostFacts
 from kdqn_daemon.simulation.cases import TICK_SECONDS, Case, Floats, Indexes, Trace
 
@@ -26,8 +27,8 @@ def _host_types(random: Generator, ratio: float, gb_per_vcpu: float) -> list[Hos
         price = (0.016 * cores + 0.002 * memory_gb) * random.uniform(0.85, 1.2)
         disk = cores * ratio * random.choice([25, 40, 100])
         watts = round(peak * random.uniform(0.22, 0.45)), round(peak)
-        sizes = cores, cores * ratio, memory_gb * 1024, int(disk)
-        types.append(HostFacts("", "", *sizes, *watts, round(price, 2)))
+        capacity = resources.plain(cores * ratio, memory_gb * 1024, int(disk))
+        types.append(HostFacts("", "", cores, capacity, *watts, round(price, 2)))
     return types
 
 
@@ -44,7 +45,7 @@ def _flavors(
     for cpu in vcpus.tolist():
         for factor, share in families.items():
             size = (cpu, cpu * gb_per_vcpu * factor * 1024, cpu * disk_per_vcpu)
-            if any(host.cores >= cpu and host.memory_mb >= size[1] for host in types):
+            if any(host.cores >= cpu and host.size.memory_mb >= size[1] for host in types):
                 sizes.append(size)
                 odds.append(share * cpu**-steepness * random.lognormal(0, 0.8))
     return np.array(sizes, dtype=np.float64), np.array(odds) / sum(odds)
@@ -132,7 +133,7 @@ def peak_demand(trace: Trace) -> Floats:
 
 def hosts_needed(trace: Trace, types: Sequence[HostFacts], load: float) -> float:
     """Return how many hosts, drawn evenly from types, are filled to load at the trace's peak."""
-    mean = np.mean([(host.vcpus, host.memory_mb, host.disk_gb) for host in types], axis=0)
+    mean = np.mean([host.size for host in types], axis=0)
     return float((peak_demand(trace) / np.maximum(mean, 1e-9)).max() / load)
 
 

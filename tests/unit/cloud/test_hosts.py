@@ -2,12 +2,13 @@ import pytest
 
 from kdqn_daemon.cloud import inventory, load
 from kdqn_daemon.cloud.prometheus import Prometheus, PrometheusError, Sample
+from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.facts import HostFacts
 from kdqn_daemon.fleet.nodes import Host
 from tests.unit.worker_fixtures import make_context
 
 HOSTS = [
-    Host(HostFacts(uuid, name, 8, 8, 1024, 10), name, address, usable=True)
+    Host(HostFacts(uuid, name, 8, resources.plain(8, 1024, 10)), name, address, usable=True)
     for uuid, name, address in [
         ("one", "cn1.east.example.org", "127.0.0.11"),
         ("twin", "cn1.west.example.org", "127.0.0.12"),

@@ -46,7 +46,10 @@ def case():
 def test_the_compiled_simulator_makes_the_daemons_choices(seed, overcommit, goal, places):
     case = workload.generate(seed, hosts=20, days=0.5, load=0.5, overcommit=overcommit)
     # No two hosts alike, so that rounding has no ties to break.
-    fleet = [dataclasses.replace(h, vcpus=h.vcpus + n) for n, h in enumerate(case.fleet)]
+    fleet = [
+        dataclasses.replace(h, capacity={**h.capacity, "VCPU": h.size.vcpus + n})
+        for n, h in enumerate(case.fleet)
+    ]
     trace = case.trace.take(slice(None, None, len(case.trace) // 600 + 1))
     case, model = dataclasses.replace(case, fleet=fleet, trace=trace), Model.load()
     if places:
@@ -60,7 +63,10 @@ def test_the_compiled_simulator_makes_the_daemons_choices(seed, overcommit, goal
 
 def test_the_compiled_simulator_moves_the_goal_as_the_daemon_does():
     case = workload.generate(3, hosts=8, days=1, load=0.9, overcommit=4)
-    fleet = [dataclasses.replace(h, vcpus=h.vcpus + n) for n, h in enumerate(case.fleet)]
+    fleet = [
+        dataclasses.replace(h, capacity={**h.capacity, "VCPU": h.size.vcpus + n})
+        for n, h in enumerate(case.fleet)
+    ]
     case, model = dataclasses.replace(case, fleet=fleet), Model.load()
     policy = replay.Learned(case, model, "auto")
     served = replay.replay(case, policy)
@@ -72,7 +78,7 @@ def test_the_compiled_simulator_moves_the_goal_as_the_daemon_does():
 def test_risk_tells_packing_from_spreading_before_anything_is_rejected():
     case = workload.generate(1, hosts=12, days=0.5, load=0.3)
     host, size = case.fleet[0], case.trace.size.copy()
-    size[0] = host.vcpus, host.memory_mb, 0
+    size[0] = *host.size[:2], 0
     trace = dataclasses.replace(case.trace, size=size)
     plain = episodes.prepare(Case(workload.fleet_of([host], 20), trace, None))
     model, episode = Model.load(), episodes.with_risk(plain)

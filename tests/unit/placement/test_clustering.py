@@ -3,13 +3,14 @@ import dataclasses
 import numpy as np
 import pytest
 
+from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.facts import HostFacts
 from kdqn_daemon.placement import clustering
 from kdqn_daemon.simulation.workload import fleet_of
 
-COMPUTE = HostFacts("", "", 128, 128, 131072, 1000)
-MEMORY = HostFacts("", "", 32, 32, 524288, 1000)
-STORAGE = HostFacts("", "", 32, 32, 131072, 8000)
+COMPUTE = HostFacts("", "", 128, resources.plain(128, 131072, 1000))
+MEMORY = HostFacts("", "", 32, resources.plain(32, 524288, 1000))
+STORAGE = HostFacts("", "", 32, resources.plain(32, 131072, 8000))
 
 
 def by_label(clusters):
@@ -31,7 +32,7 @@ def test_identical_hosts_are_one_cluster(count):
 
 
 def test_an_outlier_neither_seeds_a_cluster_nor_merges_the_real_ones():
-    giant = HostFacts("giant", "giant", 900, 900, 9e6, 90000)
+    giant = HostFacts("giant", "giant", 900, resources.plain(900, 9e6, 90000))
     fleet = fleet_of([COMPUTE, MEMORY], 200)
     sizes = [len(cluster.hosts) for cluster in clustering.fit([*fleet, giant])]
     assert sizes == [101, 100]
@@ -50,7 +51,7 @@ def test_labels_survive_a_change_of_the_fleets_average():
 def test_thousands_of_noisy_hosts_fall_into_their_kinds_in_any_order(seed):
     random = np.random.default_rng(seed)
     fleet = [
-        dataclasses.replace(h, memory_mb=h.memory_mb * a, disk_gb=h.disk_gb * b, vcpus=h.vcpus * c)
+        dataclasses.replace(h, capacity=resources.plain(*np.multiply(h.size, (c, a, b))))
         for h in fleet_of([COMPUTE, MEMORY, STORAGE], 3000)
         for a, b, c in [random.lognormal(0, 0.06, 3)]
     ]

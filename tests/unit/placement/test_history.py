@@ -1,6 +1,6 @@
 import pytest
 
-from kdqn_daemon.fleet.facts import Size
+from kdqn_daemon.fleet.resources import Size
 from kdqn_daemon.placement import features, history
 
 SMALL, LARGE = Size(1, 2048, 0), Size(16, 65536, 0)

@@ -3,7 +3,7 @@ import dataclasses
 import numpy as np
 import pytest
 
-from kdqn_daemon.fleet.facts import Size
+from kdqn_daemon.fleet.resources import Size
 from kdqn_daemon.placement.ledger import Entry, Ledger
 
 

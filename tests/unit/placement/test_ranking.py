@@ -1,14 +1,16 @@
 import numpy as np
 import pytest
 
-from kdqn_daemon.fleet.facts import HostFacts, Size
+from kdqn_daemon.fleet import resources
+from kdqn_daemon.fleet.facts import HostFacts
+from kdqn_daemon.fleet.resources import Size
 from kdqn_daemon.placement import clustering
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.placement.ranking import Query, Ranker
 from kdqn_daemon.simulation.workload import fleet_of
 
-FRUGAL = HostFacts("", "", 64, 64, 262144, 1000, 50, 200, 1.0)
-HUNGRY = HostFacts("", "", 32, 32, 65536, 4000, 150, 400, 3.0)
+FRUGAL = HostFacts("", "", 64, resources.plain(64, 262144, 1000), 50, 200, 1.0)
+HUNGRY = HostFacts("", "", 32, resources.plain(32, 65536, 4000), 150, 400, 3.0)
 SIZE = Size(2, 4096, 10)
 
 
@@ -38,8 +40,8 @@ def test_narrowing_keeps_enough_hosts_and_every_better_tier(seed):
 
 
 def test_unknown_watts_are_not_zero_watts():
-    same_but_unknown = HostFacts("", "", 64, 64, 262144, 1000)
-    hungry = HostFacts("", "", 64, 64, 262144, 1000, 150, 400, 3.0)
+    same_but_unknown = HostFacts("", "", 64, resources.plain(64, 262144, 1000))
+    hungry = HostFacts("", "", 64, resources.plain(64, 262144, 1000), 150, 400, 3.0)
     order = ranked(fleet_of([same_but_unknown, hungry, FRUGAL], 3), "energy", limit=3).order
     assert order.tolist() == [2, 0, 1]
 

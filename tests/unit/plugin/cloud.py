@@ -1,14 +1,16 @@
 import collections
 import uuid
 
-from kdqn_daemon.fleet.facts import HostFacts, Size
+from kdqn_daemon.fleet import resources
+from kdqn_daemon.fleet.facts import HostFacts
+from kdqn_daemon.fleet.resources import Size
 from tools.nova_handlers import host_state, objects, request_spec
 
 SMALL = Size(2, 4096, 0)
 
 
 def host(name, vcpus=32, gib=64, used=(0, 0), **fields):
-    facts = HostFacts(name, name, vcpus, vcpus, gib * 1024, 1000)
+    facts = HostFacts(name, name, vcpus, resources.plain(vcpus, gib * 1024, 1000))
     return host_state(facts, (used[0], used[1] * 1024, 0), **fields)
 
 

@@ -6,7 +6,7 @@ import uuid
 import pytest
 from oslo_utils import timeutils
 
-from kdqn_daemon.fleet.facts import Size
+from kdqn_daemon.fleet.resources import Size
 from nova_kdqn import advice, describe, loading, protocol
 from nova_kdqn.filters import KdqnFilter
 from nova_kdqn.weighers import KdqnWeigher

@@ -7,7 +7,9 @@ import dataclasses
 import pytest
 
 from benchmarks import agreement
-from kdqn_daemon.fleet.facts import HostFacts, Size
+from kdqn_daemon.fleet import resources
+from kdqn_daemon.fleet.facts import HostFacts
+from kdqn_daemon.fleet.resources import Size
 from kdqn_daemon.simulation import workload
 from nova_kdqn import names as shared_names
 from tests.unit.plugin.cloud import SMALL, burst, group, host
@@ -94,7 +96,8 @@ def test_a_burst_never_overfills_a_host(nova, strategy):
 
 def test_the_candidate_limit_hides_no_host_from_the_inventory(daemon, nova):
     facts = [
-        HostFacts(f"h{n}", f"h{n}", 32, 32, 65536 * (1 + 3 * (n > 9)), 1000) for n in range(100)
+        HostFacts(f"h{n}", f"h{n}", 32, resources.plain(32, 65536 * (1 + 3 * (n > 9)), 1000))
+        for n in range(100)
     ]
     daemon.call("set_hosts", hosts=[dataclasses.asdict(each) for each in facts])
     assert len(nova.order([host(f"h{n}") for n in range(10)], request_spec(SMALL))) == 10

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.facts import HostFacts, ServerFacts
 from kdqn_daemon.placement import journal
 from kdqn_daemon.serving import server
@@ -139,7 +140,7 @@ def test_an_unknown_admin_command_is_named(daemon, command):
 
 def test_an_outcome_settles_the_booking_and_completes_the_record(daemon):
     other = 1 - ask(daemon, message()).order[0]
-    landed = ServerFacts("server", REQUEST.hosts[other], 2, 4096, 10, "", 0)
+    landed = ServerFacts("server", REQUEST.hosts[other], resources.plain(2, 4096, 10), "", 0)
     for _ in range(2):
         daemon.call("servers_placed", servers=[dataclasses.asdict(landed)])
     assert daemon.call("explain", server="server")["landed"]["host"] == REQUEST.names[other]
@@ -157,7 +158,10 @@ def test_a_flavor_that_nova_never_asked_about_counts_once_it_is_rejected(daemon)
 
 
 def test_what_a_host_reserves_is_not_counted_twice(daemon):
-    hosts = [HostFacts(uuid, uuid, 8, (8 - 2) * 4, 16384 - 512, 100) for uuid in REQUEST.hosts]
+    hosts = [
+        HostFacts(uuid, uuid, 8, resources.plain((8 - 2) * 4, 16384 - 512, 100))
+        for uuid in REQUEST.hosts
+    ]
     daemon.call("set_hosts", hosts=[dataclasses.asdict(host) for host in hosts])
     found = daemon.placer.inventory.candidates(*protocol.decode_request(message()[8:]), 0)
     assert found.used[0].tolist() == [2, 2048, 0]

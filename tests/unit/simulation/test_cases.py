@@ -47,7 +47,12 @@ FORMS = {
 def test_files_as_people_save_them(tmp_path, form):
     case = read(tmp_path, FORMS[form](FLEET), FORMS[form](TRACE))
     (host,) = case.fleet
-    assert (host.name, host.vcpus, host.price_per_hour, host.idle_watts) == ("h1", 12, 0.25, None)
+    assert (host.name, host.size.vcpus, host.price_per_hour, host.idle_watts) == (
+        "h1",
+        12,
+        0.25,
+        None,
+    )
     trace = case.trace
     assert (trace.start.tolist(), trace.end.tolist()) == ([0, 60], [90.5, np.inf])
     assert trace.size.tolist() == [[2, 4096, 0], [1, 512, 10]]

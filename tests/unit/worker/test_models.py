@@ -7,6 +7,7 @@ import pytest
 
 from kdqn_daemon.cli import main
 from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.facts import HostFacts
 from kdqn_daemon.fleet.outcomes import Sighting
 from kdqn_daemon.learning import promotion
@@ -18,7 +19,7 @@ from kdqn_daemon.worker.jobs.model import ModelFollower
 from tests import histories
 from tests.unit.worker_fixtures import make_context
 
-FLEET = [HostFacts(name, name, 8, 16, 32768, 100) for name in "ab"]
+FLEET = [HostFacts(name, name, 8, resources.plain(16, 32768, 100)) for name in "ab"]
 
 
 def add(context, name, won=True, created=0):

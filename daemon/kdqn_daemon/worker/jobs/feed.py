@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.facts import ServerFacts
 from kdqn_daemon.fleet.outcomes import Event, Sighting
 from kdqn_daemon.store import hosts, servers
@@ -95,7 +96,9 @@ class Feeder:
             if server.ended is not None:
                 gone.append({"uuid": server.uuid, "ended": server.ended})
             elif host := self._provider.get(server.node or ""):
-                facts = ServerFacts(server.uuid, host, *server.size, server.project, server.started)
+                facts = ServerFacts(
+                    server.uuid, host, resources.plain(*server.size), server.project, server.started
+                )
                 placed.append(dataclasses.asdict(facts))
         for batch in _batches(placed):
             self._context.daemon("servers_placed", servers=batch)
