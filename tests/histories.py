@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.outcomes import Sighting
 
 
@@ -15,7 +16,7 @@ def sightings(count, days, until, sizes, seed=0):
             f"past-{number}",
             end,
             f"project-{number % 7}",
-            *sizes[number % len(sizes)],
+            resources.plain(*sizes[number % len(sizes)]),
             "",
             start,
             end,

@@ -34,7 +34,7 @@ def report(conf: cfg.ConfigOpts, days: float, strategy: str | Goal, name: str) -
             servers.running_since(connection, since),
             models.load_in_use(connection, conf.placement.model_path),
         )
-        usage = list(hosts.usage_since(connection, since))
+        usage = list(hosts.busy_shares_since(connection, since))
         records = decisions.since(connection, since, MOST_DECISIONS)
         recorded = {
             "clusters": content.host_map(fleet, servers.vcpus_by_node(connection)),

@@ -18,7 +18,7 @@ class History(NamedTuple):
 
 
 def read(cloud: Connection, since: float, page: int = servers.PAGE) -> History:
-    hosts, remarks = inventory.read(cloud, {}, page)
+    hosts, _, remarks = inventory.Reader(cloud, {}, page).read()
     found: dict[str, Sighting] = {}
     listed: set[str] = set()
     # The second list has the deleted servers. It comes last, so that it has the last word.

@@ -1,20 +1,20 @@
 """The hosts: names from Nova, capacity from Placement, watts and prices from aggregates."""
 
+import collections
 import fnmatch
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-import openstack
 from openstack.connection import Connection
 
-from kdqn_daemon.cloud import connection
+from kdqn_daemon.cloud import connection, placement
 from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.facts import HostFacts
 from kdqn_daemon.fleet.nodes import Host
+from kdqn_daemon.fleet.resources import Resources
 
-NOVA_MICROVERSION = "2.53"  # a hypervisor's id is its resource provider's
-PLACEMENT_MICROVERSION = "1.14"
+MICROVERSION = "2.53"  # a hypervisor's id is its resource provider's
 PAGE = 500
 RUNNING_COSTS = ("idle_watts", "peak_watts", "price_per_hour")
 METADATA_PREFIX = "kdqn:"
@@ -22,59 +22,78 @@ METADATA_PREFIX = "kdqn:"
 Patterns = Mapping[str, Mapping[str, float]]  # for each running cost, host name pattern to value
 
 
-def read(cloud: Connection, patterns: Patterns, page: int = PAGE) -> tuple[list[Host], list[str]]:
-    """Return the hosts that can hold a VM, and what is wrong with any aggregate's metadata."""
-    with connection.translating("read the hosts"):
-        aggregates = connection.get_json(cloud.compute, "/os-aggregates", NOVA_MICROVERSION)
-        costs, complaints = costs_by_service(aggregates["aggregates"])
+class Inventory(NamedTuple):
+    hosts: list[Host]  # those that can hold a VM, by name
+    usage: Mapping[str, Resources]  # by host UUID, of the classes outside resources.BASIC
+    complaints: list[str]  # about the aggregates' metadata
+
+
+class Reader:
+    """Keep one for repeated reads, since it asks Placement only about what has changed."""
+
+    def __init__(self, cloud: Connection, patterns: Patterns, page: int = PAGE) -> None:
+        self._cloud, self._patterns, self._page = cloud, patterns, page
+        self._providers = placement.Providers(cloud)
+
+    def read(self) -> Inventory:
+        """Raises CloudError."""
+        with connection.translating("read the hosts"):
+            hosts, complaints = self._hosts()
+            usage = self._providers.usage({host.facts.uuid for host in hosts})
+        return Inventory(sorted(hosts, key=lambda host: host.facts.name), usage, complaints)
+
+    def _hosts(self) -> tuple[list[Host], list[str]]:
+        hypervisors = {hypervisor["id"]: hypervisor for hypervisor in self._hypervisors()}
+        # Only a service names the default zone, which has no aggregate.
+        services = self._get("/os-services", binary="nova-compute")["services"]
+        zones = {service["host"]: service["zone"] for service in services}
+        aggregates = self._get("/os-aggregates")["aggregates"]
+        costs, complaints = costs_by_service(aggregates)
+        memberships = _names_by_service(aggregates)
         hosts = []
-        for hypervisor in _hypervisors(cloud, page):
-            name, service = hypervisor["hypervisor_hostname"], hypervisor["service"]["host"]
-            sizes = capacity(_inventories(cloud, hypervisor["id"]))
-            if sizes is None:
+        for uuid, tree in self._providers.trees(hypervisors).items():
+            size = resources.size(tree.capacity)
+            if not (size.vcpus and size.memory_mb):  # bare metal has none to share out
                 continue
-            known = _configured_costs(name, patterns) | costs.get(service, {})
+            hypervisor = hypervisors[uuid]
+            name, service = hypervisor["hypervisor_hostname"], hypervisor["service"]["host"]
+            known = _configured_costs(name, self._patterns) | costs.get(service, {})
             if known.get("peak_watts", math.inf) < known.get("idle_watts", 0):
                 complaints.append(f"host {name} has peak_watts below idle_watts")
                 del known["peak_watts"], known["idle_watts"]
+            facts = HostFacts(
+                uuid,
+                name,
+                cores=resources.size(tree.total).vcpus,
+                capacity=tree.capacity,
+                idle_watts=known.get("idle_watts"),
+                peak_watts=known.get("peak_watts"),
+                price_per_hour=known.get("price_per_hour"),
+                reserved=tree.reserved,
+                zone=zones.get(service) or "",
+                aggregates=sorted(memberships.get(service, [])),
+            )
             usable = (hypervisor["status"], hypervisor["state"]) == ("enabled", "up")
-            idle, peak, price = map(known.get, RUNNING_COSTS)
-            amounts = resources.plain(*sizes[1:])
-            facts = HostFacts(hypervisor["id"], name, sizes[0], amounts, idle, peak, price)
             hosts.append(Host(facts, service, hypervisor["host_ip"] or "", usable))
-    return sorted(hosts, key=lambda host: host.facts.name), complaints
+        return hosts, complaints
+
+    def _hypervisors(self) -> Iterator[dict[str, Any]]:
+        """Nova drops unmapped nodes from a page, and then gives no link to the next one."""
+        query: dict[str, Any] = {"limit": self._page}
+        while page := self._get("/os-hypervisors/detail", **query)["hypervisors"]:
+            yield from page
+            query["marker"] = page[-1]["id"]
+
+    def _get(self, path: str, **query: Any) -> Any:
+        return connection.get_json(self._cloud.compute, path, MICROVERSION, **query)
 
 
-def _hypervisors(cloud: Connection, page: int) -> Iterator[dict[str, Any]]:
-    query: dict[str, Any] = {"limit": page}
-    while True:
-        answer = connection.get_json(
-            cloud.compute, "/os-hypervisors/detail", NOVA_MICROVERSION, **query
-        )
-        yield from answer["hypervisors"]
-        if not answer["hypervisors"] or not answer.get("hypervisors_links"):
-            return
-        query["marker"] = answer["hypervisors"][-1]["id"]
-
-
-def _inventories(cloud: Connection, provider: str) -> dict[str, Any]:
-    path = f"/resource_providers/{provider}/inventories"
-    try:
-        return connection.get_json(cloud.placement, path, PLACEMENT_MICROVERSION)["inventories"]
-    except openstack.exceptions.NotFoundException:  # just added, or just removed
-        return {}
-
-
-def capacity(inventories: Mapping[str, Any]) -> tuple[float, float, float, float] | None:
-    """Return cores, vCPUs, memory and disk; None for bare metal, which has none to share out."""
-
-    def allocatable(*resources: str) -> float:
-        found = [inventories[name] for name in resources if name in inventories]
-        return float(sum(int((i["total"] - i["reserved"]) * i["allocation_ratio"]) for i in found))
-
-    cores = sum(inventories[name]["total"] for name in ("VCPU", "PCPU") if name in inventories)
-    vcpus, memory_mb = allocatable("VCPU", "PCPU"), allocatable("MEMORY_MB")
-    return (float(cores), vcpus, memory_mb, allocatable("DISK_GB")) if vcpus and memory_mb else None
+def _names_by_service(aggregates: Sequence[Mapping[str, Any]]) -> dict[str, list[str]]:
+    names = collections.defaultdict(list)
+    for aggregate in aggregates:
+        for service in aggregate["hosts"]:
+            names[service].append(aggregate["name"])
+    return names
 
 
 def costs_by_service(

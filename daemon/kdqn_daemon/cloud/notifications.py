@@ -9,7 +9,8 @@ from oslo_log import log
 
 from kdqn_daemon.cloud import fields
 from kdqn_daemon.errors import KdqnError
-from kdqn_daemon.fleet.outcomes import Event, Sighting
+from kdqn_daemon.fleet.outcomes import Event, Request, Sighting
+from kdqn_daemon.fleet.resources import Resources
 
 LOG = log.getLogger(__name__)
 DATA = "nova_object.data"
@@ -28,11 +29,8 @@ ARRIVALS = {
 DELETION = "instance.delete.end"
 OFFLOAD = "instance.shelve_offload.end"
 BUILD_FAILURE = "instance.create.error"
-NO_HOST = {
-    "compute_task.build_instances.error",
-    "compute_task.migrate_server.error",
-    "compute_task.rebuild_server.error",
-}
+FAILED_MOVES = {"compute_task.migrate_server.error", "compute_task.rebuild_server.error"}
+NO_HOST = {"compute_task.build_instances.error", *FAILED_MOVES}
 # A build can fail through no fault of its host.
 BLAMELESS = {
     "GroupAffinityViolation",
@@ -46,7 +44,9 @@ BLAMELESS = {
 }
 
 
-def parse(event_type: str, publisher: str, payload: Any, sent: str) -> Sighting | Event | None:
+def parse(
+    event_type: str, publisher: str, payload: Any, sent: str, request_id: str
+) -> Sighting | Event | None:
     """Return None if it is no outcome. Where Nova gives no node, the host's name stands in."""
     sender = publisher.partition(":")[2]
     if event_type in ARRIVALS or event_type in (DELETION, OFFLOAD):
@@ -59,26 +59,46 @@ def parse(event_type: str, publisher: str, payload: Any, sent: str) -> Sighting 
         node = payload[DATA]["node"] or sender
         return Event(payload[DATA]["uuid"], "build_failed", fields.seconds(sent), node)
     if event_type in NO_HOST and "NoValidHost" in payload[DATA]["reason"][DATA]["exception"]:
-        return Event(payload[DATA]["instance_uuid"], "rejected", fields.seconds(sent))
+        request = _request(payload[DATA]["request_spec"], request_id, event_type in FAILED_MOVES)
+        server = payload[DATA]["instance_uuid"]
+        return Event(server, "rejected", fields.seconds(sent), request=request)
     return None
 
 
-def _sighting(event_type: str, server: dict[str, Any], sent: float) -> Sighting:
-    flavor = server["flavor"][DATA]
-    size = fields.claim(
+def _request(request_spec: Any, request_id: str, move: bool) -> Request:
+    """A resize names its new flavor here. A live migration names none."""
+    spec = request_spec[DATA] if request_spec else {}
+    if not spec.get("flavor"):
+        return Request(request_id=request_id, move=move)
+    image = spec["image"][DATA] if spec["image"] else {}
+    return Request(
+        _claim(spec["flavor"][DATA], from_volume=not image.get("id")),
+        project=spec["project_id"] or "",
+        zone=spec["availability_zone"] or "",
+        count=1 if move else spec["num_instances"],  # a move's spec may be that of its boot
+        request_id=request_id,
+        move=move,
+    )
+
+
+def _claim(flavor: dict[str, Any], from_volume: bool) -> Resources:
+    return fields.claim(
         vcpus=flavor["vcpus"],
         memory_mb=flavor["memory_mb"],
         root_gb=flavor["root_gb"],
         ephemeral_gb=flavor["ephemeral_gb"] or 0,
         swap_mb=flavor["swap"] or 0,
         extra_specs=flavor["extra_specs"] or {},
-        from_volume=not server["image_uuid"],
+        from_volume=from_volume,
     )
+
+
+def _sighting(event_type: str, server: dict[str, Any], sent: float) -> Sighting:
     return Sighting(
         server["uuid"],
         sent,
         server["tenant_id"],
-        *size,
+        _claim(server["flavor"][DATA], from_volume=not server["image_uuid"]),
         node=server["node"],
         started=fields.seconds(server["created_at"]),
         ended=None if event_type in ARRIVALS else sent,
@@ -95,7 +115,8 @@ class _Endpoint:
         self, ctxt: Any, publisher_id: str, event_type: str, payload: Any, metadata: Any
     ) -> str:
         try:
-            outcome = parse(event_type, publisher_id, payload, metadata["timestamp"])
+            request_id = ctxt.get("request_id") or ""
+            outcome = parse(event_type, publisher_id, payload, metadata["timestamp"], request_id)
         except (KeyError, TypeError, ValueError) as error:
             LOG.warning("Skipping a notification %r of an unknown form: %r", event_type, error)
             outcome = None

@@ -9,13 +9,14 @@ import openstack
 from openstack.connection import Connection
 
 from kdqn_daemon.cloud import connection, fields
-from kdqn_daemon.fleet.outcomes import Event, Sighting
+from kdqn_daemon.fleet.outcomes import Event, Request, Sighting
 
 Server = dict[str, Any]
 
 MICROVERSION = "2.62"  # flavors are embedded, and a server's actions name their hosts
 PAGE = 500
 NODE = "OS-EXT-SRV-ATTR:hypervisor_hostname"
+ZONE = "OS-EXT-AZ:availability_zone"
 # While a server is in one of these, its host is not settled.
 UNDER_WAY = {"BUILD", "MIGRATING", "REBUILD", "RESIZE", "REVERT_RESIZE"}
 BUILD_STEP = "compute__do_build_and_run_instance"
@@ -75,12 +76,8 @@ def _outcome(server: Server, now: float) -> Sighting | Event | None:
     if NODE not in server:
         raise connection.CloudError("Nova hides the hosts of servers; use an admin's account")
     updated = fields.seconds(server["updated"])
-    if status == "ERROR" and not launched:
-        if server.get("fault", {}).get("message", "").startswith("No valid host"):
-            return Event(server["id"], "rejected", updated)
-        return None
     flavor = server["flavor"]
-    size = fields.claim(
+    claim = fields.claim(
         vcpus=flavor["vcpus"],
         memory_mb=flavor["ram"],
         root_gb=flavor["disk"],
@@ -89,13 +86,19 @@ def _outcome(server: Server, now: float) -> Sighting | Event | None:
         extra_specs=flavor.get("extra_specs", {}),
         from_volume=not server["image"],
     )
+    if status == "ERROR" and not launched:
+        if not server.get("fault", {}).get("message", "").startswith("No valid host"):
+            return None
+        # A server with no host shows the zone that was asked for.
+        request = Request(claim, server["tenant_id"], server.get(ZONE) or "")
+        return Event(server["id"], "rejected", updated, request=request)
     deleted, terminated = status == "DELETED", server.get("OS-SRV-USG:terminated_at")
     left = fields.seconds(terminated) if deleted and terminated else updated
     return Sighting(
         server["id"],
         now,
         server["tenant_id"],
-        *size,
+        claim,
         node=server[NODE],
         started=fields.seconds(server["created"]),
         ended=left if deleted or not server[NODE] else None,

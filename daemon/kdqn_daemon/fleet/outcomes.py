@@ -3,7 +3,8 @@
 import dataclasses
 from typing import Literal
 
-from kdqn_daemon.fleet.resources import Size
+from kdqn_daemon.fleet import resources
+from kdqn_daemon.fleet.resources import Resources, Size
 
 
 @dataclasses.dataclass(frozen=True)
@@ -13,26 +14,48 @@ class Sighting:
     uuid: str
     seen: float
     project: str
-    vcpus: float
-    memory_mb: float
-    disk_gb: float
+    resources: Resources
     node: str | None  # the hypervisor that it runs on, or ran on last
     started: float
     ended: float | None = None  # when it was deleted, or left its host to be shelved
     deleted: bool = False
     launched: bool = True  # false if it was deleted before it ever ran
+    by_class: bool = True  # false if stored by a release that kept three totals and no classes
 
     @property
     def size(self) -> Size:
-        return Size(self.vcpus, self.memory_mb, self.disk_gb)
+        return resources.size(self.resources)
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """What was asked for when Nova found no host."""
+
+    resources: Resources | None = None  # of one server; None if Nova does not say
+    project: str = ""
+    zone: str = ""  # empty unless one was asked for
+    count: int = 1  # servers in the request, where known
+    request_id: str = ""
+    move: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
 class Event:
+    """A server is "recounted" when only our record of its resources has changed."""
+
     server: str
-    kind: Literal["placed", "gone", "build_failed", "rejected"]
+    kind: Literal["placed", "recounted", "gone", "build_failed", "rejected"]
     time: float
     node: str | None = None
+    request: Request | None = None  # of a rejection
+
+
+def repeats(new: Event, old: Event) -> bool:
+    """Not by time, which a notification and a poll give differently."""
+    if (new.server, new.kind, new.node) != (old.server, old.kind, old.node):
+        return False
+    # A server is booted once, but any number of its moves can be refused.
+    return new.request == old.request if new.request and new.request.move else True
 
 
 def supersedes(new: Sighting, old: Sighting | None) -> bool:
@@ -44,9 +67,12 @@ def changes(new: Sighting, old: Sighting | None) -> list[Event]:
     """Return what must have happened between two sightings."""
     events = []
     was_running = old is not None and old.ended is None
-    moved = old is None or (new.node, new.size) != (old.node, old.size)
+    differs = old is not None and new.resources != old.resources
+    moved = old is None or new.node != old.node or (differs and old.by_class)
     if new.node and new.launched and (moved or (new.ended is None and not was_running)):
         events.append(Event(new.uuid, "placed", new.seen, new.node))
+    elif differs and new.ended is None:
+        events.append(Event(new.uuid, "recounted", new.seen, new.node))
     if new.ended is not None and (was_running or old is None):
         events.append(Event(new.uuid, "gone", new.ended))
     return events

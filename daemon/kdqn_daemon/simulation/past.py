@@ -25,7 +25,10 @@ def case_of(
     kept = [
         each
         for each in servers
-        if each.launched and each.vcpus and each.memory_mb and (each.ended or since) >= since
+        if each.launched
+        and each.size.vcpus
+        and each.size.memory_mb
+        and (each.ended or since) >= since
     ]
     if not fleet or not kept:
         raise KdqnError(f"Nothing to replay: {len(fleet)} hosts and {len(kept)} servers")

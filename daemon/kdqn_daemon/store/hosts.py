@@ -10,10 +10,11 @@ import sqlalchemy as sa
 
 from kdqn_daemon.fleet.facts import HostFacts
 from kdqn_daemon.fleet.nodes import Host
+from kdqn_daemon.fleet.resources import Resources
 from kdqn_daemon.store import values
 from kdqn_daemon.store.schema import BLOB, METADATA
 
-USAGE = sa.Table(
+BUSY_SHARES = sa.Table(
     "host_usage",
     METADATA,
     sa.Column("time", sa.BigInteger, primary_key=True, autoincrement=False),
@@ -37,17 +38,39 @@ def load(connection: sa.Connection) -> list[Host]:
     return [Host(**row | {"facts": HostFacts(**row["facts"])}) for row in rows]
 
 
-def add_usage(connection: sa.Connection, time: int, shares: Mapping[str, float]) -> None:
+def save_usage(connection: sa.Connection, used: Mapping[str, Resources]) -> None:
+    """Kept apart from the inventory, since it changes far more often."""
+    if used != usage(connection):
+        values.put(connection, "usage", used)
+        values.put(connection, "usage_edition", uuid.uuid4().hex)
+
+
+def usage_edition(connection: sa.Connection) -> str | None:
+    return values.get(connection, "usage_edition")
+
+
+def usage(connection: sa.Connection) -> dict[str, Resources]:
+    """By host UUID, what Placement has allocated of the classes outside resources.BASIC."""
+    return values.get(connection, "usage", {})
+
+
+def add_busy_shares(connection: sa.Connection, time: int, shares: Mapping[str, float]) -> None:
     """shares are of the vCPUs allocated on each node. The first sample of a time stands."""
-    if connection.scalar(sa.select(USAGE.c.time).filter_by(time=time)) is None:
+    if connection.scalar(sa.select(BUSY_SHARES.c.time).filter_by(time=time)) is None:
         content = json.dumps({node: round(share, 2) for node, share in shares.items()})
-        connection.execute(USAGE.insert().values(time=time, shares=zlib.compress(content.encode())))
+        connection.execute(
+            BUSY_SHARES.insert().values(time=time, shares=zlib.compress(content.encode()))
+        )
 
 
-def usage_since(connection: sa.Connection, since: float) -> Iterator[tuple[int, dict[str, float]]]:
-    for time, shares in connection.execute(sa.select(USAGE).where(USAGE.c.time >= since)):
+def busy_shares_since(
+    connection: sa.Connection, since: float
+) -> Iterator[tuple[int, dict[str, float]]]:
+    for time, shares in connection.execute(
+        sa.select(BUSY_SHARES).where(BUSY_SHARES.c.time >= since)
+    ):
         yield time, json.loads(zlib.decompress(shares))
 
 
 def prune(connection: sa.Connection, before: float) -> None:
-    connection.execute(USAGE.delete().where(USAGE.c.time < before))
+    connection.execute(BUSY_SHARES.delete().where(BUSY_SHARES.c.time < before))

@@ -1,12 +1,13 @@
 """Each server as it was last seen, and a numbered log of what happened to them."""
 
+import collections
 import dataclasses
 from collections.abc import Collection, Iterable
 
 import sqlalchemy as sa
 
-from kdqn_daemon.fleet import outcomes
-from kdqn_daemon.fleet.outcomes import Event, Sighting
+from kdqn_daemon.fleet import outcomes, resources
+from kdqn_daemon.fleet.outcomes import Event, Request, Sighting
 from kdqn_daemon.store.schema import METADATA, NAME, SERIAL, TIME, UUID
 
 SERVERS = sa.Table(
@@ -15,14 +16,13 @@ SERVERS = sa.Table(
     sa.Column("uuid", UUID, primary_key=True),
     sa.Column("seen", TIME, nullable=False),
     sa.Column("project", NAME, nullable=False),
-    sa.Column("vcpus", sa.Double, nullable=False),
-    sa.Column("memory_mb", sa.Double, nullable=False),
-    sa.Column("disk_gb", sa.Double, nullable=False),
+    sa.Column("resources", sa.JSON, nullable=False),
     sa.Column("node", NAME),
     sa.Column("started", TIME, nullable=False, index=True),
     sa.Column("ended", TIME, index=True),
     sa.Column("deleted", sa.Boolean, nullable=False),
     sa.Column("launched", sa.Boolean, nullable=False),
+    sa.Column("by_class", sa.Boolean, nullable=False),
 )
 EVENTS = sa.Table(
     "events",
@@ -32,6 +32,7 @@ EVENTS = sa.Table(
     sa.Column("kind", sa.String(32), nullable=False),
     sa.Column("time", TIME, nullable=False, index=True),
     sa.Column("node", NAME),
+    sa.Column("request", sa.JSON(none_as_null=True)),
 )
 _RUNNING = SERVERS.c.ended.is_(None)
 
@@ -47,20 +48,20 @@ def record(connection: sa.Connection, reports: Collection[Sighting | Event]) -> 
             news += outcomes.changes(new, old)
             known[new.uuid] = updated[new.uuid] = new
     for report in reports:
-        if isinstance(report, Event) and report not in news and not _is_known(connection, report):
-            news.append(report)
+        if isinstance(report, Event):
+            earlier = [*news, *events_of(connection, report.server)]
+            if not any(outcomes.repeats(report, each) for each in earlier):
+                news.append(report)
     if updated:
         connection.execute(SERVERS.delete().where(SERVERS.c.uuid.in_(updated)))
         connection.execute(SERVERS.insert(), list(map(dataclasses.asdict, updated.values())))
     if news:
         connection.execute(EVENTS.insert(), list(map(dataclasses.asdict, news)))
-    return news
+    return [event for event in news if event.kind != "recounted"]
 
 
-def _is_known(connection: sa.Connection, event: Event) -> bool:
-    """Not by time, which a notification and a poll give differently."""
-    same = sa.select(EVENTS.c.id).filter_by(server=event.server, kind=event.kind, node=event.node)
-    return connection.scalar(same.limit(1)) is not None
+def _event(row: sa.Row) -> Event:
+    return Event(row.server, row.kind, row.time, row.node, row.request and Request(**row.request))
 
 
 def _select(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> list[Sighting]:
@@ -87,8 +88,11 @@ def count_boots(connection: sa.Connection, since: float) -> int:
 
 
 def vcpus_by_node(connection: sa.Connection) -> dict[str, float]:
-    totals = sa.select(SERVERS.c.node, sa.func.sum(SERVERS.c.vcpus)).where(_RUNNING)
-    return {row[0]: row[1] for row in connection.execute(totals.group_by(SERVERS.c.node))}
+    totals: dict[str, float] = collections.defaultdict(float)
+    claims = sa.select(SERVERS.c.node, SERVERS.c.resources).where(_RUNNING)
+    for node, claim in connection.execute(claims):
+        totals[node] += resources.size(claim).vcpus
+    return dict(totals)
 
 
 def last_event(connection: sa.Connection) -> int:
@@ -98,12 +102,12 @@ def last_event(connection: sa.Connection) -> int:
 def events_after(connection: sa.Connection, number: int, limit: int) -> dict[int, Event]:
     """Writers take turns, so no event can appear later with a lower number."""
     query = sa.select(EVENTS).where(EVENTS.c.id > number).order_by(EVENTS.c.id).limit(limit)
-    return {row.id: Event(*row[1:]) for row in connection.execute(query)}
+    return {row.id: _event(row) for row in connection.execute(query)}
 
 
 def events_of(connection: sa.Connection, server: str) -> list[Event]:
     query = sa.select(EVENTS).filter_by(server=server).order_by(EVENTS.c.id)
-    return [Event(*row[1:]) for row in connection.execute(query)]
+    return [_event(row) for row in connection.execute(query)]
 
 
 def prune(connection: sa.Connection, before: float) -> None:

@@ -21,7 +21,7 @@ def learn(conf: cfg.ConfigOpts) -> str | None:
     with database.reading() as connection:
         fleet = [host.facts for host in hosts.load(connection) if host.usable]
         history = servers.running_since(connection, since)
-        case = past.case_of(fleet, history, since, hosts.usage_since(connection, since))
+        case = past.case_of(fleet, history, since, hosts.busy_shares_since(connection, since))
         rival = models.load_in_use(connection, conf.placement.model_path)
     # A new seed for each new history, so that a failed attempt is not simply repeated.
     settings = training.Settings(seed=len(case.trace), effort=conf.learning.effort, threads=1)

@@ -32,7 +32,7 @@ def table(conf: cfg.ConfigOpts) -> list[Job]:
     measures = cloud and bool(conf.prometheus.url and conf.hosts.load_query)
     listens = bool(conf.notifications.transport_url)
     publishes, learns = cloud and conf.aggregates.publish, cloud and conf.learning.enabled
-    survey_seconds = conf.cloud.inventory_interval
+    inventory_seconds = conf.cloud.inventory_interval
     learning_seconds = min(conf.learning.interval_hours * 3600, 60)
     leaders = partial(Job, leader_only=True)
     return [
@@ -46,9 +46,9 @@ def table(conf: cfg.ConfigOpts) -> list[Job]:
         Job("metrics", metrics.Exporter, 5, enabled=bool(conf.metrics.port)),
         leaders("retention", plain(retention.prune), 30),
         leaders("poll", poll.Reconciler, conf.cloud.poll_interval, enabled=cloud),
-        leaders("inventory", plain(inventory.read_inventory), survey_seconds, enabled=cloud),
+        leaders("inventory", inventory.InventoryReader, inventory_seconds, enabled=cloud),
         leaders(
-            "aggregates", plain(aggregates.publish), min(survey_seconds, 60), enabled=publishes
+            "aggregates", plain(aggregates.publish), min(inventory_seconds, 60), enabled=publishes
         ),
         leaders("learning", plain(learning.train_when_due), learning_seconds, enabled=learns),
         Job("scaling", scaling.Autoscaler, conf.scaling.minute_seconds, leader_only=True),

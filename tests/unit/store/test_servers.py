@@ -8,10 +8,10 @@ from kdqn_daemon.fleet.outcomes import Event, Sighting
 from kdqn_daemon.store import decisions, servers
 from tests.unit.worker_fixtures import make_context
 
-BOOTED = Sighting("vm", 10, "project", 2, 4096, 20, "a", started=5)
+BOOTED = Sighting("vm", 10, "project", {"VCPU": 2, "CUSTOM_FPGA": 1}, "a", started=5)
 LIFE = [
     BOOTED,
-    dataclasses.replace(BOOTED, seen=20, node="b", vcpus=4),
+    dataclasses.replace(BOOTED, seen=20, node="b", resources={"PCPU": 4}),
     dataclasses.replace(BOOTED, seen=30, node=None, ended=30),
     dataclasses.replace(BOOTED, seen=40, node="c"),
     # By a host whose clock is behind.

@@ -34,7 +34,7 @@ def in_use(context):
 
 def test_history_becomes_a_case_in_which_a_gap_is_not_idleness():
     def server(name, started, ended=None, node="a", **fields):
-        return Sighting(name, 0, "p", 1, 512, 1, node, started, ended, **fields)
+        return Sighting(name, 0, "p", resources.plain(1, 512, 1), node, started, ended, **fields)
 
     history = [
         server("new", 3700, node="a host since removed"),

@@ -5,9 +5,8 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.facts import ServerFacts
-from kdqn_daemon.fleet.outcomes import Event, Sighting
+from kdqn_daemon.fleet.outcomes import Event, Request, Sighting
 from kdqn_daemon.store import hosts, servers
 from kdqn_daemon.worker.context import Context
 
@@ -25,19 +24,29 @@ class Feeder:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._edition: str | None = None
+        self._usage_edition: str | None = None
         self._last_event: int | None = None
         self._provider: dict[str, str] = {}  # by node or service name
 
     def __call__(self) -> None:
         with self._context.database.reading() as connection:
-            edition = hosts.edition(connection)
+            edition, usage_edition = hosts.edition(connection), hosts.usage_edition(connection)
         if edition is None:  # the leader has not read the hosts yet
             return
         if edition != self._edition:
             self._send_everything()
-            self._edition = edition
+            self._edition, self._usage_edition = edition, None
         while self._send_news():
             pass
+        # After the servers, since Placement's figures already count them.
+        if usage_edition != self._usage_edition:
+            with self._context.database.reading() as connection:
+                usage = hosts.usage(connection)
+            usable = set(self._provider.values())
+            self._context.daemon(
+                "set_usage", usage={uuid: usage[uuid] for uuid in usable & usage.keys()}
+            )
+            self._usage_edition = usage_edition
 
     def _send_everything(self) -> None:
         context, began = self._context, time.time()
@@ -62,7 +71,7 @@ class Feeder:
             self._last_event = last_event
 
     def _send_lifetimes(self, recent: list[Sighting]) -> None:
-        fields = ("vcpus", "memory_mb", "disk_gb", "project", "started", "ended")
+        fields = ("uuid", "resources", "project", "started", "ended")
         past = [{field: getattr(server, field) for field in fields} for server in recent]
         for batch in _batches(past[-REMEMBERED:]):
             self._context.daemon("remember", servers=batch)
@@ -84,8 +93,12 @@ class Feeder:
 
     def _send_failure(self, event: Event, server: Sighting | None) -> None:
         if event.kind == "rejected":
-            asked = {"size": server.size, "project": server.project} if server else {}
-            self._context.daemon("rejected", server=event.server, **asked)
+            request = event.request or Request(move=server is not None)
+            if request.resources is None and server:  # a live migration asks for what it has
+                request = dataclasses.replace(
+                    request, resources=server.resources, project=server.project
+                )
+            self._context.daemon("rejected", server=event.server, **dataclasses.asdict(request))
         elif event.kind == "build_failed" and event.node in self._provider:
             host = self._provider[event.node]
             self._context.daemon("build_failed", server=event.server, host=host)
@@ -97,7 +110,7 @@ class Feeder:
                 gone.append({"uuid": server.uuid, "ended": server.ended})
             elif host := self._provider.get(server.node or ""):
                 facts = ServerFacts(
-                    server.uuid, host, resources.plain(*server.size), server.project, server.started
+                    server.uuid, host, server.resources, server.project, server.started
                 )
                 placed.append(dataclasses.asdict(facts))
         for batch in _batches(placed):

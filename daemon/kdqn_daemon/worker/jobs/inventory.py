@@ -5,10 +5,16 @@ from kdqn_daemon.store import hosts
 from kdqn_daemon.worker.context import Context
 
 
-def read_inventory(context: Context) -> str:
-    patterns = {cost: context.conf.hosts[cost] for cost in inventory.RUNNING_COSTS}
-    found, complaints = inventory.read(context.cloud, patterns)
-    with context.database.writing() as connection:
-        hosts.save(connection, found)
-    usable = sum(host.usable for host in found)
-    return "; ".join([f"{usable} usable hosts of {len(found)}", *complaints[:3]])
+class InventoryReader:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        patterns = {cost: context.conf.hosts[cost] for cost in inventory.RUNNING_COSTS}
+        self._reader = inventory.Reader(context.cloud, patterns)
+
+    def __call__(self) -> str:
+        found = self._reader.read()
+        with self._context.database.writing() as connection:
+            hosts.save(connection, found.hosts)
+            hosts.save_usage(connection, found.usage)
+        usable = sum(host.usable for host in found.hosts)
+        return "; ".join([f"{usable} usable hosts of {len(found.hosts)}", *found.complaints[:3]])

@@ -43,4 +43,6 @@ class LoadReader:
                 for facts in (host.facts for host in self._context.hosts)
                 if facts.uuid in busy and allocated.get(facts.name)
             }
-            hosts.add_usage(connection, int(time.time() // SAMPLE_SECONDS * SAMPLE_SECONDS), shares)
+            hosts.add_busy_shares(
+                connection, int(time.time() // SAMPLE_SECONDS * SAMPLE_SECONDS), shares
+            )

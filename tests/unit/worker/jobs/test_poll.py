@@ -12,7 +12,7 @@ def test_an_unlisted_server_is_gone_only_if_nova_says_so(tmp_path, monkeypatch):
     context.cloud = None
     with context.database.writing() as connection:
         names = ["archived", "in a cell that is down"]
-        servers.record(connection, [Sighting(n, 1, "", 1, 1, 1, "a", started=1) for n in names])
+        servers.record(connection, [Sighting(n, 1, "", {}, "a", started=1) for n in names])
     monkeypatch.setattr(nova, "pages", lambda cloud, since=None: [[]])
     monkeypatch.setattr(nova, "exists", lambda cloud, uuid: uuid != "archived")
     poll.Reconciler(context)()

@@ -1,0 +1,94 @@
+"""Placement's resource providers, each tree summed into its root."""
+
+import collections
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NamedTuple
+
+import openstack
+from openstack.connection import Connection
+
+from kdqn_daemon.cloud import connection
+from kdqn_daemon.fleet import resources
+from kdqn_daemon.fleet.resources import Resources
+
+MICROVERSION = "1.29"  # allocation candidates come with a summary of their whole trees
+
+
+class Tree(NamedTuple):
+    total: Resources
+    reserved: Resources
+    capacity: Resources  # (total - reserved) x ratio
+
+
+class _Provider(NamedTuple):
+    root: str
+    generation: int
+    inventories: Mapping[str, Mapping[str, float]]
+
+
+class Providers:
+    """Placement gives inventories one provider at a time, so only changed ones are read again."""
+
+    def __init__(self, cloud: Connection) -> None:
+        self._cloud = cloud
+        self._known: dict[str, _Provider] = {}
+
+    def trees(self, roots: Collection[str]) -> dict[str, Tree]:
+        """Return the trees of those roots that Placement knows."""
+        current = {}
+        for listed in self._get("/resource_providers")["resource_providers"]:
+            uuid, root = listed["uuid"], listed["root_provider_uuid"]
+            if root in roots:
+                known = self._known.get(uuid)
+                if known and known.generation == listed["generation"]:
+                    inventories = known.inventories
+                else:
+                    inventories = self._part(uuid, "inventories")
+                current[uuid] = _Provider(root, listed["generation"], inventories)
+        self._known = current
+        members = collections.defaultdict(list)
+        for provider in current.values():
+            members[provider.root].append(provider)
+        return {root: _summed(providers) for root, providers in members.items()}
+
+    def usage(self, roots: Collection[str]) -> dict[str, dict[str, float]]:
+        """Return what is used of each class that Nova's scheduler does not see. Follows trees()."""
+        wanted = {
+            uuid: classes
+            for uuid, provider in self._known.items()
+            if provider.root in roots and (classes := provider.inventories.keys() - resources.BASIC)
+        }
+        if not wanted:
+            return {}
+        # This one call covers every tree that has any memory left.
+        summaries = self._get("/allocation_candidates", resources="MEMORY_MB:1")
+        usage: dict[str, dict[str, float]] = {}
+        for uuid, classes in wanted.items():
+            if summary := summaries["provider_summaries"].get(uuid):
+                used = {name: each["used"] for name, each in summary["resources"].items()}
+            else:
+                used = self._part(uuid, "usages")
+            tree = usage.setdefault(self._known[uuid].root, {})
+            for name in classes:
+                tree[name] = tree.get(name, 0) + used.get(name, 0)
+        return usage
+
+    def _part(self, provider: str, part: str) -> dict[str, Any]:
+        try:
+            return self._get(f"/resource_providers/{provider}/{part}")[part]
+        except openstack.exceptions.NotFoundException:  # just removed
+            return {}
+
+    def _get(self, path: str, **query: str) -> Any:
+        return connection.get_json(self._cloud.placement, path, MICROVERSION, **query)
+
+
+def _summed(providers: Iterable[_Provider]) -> Tree:
+    total: collections.Counter[str] = collections.Counter()
+    reserved, capacity = total.copy(), total.copy()
+    for provider in providers:
+        for name, each in provider.inventories.items():
+            total[name] += int(each["total"])
+            reserved[name] += int(each["reserved"])
+            capacity[name] += int((each["total"] - each["reserved"]) * each["allocation_ratio"])
+    return Tree(dict(total), dict(+reserved), dict(capacity))
