@@ -17,6 +17,7 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(BIN)/mypy
+	$(BIN)/mypy --python-version 3.10 --follow-imports skip --no-warn-unused-ignores nova_kdqn
 
 unit: install
 	$(BIN)/pytest -q --durations=10 tests/unit

@@ -1,4 +1,4 @@
-"""Console scripts. They exist in the plain install too, so they must explain a missing extra."""
+"""Console scripts. They exist in the plain install too, so they must explain what is missing."""
 
 import importlib
 import os
@@ -11,6 +11,11 @@ def hide_eventlet() -> None:
 
 
 def _run(module: str) -> int:
+    if sys.version_info < (3, 11):
+        sys.exit(
+            f"This program needs Python 3.11 or later, but runs on {sys.version.split()[0]}. Only "
+            "the Nova plugin supports 3.10; install the daemon in an environment of its own."
+        )
     # The matrices are small: BLAS threads would only spin, and take cores from Nova.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     hide_eventlet()
