@@ -2,8 +2,11 @@
 # DevStack plugin for nova-kdqn. Every phase is safe to run again.
 
 function install_kdqn {
+    if ! "$KDQN_PYTHON" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
+        die $LINENO "The daemon needs Python 3.11 or later. Install one, and set KDQN_PYTHON to it."
+    fi
     pip_install -e "$KDQN_DIR"
-    python3 -m venv "$KDQN_VENV"
+    "$KDQN_PYTHON" -m venv "$KDQN_VENV"
     "$KDQN_VENV/bin/pip" install -c "$KDQN_DIR/constraints.txt" -e "${KDQN_DIR}[daemon]"
 }
 
@@ -41,6 +44,7 @@ function configure_kdqn {
     iniset "$KDQN_CONF" DEFAULT strategy "$KDQN_STRATEGY"
     iniset "$KDQN_CONF" aggregates publish "$KDQN_PUBLISH_AGGREGATES"
     iniset "$KDQN_CONF" notifications transport_url "$(get_notification_url)"
+    iniset "$KDQN_CONF" notifications pool "$KDQN_NOTIFICATION_POOL"
 
     create_service_user kdqn admin
     iniset "$KDQN_CONF" cloud auth_type password

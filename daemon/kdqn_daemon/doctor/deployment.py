@@ -1,81 +1,83 @@
 """Checks of nova.conf against the daemon and the cloud."""
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from oslo_config import cfg
 
-from kdqn_daemon.doctor import scheduler
-from kdqn_daemon.doctor.findings import Finding, fault, skipped, warning
+from kdqn_daemon.doctor.findings import Finding, fault, note, skipped, warning
 
 
-def candidate_limit(nova: cfg.ConfigOpts, hosts: int | None) -> Iterator[Finding]:
+def candidate_limit(
+    nova: cfg.ConfigOpts, hosts: int | None, candidates: Mapping[str, int]
+) -> Iterator[Finding]:
+    """candidates is Placement's count for each resource class, and is empty without a cloud."""
     limit = nova.scheduler.max_placement_results
-    if not hosts:
-        yield skipped("The number of hosts is unknown", "Configure [cloud], or give --hosts")
-    elif limit < hosts:
+    # A host that is full now is a candidate again later.
+    counts = {"hosts": hosts or 0} | {f"candidates for {name}": n for name, n in candidates.items()}
+    what, most = max(counts.items(), key=lambda pair: pair[1])
+    if limit < most:
         yield fault(
-            f"Placement offers at most {limit} of the {hosts} hosts, and always the same ones",
-            f"Set [scheduler] max_placement_results = {2 * hosts}",
+            f"Placement offers at most {limit} of the {most} {what}, so some hosts go unseen",
+            f"Set [scheduler] max_placement_results = {2 * most}",
         )
+    elif not candidates:
+        unknown = "A host with child providers, such as GPUs, gives many candidates"
+        if hosts:
+            yield skipped(f"The limit covers {hosts} hosts. {unknown}", "Configure [cloud]")
+        else:
+            yield skipped("The number of hosts is unknown", "Configure [cloud], or give --hosts")
 
 
 def notifications(nova: cfg.ConfigOpts, daemon: cfg.ConfigOpts) -> Iterator[Finding]:
-    ours = daemon.notifications
-    fixes = []
-    if not {"messaging", "messagingv2"} & set(nova.oslo_messaging_notifications.driver):
-        fixes.append("[oslo_messaging_notifications] driver = messagingv2")
-    if nova.notifications.notification_format not in ("versioned", "both"):
-        fixes.append("[notifications] notification_format = both")
-    if ours.topic not in (topics := nova.notifications.versioned_notifications_topics):
-        listed = ",".join([*topics, ours.topic])
-        fixes.append(f"[notifications] versioned_notifications_topics = {listed}")
-    fix = f"On every Nova service, set {' and '.join(fixes)}"
+    """Nova makes a queue for each topic that it sends to. A pool gets copies, and drains none."""
+    ours, form = daemon.notifications, nova.notifications.notification_format
+    sending = bool({"messaging", "messagingv2"} & set(nova.oslo_messaging_notifications.driver))
+    # Only what Nova sends already can have a reader, so nothing more than that is kept.
+    keep_unversioned = sending and form != "versioned"
+    topics = nova.notifications.versioned_notifications_topics
+    kept_topics = topics if sending and form != "unversioned" else []
+    in_nova = [] if sending else ["[oslo_messaging_notifications] driver = messagingv2"]
+    if form != (wanted_form := "both" if keep_unversioned else "versioned"):
+        in_nova.append(f"[notifications] notification_format = {wanted_form}")
+    if topics != (wanted_topics := list(dict.fromkeys([*kept_topics, ours.topic]))):
+        listed = ",".join(wanted_topics)
+        in_nova.append(f"[notifications] versioned_notifications_topics = {listed}")
+    queues = f"{ours.topic}.info and {ours.topic}.error"
+    drain = f"leave the daemon's [notifications] pool empty, so that it drains {queues}"
+    fixes = [f"On every Nova service, set {' and '.join(in_nova)}"] if in_nova else []
+    if ours.pool and ours.topic not in kept_topics:
+        fixes.append(f"Also {drain}")
     if not ours.transport_url:
-        listen = "Set [notifications] transport_url for the daemon"
         problem = "Notifications are off, so outcomes come late, or without [cloud] never"
-        yield warning(problem, f"{listen}. {fix}" if fixes else listen)
-    elif fixes:
-        yield fault("The daemon listens for notifications that Nova does not send", fix)
+        yield warning(
+            problem, ". ".join(["Set the daemon's [notifications] transport_url", *fixes])
+        )
+    elif in_nova:
+        yield fault(
+            "The daemon listens for notifications that Nova does not send", ". ".join(fixes)
+        )
     elif ours.exchange != nova.control_exchange:
         fix = f"Set [notifications] exchange = {nova.control_exchange} for the daemon"
         yield fault("The daemon listens on an exchange that Nova does not use", fix)
-
-
-def aggregate_multipliers(
-    nova: cfg.ConfigOpts, aggregates: Sequence[Mapping[str, Any]] | None
-) -> Iterator[Finding]:
-    if aggregates is None:
-        yield skipped("The aggregates could not be read", "Configure [cloud] for the daemon")
-        return
-    usual = scheduler.rival_multipliers(nova)
-    for aggregate in aggregates:
-        overrides = {
-            name: pull
-            for name in usual.keys() & aggregate["metadata"].keys()
-            if (pull := _pull(aggregate["metadata"][name])) is not None
-        }
-        if overrides and aggregate["hosts"]:
-            where = f"In aggregate {aggregate['name']!r}, "
-            yield from scheduler.outvoted(nova, usual | overrides, where)
-
-
-def _pull(text: str) -> float | None:
-    try:
-        value = abs(float(text))
-    except ValueError:
-        return None  # Nova then uses nova.conf
-    return math.inf if math.isnan(value) else value  # Nova accepts NaN, and it spoils the order
+    else:
+        if ours.pool:
+            fact = f"The daemon reads copies, so {queues} grow unless another service reads them"
+            yield note(fact, f"If none does, {drain}")
+        if form == "both":
+            yield note(
+                "Nova also sends unversioned notifications, which the daemon does not read",
+                "If nothing else reads them, set [notifications] notification_format = versioned",
+            )
 
 
 def daemon_health(status: Mapping[str, Any] | None) -> Iterator[Finding]:
     if status is None:
         yield skipped("The daemon's admin socket did not answer", "Run as its user, or as root")
         return
-    for job, note in status["notes"].items():
-        if note.startswith("failing"):
-            yield warning(f"The daemon's {job} job is {note}", "See the daemon's log")
+    for job, state in status["notes"].items():
+        if state.startswith("failing"):
+            yield warning(f"The daemon's {job} job is {state}", "See the daemon's log")
     if buried := status["buried_hosts"]:
         yield warning(
             f"After a failed build, Nova ranks {', '.join(buried)} last until one succeeds there",

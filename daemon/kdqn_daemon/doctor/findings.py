@@ -19,3 +19,8 @@ def warning(problem: str, fix: str) -> Finding:
 
 def skipped(why: str, fix: str = "") -> Finding:
     return Finding("skipped", why, fix)
+
+
+def note(fact: str, choice: str = "") -> Finding:
+    """Nothing is wrong, but the operator should know."""
+    return Finding("ok", fact, choice)

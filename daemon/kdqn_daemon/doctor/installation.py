@@ -1,25 +1,16 @@
 """Checks of this machine: the socket, and the versions on its two sides."""
 
 import grp
-import json
 import os
 import pwd
-import shutil
 import socket
 import stat
-import subprocess
-import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from kdqn_daemon.doctor import nova_python
 from kdqn_daemon.doctor.findings import Finding, fault, skipped, warning
-
-PROBE = """
-import importlib.metadata, json
-from nova_kdqn import protocol
-print(json.dumps([importlib.metadata.version("nova-kdqn"), protocol.VERSION]))
-"""
 
 
 def socket_reachable(path: str, daemon_path: str, user: str | None) -> Iterator[Finding]:
@@ -62,32 +53,27 @@ def _socket_open_to(path: Path, account: pwd.struct_passwd) -> Iterator[Finding]
             return
 
 
-def nova_python() -> str:
-    """The interpreter that runs nova-scheduler, as far as its first line tells."""
-    if script := shutil.which("nova-scheduler"):
-        with open(script, errors="replace") as stream:
-            words = stream.readline(1024).removeprefix("#!").split()
-        return next((word for word in words if "python" in Path(word).name), sys.executable)
-    return sys.executable
-
-
-def versions(python: str, status: Mapping[str, Any] | None) -> Iterator[Finding]:
-    try:
-        # -I keeps the current directory, which may be a checkout, from passing for an install.
-        done = subprocess.run([python, "-I", "-c", PROBE], capture_output=True, timeout=60)
-        release, protocol = json.loads(done.stdout)
-    except (OSError, subprocess.TimeoutExpired) as error:
-        yield fault(f"Cannot run Nova's Python: {error}", "Give --nova-python")
+def versions(loaded: nova_python.Answer, status: Mapping[str, Any] | None) -> Iterator[Finding]:
+    if not loaded.ran:
+        yield fault(f"Cannot run {loaded.python}: {loaded.error}", "Give --nova-python")
         return
-    except ValueError:
-        fix = f"Install it there, without extras: {python} -m pip install PATH/TO/nova-kdqn"
-        yield fault(f"{python} cannot import nova_kdqn", fix)
+    if loaded.plugin is None:
+        fix = f"Install it there, without extras: {loaded.python} -m pip install PATH/TO/nova-kdqn"
+        yield fault(f"{loaded.python} cannot import nova_kdqn", fix)
         return
-    fix = "Install one release on both sides, and restart kdqn-daemon and nova-scheduler"
+    release, protocol = loaded.plugin
     if status is None:
         yield skipped(f"The plugin is {release}, but the daemon's admin socket did not answer")
-    elif protocol != status["protocol"]:
-        problem = f"The plugin speaks protocol {protocol} and the daemon {status['protocol']}"
+        return
+    newest = status["protocol"]
+    problem = f"The plugin speaks protocol {protocol} and the daemon {newest}"
+    fix = "Upgrade the plugin, and restart nova-scheduler"
+    if protocol > newest:
+        fix = "Upgrade the daemon and restart it. Always upgrade the daemon first"
+    if protocol not in status.get("protocols", [newest]):
         yield fault(f"{problem}, so Nova always decides alone", fix)
+    elif protocol < newest:
+        yield warning(f"{problem}. That works, but the daemon learns less about each host", fix)
     elif release != status["version"]:
+        fix = "Install one release on both sides, and restart kdqn-daemon and nova-scheduler"
         yield warning(f"The plugin is {release} and the daemon {status['version']}", fix)

@@ -9,8 +9,14 @@ function sudo { "$@"; }
 function is_service_enabled { [[ $1 == "$ENABLED_SERVICE" ]]; }
 function get_notification_url { echo rabbit://stackrabbit:secret@127.0.0.1:5672/; }
 
-# "python3 -m venv DIRECTORY" gives a pip that only logs.
-function python3 {
+function is_plugin_enabled { [[ ,${DEVSTACK_PLUGINS:-}, =~ ,$1, ]]; }
+function die { echo "$2" >&2; exit 1; }
+
+# A system whose python3 is too old. "-m venv DIRECTORY" gives a pip that only logs.
+function python3 { return 1; }
+function python3.10 { return 1; }
+function python3.12 {
+    [[ $1 == -m ]] || return 0
     mkdir -p "$3/bin"
     printf '#!/bin/sh\necho pip "$@" >> %s/calls\n' "$DEST" > "$3/bin/pip"
     chmod +x "$3/bin/pip"

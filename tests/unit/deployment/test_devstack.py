@@ -1,7 +1,6 @@
 """The DevStack plugin, against stand-ins for DevStack's functions."""
 
 import getpass
-import json
 import os
 import subprocess
 import sys
@@ -11,6 +10,7 @@ import pytest
 
 from kdqn_daemon import conf
 from kdqn_daemon.doctor import deployment, nova_config
+from tests.unit.deployment import real_scheduler
 
 SOURCE = Path(__file__).parents[3]
 PLUGIN = SOURCE / "devstack"
@@ -18,24 +18,6 @@ NOVA_CONF = """[filter_scheduler]
 enabled_filters = ComputeFilter, ServerGroupAntiAffinityFilter,SameHostFilter
 [oslo_messaging_notifications]
 driver = messagingv2
-"""
-LOAD_IN_NOVA = """
-import json, sys
-from unittest import mock
-import nova.conf
-from nova import objects
-objects.register_all()
-nova.conf.CONF(["--config-file", sys.argv[1]])
-from nova.scheduler import host_manager
-with mock.patch.multiple(
-    host_manager.HostManager,
-    refresh_cells_caches=mock.DEFAULT,
-    _init_aggregates=mock.DEFAULT,
-    _init_instance_info=mock.DEFAULT,
-):
-    manager = host_manager.HostManager()
-loaded = manager.enabled_filters, manager.weighers
-print(json.dumps([[type(each).__name__ for each in kind] for kind in loaded]))
 """
 
 
@@ -51,6 +33,7 @@ def phase(tmp_path):
     )
     environment = {
         "PATH": os.environ["PATH"],
+        "PYTHON3_VERSION": "3.12",
         "DEST": tmp_path,
         "DATA_DIR": tmp_path / "data",
         "KDQN_DIR": SOURCE,
@@ -64,13 +47,15 @@ def phase(tmp_path):
         "REGION_NAME": "RegionOne",
     }
 
-    def run_twice(*words, enabled="kdqn"):
+    def run_twice(*words, enabled="kdqn", **variables):
         """Return the calls made, having checked that a second run changes no file."""
         states = []
         for _ in range(2):
             (tmp_path / "calls").write_text("")
             command = ["bash", "-c", script, "bash", *words]
-            subprocess.run(command, env=environment | {"ENABLED_SERVICE": enabled}, check=True)
+            subprocess.run(
+                command, env=environment | variables | {"ENABLED_SERVICE": enabled}, check=True
+            )
             states.append({p: p.read_text() for p in tmp_path.rglob("*") if p.is_file()})
         assert states[0] == states[1]
         return (tmp_path / "calls").read_text()
@@ -99,8 +84,7 @@ def test_every_phase(phase, tmp_path):
 
 def test_real_nova_loads_the_result(phase, tmp_path):
     phase("stack", "post-config")
-    command = [sys.executable, "-c", LOAD_IN_NOVA, tmp_path / "nova.conf"]
-    filters, weighers = json.loads(subprocess.check_output(command).splitlines()[-1])
+    filters, weighers = real_scheduler.start(tmp_path / "nova.conf")
     assert filters == [
         "ComputeFilter",
         "ServerGroupAntiAffinityFilter",
@@ -108,6 +92,23 @@ def test_real_nova_loads_the_result(phase, tmp_path):
         "KdqnFilter",
     ]
     assert weighers.count("KdqnWeigher") == weighers.count("RAMWeigher") == 1
+
+
+def test_a_python_too_old_for_the_daemon_stops_the_install(phase, capfd):
+    with pytest.raises(subprocess.CalledProcessError):
+        phase("stack", "install", PYTHON3_VERSION="3.10")
+    assert "set KDQN_PYTHON" in capfd.readouterr().err
+    assert "[daemon]" in phase("stack", "install", PYTHON3_VERSION="3.10", KDQN_PYTHON="python3.12")
+
+
+@pytest.mark.parametrize(
+    ("plugins", "form", "pool"),
+    [("", "versioned", ""), ("ceilometer", "both", ""), ("watcher", "versioned", "kdqn")],
+)
+def test_every_queue_has_a_reader(phase, tmp_path, plugins, form, pool):
+    phase("stack", "post-config", DEVSTACK_PLUGINS=plugins)
+    assert nova_config.load([tmp_path / "nova.conf"]).notifications.notification_format == form
+    assert conf.load([f"--config-file={tmp_path}/etc/kdqn.conf"]).notifications.pool == pool
 
 
 def test_a_disabled_service_leaves_nova_alone(phase, tmp_path):

@@ -1,59 +1,18 @@
 import json
 import pwd
-import socket
+import socketserver
 import sys
-from pathlib import Path
+import threading
 
 import pytest
 
-from kdqn_daemon.cli import main
-from kdqn_daemon.doctor import deployment, installation, nova_config, scheduler
+from kdqn_daemon.doctor import deployment, installation, lines, nova_config, roles
 from nova_kdqn import protocol
+from tests.unit.doctor.conftest import EXAMPLE
 
-RECOMMENDED = Path(__file__).parents[3] / "etc/nova/nova-kdqn.conf"
-STOCK, OURS = nova_config.STOCK_WEIGHERS, scheduler.OUR_WEIGHERS[0]
+STOCK, OURS = nova_config.STOCK_WEIGHERS, lines.OUR_WEIGHERS[0]
 FILTERS = "ComputeFilter,ServerGroupAntiAffinityFilter,ServerGroupAffinityFilter"
-SENDING = (
-    "[notifications]\nnotification_format = both\n"
-    "[oslo_messaging_notifications]\ndriver = messagingv2\n"
-)
-
-
-@pytest.fixture
-def doctor(tmp_path, capsys):
-    """Return the exit status, and the findings that are neither ok nor skipped."""
-    (tmp_path / "kdqn.conf").write_text(
-        f"[DEFAULT]\nsocket_path = {tmp_path}/s\n[notifications]\ntransport_url = rabbit://\n"
-    )
-
-    def run(more="", base=None, sending=SENDING):
-        base = RECOMMENDED.read_text() if base is None else base
-        (tmp_path / "nova.conf").write_text(
-            f"{base}[kdqn]\nsocket_path = {tmp_path}/s\n{sending}{more}"
-        )
-        files = [f"--nova-config={tmp_path}/nova.conf", f"--config-file={tmp_path}/kdqn.conf"]
-        status = main.main(
-            [
-                "doctor",
-                *files,
-                "--hosts=100",
-                f"--nova-python={sys.executable}",
-                "--nova-user=root",
-                "-f",
-                "json",
-            ]
-        )
-        output = capsys.readouterr()
-        if not output.out:
-            return status, output.err
-        return status, [
-            row for row in json.loads(output.out) if row["result"] not in ("ok", "skipped")
-        ]
-
-    with socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(f"{tmp_path}/s")
-        listener.listen()
-        yield run
+DRIVER = "[oslo_messaging_notifications]\ndriver = messagingv2\n"
 
 
 def scheduling(line):
@@ -84,7 +43,11 @@ def test_the_recommended_lines_pass(doctor):
             "server groups",
             "SoftAntiAffinityWeigher",
         ),
-        (scheduling("available_filters = a.one,b.two"), "filter loaded", "a line for each"),
+        (
+            scheduling("available_filters = a.one,b.two"),
+            "filter loaded",
+            "= a.one\navailable_filters = b.two\n",
+        ),
         (
             scheduling("available_filters = nova_kdqn.KdqnFilter"),
             "filter loaded",
@@ -119,7 +82,7 @@ def test_the_recommended_lines_pass(doctor):
     ],
 )
 def test_a_fault_and_its_fix(doctor, more, check, fix):
-    status, findings = doctor(more)
+    status, findings = doctor(more, flags=["--hosts=100"])
     assert status == 1
     assert [
         row
@@ -133,16 +96,33 @@ def test_a_fault_and_its_fix(doctor, more, check, fix):
     [("nova.scheduler.filters", "dropped Nova's own"), ("nova_kdqn.filters", "not available")],
 )
 def test_a_missing_line_of_available_filters(doctor, dropped, problem):
-    base = RECOMMENDED.read_text().replace(f"available_filters = {dropped}.all_filters", "")
+    base = EXAMPLE.read_text().replace(f"available_filters = {dropped}.all_filters", "")
     status, (finding,) = doctor(base=base)
     assert status == 1
     assert problem in finding["problem"]
 
 
-def test_notifications_with_no_driver(doctor):
-    status, (finding,) = doctor(sending="[notifications]\nnotification_format = both\n")
+@pytest.mark.parametrize(
+    ("sending", "form"),
+    [
+        ("", "versioned"),
+        ("[notifications]\nnotification_format = both\n", "versioned"),
+        (DRIVER, "both"),  # the unversioned ones may have a reader
+    ],
+)
+def test_notification_advice_leaves_no_queue_unread(doctor, sending, form):
+    doctor.configure_daemon("pool = kdqn\n")
+    status, (finding,) = doctor(sending=sending)
     assert status == 1
-    assert "driver = messagingv2" in finding["fix"]
+    assert f"notification_format = {form}" in finding["fix"]
+    assert ("driver = messagingv2" in finding["fix"]) == (sending != DRIVER)
+    assert "pool empty" in finding["fix"]
+
+
+def test_a_pool_leaves_novas_own_queues_to_others(doctor):
+    doctor.configure_daemon("pool = kdqn\n")
+    (row,) = [row for row in doctor.rows()[1] if row["check"] == "notifications"]
+    assert "versioned_notifications.info and versioned_notifications.error grow" in row["problem"]
 
 
 @pytest.mark.parametrize(
@@ -150,7 +130,8 @@ def test_notifications_with_no_driver(doctor):
     [
         (f"enabled_filters = {FILTERS}", "not enabled"),
         ("enabled_filters = ComputeFilter,KdqnFilter", "hard (anti-)affinity"),
-        (f"weight_classes = {','.join(scheduler.SOFT_AFFINITY)},{OURS}", "Only some"),
+        (f"weight_classes = {','.join(lines.SOFT_AFFINITY)},{OURS}", "Only some"),
+        (f"weight_classes = {OURS},{STOCK}", "correct but slow"),
         ("build_failure_weight_multiplier = 5", "outvotes build_failure"),
     ],
 )
@@ -166,7 +147,7 @@ def test_a_socket_path_that_is_not_the_daemons(doctor, tmp_path):
 
 
 def test_a_wrong_value_is_named(doctor):
-    status, message = doctor("[kdqn]\ntimeout_ms = soon\n")
+    status, _, message = doctor.run("[kdqn]\ntimeout_ms = soon\n")
     assert status == 1
     assert "[kdqn] timeout_ms" in message
 
@@ -178,23 +159,53 @@ def test_a_socket_that_novas_account_may_not_use(doctor, tmp_path):
     assert "nobody may not use" in finding.problem
 
 
-def test_versions(tmp_path):
-    def results(python, **status):
-        return [each.result for each in installation.versions(str(python), status or None)]
+@pytest.mark.parametrize(
+    ("served", "result", "fix"),
+    [
+        ({"protocol": protocol.VERSION - 1}, "fault", "Upgrade the daemon"),
+        ({"protocol": protocol.VERSION + 1}, "fault", "Upgrade the plugin"),
+        (
+            {
+                "protocol": protocol.VERSION + 1,
+                "protocols": [protocol.VERSION, protocol.VERSION + 1],
+            },
+            "warning",
+            "Upgrade the plugin",
+        ),
+        ({"protocol": protocol.VERSION}, "warning", "Install one release"),
+    ],
+)
+def test_a_daemon_of_another_release(doctor, tmp_path, served, result, fix):
+    status = {"version": "9", "hosts": 1, "notes": {}, "buried_hosts": [], **served}
 
-    assert results(sys.executable, protocol=protocol.VERSION + 1, version="9") == ["fault"]
-    assert results(sys.executable, protocol=protocol.VERSION, version="9") == ["warning"]
-    bare = tmp_path / "python"
-    bare.write_text(f'#!/bin/sh\nexec {sys.executable} -S "$@"\n')  # without site-packages
-    bare.chmod(0o755)
-    assert results(bare) == results(tmp_path / "absent") == ["fault"]
+    class Admin(socketserver.StreamRequestHandler):
+        def handle(self):
+            self.rfile.readline()
+            self.wfile.write(json.dumps({"result": status}).encode() + b"\n")
+
+    with socketserver.UnixStreamServer(f"{tmp_path}/s.admin", Admin) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        _, (finding,) = doctor()
+    assert (finding["check"], finding["result"]) == ("versions", result)
+    assert finding["fix"].startswith(fix)
 
 
-@pytest.mark.parametrize(("value", "faults"), [("500", 1), ("nan", 1), ("2", 0), ("much", 0)])
-def test_multipliers_in_aggregates(value, faults):
-    aggregate = {"name": "big", "hosts": ["a"], "metadata": {"cpu_weight_multiplier": value}}
-    nova = nova_config.load([RECOMMENDED])
-    assert len(list(deployment.aggregate_multipliers(nova, [aggregate]))) == faults
+@pytest.mark.parametrize(
+    ("script", "problem"),
+    [
+        (f'PYTHONPATH= exec {sys.executable} -S "$@"', "cannot import nova_kdqn"),
+        ("echo No such container >&2; exit 1", ": No such container"),
+        (None, ": No such file"),
+    ],
+    ids=["no plugin", "failing", "absent"],
+)
+def test_a_python_that_will_not_do(doctor, tmp_path, script, problem):
+    if script:
+        (tmp_path / "python").write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / "python").chmod(0o755)
+    status, (finding,) = doctor(flags=[f"--nova-python={tmp_path}/python"])
+    assert status == 1
+    assert problem in finding["problem"]
 
 
 def test_the_daemons_own_troubles():
@@ -215,4 +226,4 @@ def test_the_defaults_are_novas():
     for group in ("filter_scheduler", "metrics", "scheduler", "notifications"):
         for option in nova_config.OPTIONS[group]:
             assert option.default == theirs[group, option.dest], option.dest
-    assert scheduler.RANKS == weighers.RANKS
+    assert roles.RANKS == weighers.RANKS
