@@ -17,9 +17,9 @@ from kdqn_daemon.simulation import replay
 class _Counting(replay.Learned):
     candidates = 0
 
-    def choose(self, vm: replay.Arrival, fitting: replay.Indexes, free: replay.Floats) -> int:
+    def choose(self, server: replay.Server, fitting: replay.Indexes, now: float) -> int:
         self.candidates += len(fitting)
-        return super().choose(vm, fitting, free)
+        return super().choose(server, fitting, now)
 
 
 def measure(args: argparse.Namespace, copies: int) -> None:

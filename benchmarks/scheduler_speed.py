@@ -3,6 +3,7 @@
 python -m benchmarks.scheduler_speed
 """
 
+import dataclasses
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -15,7 +16,7 @@ from kdqn_daemon.fleet.facts import HostFacts
 from kdqn_daemon.fleet.resources import Size
 from kdqn_daemon.placement import placer
 from kdqn_daemon.simulation import workload
-from nova_kdqn import advice, client, describe, protocol
+from nova_kdqn import advice, client, describe, protocol, reports
 from tools import daemon_process, nova_handlers
 
 KINDS = [
@@ -45,10 +46,12 @@ def milliseconds(work: Callable[..., Any], *arguments: Any) -> float:
 
 def round_trips(socket_path: str, hosts: list[Any], count: int) -> list[float]:
     """Time from the first byte sent to the last received."""
-    reports, times = describe.reports(nova_handlers.request_spec(SIZE), hosts), []
+    (columns, _, locations), times = reports.of(nova_handlers.request_spec(SIZE), hosts), []
     for _ in range(count):
         request = describe.request(nova_handlers.request_spec(SIZE), hosts, 0)
-        message = protocol.encode_request(request, reports)
+        message = protocol.encode_request(
+            dataclasses.replace(request, locations=locations), columns
+        )
         times.append(milliseconds(client.exchange, socket_path, message, 10))
     return times
 

@@ -6,7 +6,6 @@ python -m benchmarks.soak [REQUESTS]
 import collections
 import concurrent.futures
 import contextlib
-import math
 import socket
 import sqlite3
 import sys
@@ -23,17 +22,19 @@ from tools import daemon_process
 CLIENTS, HOSTS, KEPT, PARTS = 64, 20, 5000, 5
 OPTIONS = f"[database]\nmax_decisions = {KEPT}\n[placement]\npending_seconds = 1"
 NAMES = [f"host-{number}" for number in range(HOSTS)]
-OPEN = protocol.HostReport(1e6, 1e6, 1e9, 1e6, 8, 8192, 0, 1, 1, 1, 1, 0, 0, 0, 0, math.nan)
-FULL = OPEN._replace(vcpus_used=1e6)
+ROOM = {"cores": 1e6, "capacity:VCPU": 1e6, "capacity:MEMORY_MB": 1e9, "instances": 1}
+COLUMNS = {name: [value] * HOSTS for name, value in ROOM.items()}
+SIZE = {"VCPU": 1, "MEMORY_MB": 1024}
 
 
 def ask(path: str, number: int) -> str:
     """Only one host has room, another each time, so a mixed-up answer shows."""
     right = number % HOSTS
     request = protocol.Request(
-        str(uuid.uuid4()), 1, 1024, 0, NAMES, NAMES, limit=5, project=f"project-{number % 500}"
+        str(uuid.uuid4()), SIZE, NAMES, NAMES, limit=5, project=f"project-{number % 500}"
     )
-    message = protocol.encode_request(request, [OPEN if n == right else FULL for n in range(HOSTS)])
+    used = [8 if n == right else 1e6 for n in range(HOSTS)]
+    message = protocol.encode_request(request, COLUMNS | {"used:VCPU": used})
     try:
         reply = protocol.decode_reply(client.exchange(path, message, 30), request)
     except (OSError, protocol.ProtocolError):

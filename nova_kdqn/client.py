@@ -25,8 +25,8 @@ def exchange(path: str, message: bytes, timeout: float) -> bytes:
             connection.settimeout(max(left, 0.001))
             chunk = connection.recv(2**18)
             received += chunk
-            if (body := protocol.unframe(received)) is not None:
-                return body
+            if (reply := protocol.unframe(received)) is not None:
+                return reply[1]
             if not chunk:
                 raise ConnectionError("the daemon hung up")
             if left <= 0:

@@ -27,8 +27,8 @@ OPTIONS = [
         "spare_hosts",
         default=24,
         min=1,
-        help="Hosts that KdqnFilter keeps for lost races, beyond those that the batch and its "
-        "alternates need.",
+        help="Hosts that Nova's weighers see, beyond the winner and its alternates. Nova still "
+        "gets all the other hosts, after those.",
     ),
     cfg.IntOpt(
         "weight_multiplier",

@@ -1,19 +1,17 @@
-"""Reads Nova's RequestSpec and HostState, any field of which may be unset or None."""
+"""Describes the server that Nova asks about. Any field of a RequestSpec may be unset or None."""
 
+import collections
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from nova.scheduler import utils as scheduler_utils
 from oslo_context import context
-from oslo_utils import timeutils
 
 from nova_kdqn import names, protocol
 from nova_kdqn.conf import CONF
 
 HostState = Any
 RequestSpec = Any
-STALE_METRIC_SECONDS = 600
 
 
 def field(obj: Any, name: str) -> Any:
@@ -21,34 +19,67 @@ def field(obj: Any, name: str) -> Any:
     return getattr(obj, name) if obj is not None and name in obj else None
 
 
-def _hint(spec: RequestSpec, name: str) -> Any:
-    values = (field(spec, "scheduler_hints") or {}).get(name) or []
-    return values[0] if len(values) == 1 else None
+def text(value: Any) -> str:
+    return value if protocol.is_text(value) else ""
 
 
-def _text(value: Any) -> str:
-    valid = isinstance(value, str) and len(value) <= protocol.MAX_TEXT and value.isprintable()
-    return value if valid else ""
+def _hints(spec: RequestSpec, name: str) -> list[Any]:
+    return (field(spec, "scheduler_hints") or {}).get(name) or []
 
 
-def _label(spec: RequestSpec, key: str, allow_hint: bool) -> str:
-    extra_specs = field(spec.flavor, "extra_specs") or {}
-    return _text(extra_specs.get(key) or (allow_hint and _hint(spec, key)))
+class _Label(NamedTuple):
+    value: str
+    source: str
+    ignored: list[str]
 
 
-def _size(spec: RequestSpec, host: HostState) -> tuple[float, float, float]:
+def _label(spec: RequestSpec, key: str, option: str, valid: Sequence[str] = ()) -> _Label:
+    """Read what the flavor, or else a hint that the option allows, says under key."""
+    of_flavor = text((field(spec.flavor, "extra_specs") or {}).get(key))
+    if not (hints := _hints(spec, key)):
+        return _Label(of_flavor, "the flavor", [])
+    if not CONF.kdqn[option]:
+        why = f"[kdqn] {option} is off in nova.conf"
+    elif of_flavor and (not valid or of_flavor in valid):
+        why = "the flavor comes first"
+    elif len(hints) > 1 or not text(hints[0]):
+        why = "it is not one short line of text"
+    else:
+        return _Label(hints[0], "a hint", [])
+    return _Label(of_flavor, "the flavor", [f"the hint {key} was ignored, since {why}"])
+
+
+def _claimed(host: HostState) -> dict[str, float]:
+    total: dict[str, float] = collections.defaultdict(int)
+    for claim in host.allocation_candidates[0]["allocations"].values():
+        for name, amount in claim["resources"].items():
+            total[name] += amount
+    return total
+
+
+def _placement_claim(spec: RequestSpec, hosts: Sequence[HostState]) -> dict[str, float]:
     """Return what Placement would claim, which extra specs can make differ from the flavor."""
-    if candidates := getattr(host, "allocation_candidates", None):
-        claims = [claim["resources"] for claim in candidates[0]["allocations"].values()]
-        vcpus, pcpus, memory, disk = (
-            sum(claim.get(name, 0) for claim in claims)
-            for name in ("VCPU", "PCPU", "MEMORY_MB", "DISK_GB")
-        )
-        return vcpus + pcpus, memory, disk
+    claims = (_claimed(host) for host in hosts if host.allocation_candidates)
+    if first := next(claims, None):
+        cells = field(field(spec, "numa_topology"), "cells") or ()
+        if "PCPU" not in first and any(field(cell, "pcpuset") for cell in cells):
+            # Hosts with no dedicated CPUs offer shared ones in their place.
+            return next((claim for claim in claims if "PCPU" in claim), first)
+        return first
     flavor = spec.flavor
     root = 0 if field(spec, "is_bfv") else field(flavor, "root_gb") or 0
     swap = math.ceil((field(flavor, "swap") or 0) / 1024)
-    return flavor.vcpus, flavor.memory_mb, root + (field(flavor, "ephemeral_gb") or 0) + swap
+    disk = root + (field(flavor, "ephemeral_gb") or 0) + swap
+    return {"VCPU": flavor.vcpus, "MEMORY_MB": flavor.memory_mb, "DISK_GB": disk}
+
+
+def _resources(spec: RequestSpec, hosts: Sequence[HostState]) -> dict[str, float]:
+    resources = dict(_placement_claim(spec, hosts))
+    for wanted in field(field(spec, "pci_requests"), "requests") or ():
+        is_port = any(device.get("physical_network") for device in wanted.spec)
+        name = protocol.SRIOV_NET_VF if is_port else protocol.PCI_DEVICE
+        resources[name] = resources.get(name, 0) + wanted.count
+    return resources
 
 
 def _policy(group: Any) -> str:
@@ -59,94 +90,47 @@ def _policy(group: Any) -> str:
     return policy
 
 
-def shortlist_length(spec: RequestSpec) -> int:
-    alternates = CONF.scheduler.max_attempts - 1
-    needed = (field(spec, "num_instances") or 1) + alternates
-    return needed + CONF.filter_scheduler.host_subset_size + CONF.kdqn.spare_hosts
+def shortlist_length() -> int:
+    """The winner and its alternates, and some more. Never 1, for which Nova calls no weigher."""
+    needed = CONF.scheduler.max_attempts + CONF.filter_scheduler.host_subset_size
+    return needed + CONF.kdqn.spare_hosts
 
 
 def request(
     spec: RequestSpec, hosts: Sequence[HostState], fallbacks: int
 ) -> protocol.Request | None:
-    """Return what to ask, or None where the choice is not ours."""
+    """Return what to ask, all but the hosts' reports; None where the choice is not ours."""
     if (
         not hosts
-        or _hint(spec, "_nova_check_type") == "rebuild"
+        or _hints(spec, "_nova_check_type") == ["rebuild"]
         or field(spec, "force_hosts")
         or field(spec, "force_nodes")
     ):
         return None
-    vcpus, memory_mb, disk_gb = _size(spec, hosts[0])
+    resources = _resources(spec, hosts)
     # Bare-metal nodes, and computes that have not reported yet, have no size to reason about.
-    if not (vcpus and memory_mb and all(h.uuid and h.total_usable_ram_mb for h in hosts)):
+    is_sized = (resources.get("VCPU") or resources.get("PCPU")) and resources.get("MEMORY_MB")
+    if not (is_sized and all(host.uuid and host.total_usable_ram_mb for host in hosts)):
         return None
     group, current = field(spec, "instance_group"), context.get_current()
+    strategy = _label(spec, names.STRATEGY_KEY, "allow_strategy_hint", names.STRATEGIES)
+    app = _label(spec, names.APP_KEY, "allow_app_hint")
     return protocol.Request(
-        server=_text(field(spec, "instance_uuid")),
-        vcpus=vcpus,
-        memory_mb=memory_mb,
-        disk_gb=disk_gb,
+        server=text(field(spec, "instance_uuid")),
+        resources=resources,
         hosts=[host.uuid for host in hosts],
         names=[host.nodename or host.host for host in hosts],
-        limit=shortlist_length(spec),
-        request_id=_text(current and current.request_id),
-        project=_text(field(spec, "project_id")),
-        strategy=_label(spec, names.STRATEGY_KEY, CONF.kdqn.allow_strategy_hint),
-        app=_label(spec, names.APP_KEY, CONF.kdqn.allow_app_hint),
-        group=_text(field(group, "uuid")),
+        limit=shortlist_length(),
+        numa_nodes=len(field(field(spec, "numa_topology"), "cells") or ()),
+        request_id=text(current and current.request_id),
+        project=text(field(spec, "project_id")),
+        strategy=strategy.value,
+        strategy_source=strategy.source,
+        app=app.value,
+        ignored=strategy.ignored + app.ignored,
+        group=text(field(group, "uuid")),
         policy=_policy(group),
         move="cell" in (field(spec, "requested_destination") or ()),
+        spare_devices=CONF.filter_scheduler.pci_weight_multiplier > 0,
         fallbacks=fallbacks,
     )
-
-
-def _busy(host: HostState) -> float:
-    for metric in host.metrics:
-        if metric.name == "cpu.percent":
-            when = field(metric, "timestamp")
-            if when and not timeutils.is_older_than(when, STALE_METRIC_SECONDS):
-                return metric.value / 100
-    return math.nan
-
-
-def _dedicated_cpus(host: HostState) -> int:
-    return sum(len(field(cell, "pcpuset") or ()) for cell in host.numa_topology.cells)
-
-
-def _is_buried(host: HostState) -> bool:
-    option = "build_failure_weight_multiplier"
-    return scheduler_utils.get_weight_multiplier(host, option, CONF.filter_scheduler[option]) > 0
-
-
-def reports(spec: RequestSpec, hosts: Sequence[HostState]) -> list[tuple[float, ...]]:
-    """Return protocol.HOST_FIELDS for each host, as plain tuples since this is the hot loop."""
-    members = set(field(field(spec, "instance_group"), "members") or ())
-    destination = field(spec, "requested_destination")
-    home = field(destination, "allow_cross_cell_move") and field(field(destination, "cell"), "uuid")
-    rows: list[tuple[float, ...]] = []
-    for host in hosts:
-        dedicated = _dedicated_cpus(host) if host.numa_topology else 0
-        cpu_ratio = host.cpu_allocation_ratio or 1
-        ram_ratio = host.ram_allocation_ratio or 1
-        disk_ratio = host.disk_allocation_ratio or 1
-        rows.append(
-            (
-                host.vcpus_total + dedicated,
-                host.vcpus_total * cpu_ratio + dedicated,
-                host.total_usable_ram_mb * ram_ratio,
-                host.total_usable_disk_gb * disk_ratio,
-                host.vcpus_used,
-                host.total_usable_ram_mb - host.free_ram_mb,
-                host.disk_mb_used / 1024,  # free_disk_mb is wrong for volumes in a batch
-                cpu_ratio,
-                ram_ratio,
-                disk_ratio,
-                host.num_instances,
-                host.failed_builds,
-                bool(host.failed_builds) and _is_buried(host),
-                bool(home) and host.cell_uuid != home,
-                len(members.intersection(list(host.instances))) if members else 0,
-                _busy(host) if host.metrics else math.nan,
-            )
-        )
-    return rows

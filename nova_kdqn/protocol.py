@@ -1,72 +1,71 @@
-"""The ranking protocol: one request and one reply on each connection.
+"""The ranking protocol, version 2: one request and one reply on each connection.
 
 A message is b"KDQ", a version byte, the body's length (4 bytes) and the body. A request's body is
-the length of a JSON object (4 bytes), that object, then HOST_FIELDS as float32 for each host. A
-reply's body is a JSON object. Numbers are little-endian, and unknown JSON keys are ignored.
+the length of a JSON object (4 bytes), that object, and then each column that it names, as a float32
+for each host. A reply's body is a JSON object. Numbers are little-endian. Unknown keys and columns
+are ignored, and a column that is left out is 0. docs/formats.md describes the columns.
 """
 
 import dataclasses
 import json
-import math
 import struct
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple, TypedDict
 
-VERSION = 1
+VERSION = 2
 MAX_HOSTS = 50_000
 MAX_BYTES = 16 * 2**20
 MAX_TEXT = 255
+MAX_NUMA_NODES = 1024
 HEADER = struct.Struct("<3sBI")
 _MAGIC = b"KDQ"
 _LENGTH = struct.Struct("<I")
+
+CAPACITY, USED, FREE = "capacity:", "used:", "free:"  # each is followed by a resource class
+PCI_DEVICE, SRIOV_NET_VF = "PCI_DEVICE", "SRIOV_NET_VF"  # the classes of Nova's own PCI pools
+
+Columns = Mapping[str, Sequence[float]]
 
 
 class ProtocolError(ValueError):
     pass
 
 
-class HostReport(NamedTuple):
-    cores: float
-    vcpus: float  # this and the next two are totals times the allocation ratio
-    memory_mb: float
-    disk_gb: float
-    vcpus_used: float  # these three include what the host reserves for itself
-    memory_mb_used: float
-    disk_gb_used: float
-    cpu_ratio: float
-    ram_ratio: float
-    disk_ratio: float
-    instances: float
-    failed_builds: float
-    buried: float  # 1 if Nova's build-failure weigher counts those failures
-    other_cell: float  # 1 if a move would rather stay in its cell than go here
-    members: float  # of the request's server group
-    busy: float  # share of the cores, from Nova's CPU monitor; NaN if unknown
+class Aggregate(TypedDict):
+    name: str
+    hosts: int  # how many it has, candidates or not
+    strategy: str
 
 
-HOST_FIELDS = HostReport._fields
+class Location(TypedDict):
+    """Many hosts share one. The column "location" has each host's place in Request.locations."""
+
+    zone: str
+    aggregates: list[int]  # places in Request.aggregates
 
 
 @dataclasses.dataclass(frozen=True)
 class Request:
     server: str
-    vcpus: float
-    memory_mb: float
-    disk_gb: float
+    resources: dict[str, float]  # by class
     hosts: list[str]  # Placement root provider UUIDs
     names: list[str]
-    limit: int  # how many hosts to rank
+    limit: int  # how many hosts to rank with care; the others follow them
+    columns: list[str] = dataclasses.field(default_factory=list)
+    aggregates: list[Aggregate] = dataclasses.field(default_factory=list)
+    locations: list[Location] = dataclasses.field(default_factory=list)
+    numa_nodes: int = 0
     request_id: str = ""
     project: str = ""
     strategy: str = ""
+    strategy_source: str = "the flavor or a hint"
     app: str = ""
+    ignored: list[str] = dataclasses.field(default_factory=list)  # why hints did not count
     group: str = ""
     policy: str = ""  # "affinity" or "anti-affinity", hard or soft
     move: bool = False
+    spare_devices: bool = True  # false if the operator has turned Nova's PCI weigher off
     fallbacks: int = 0  # since this worker's last answered request
-
-
-_REQUEST_FIELDS = dataclasses.fields(Request)
 
 
 class Reply(NamedTuple):
@@ -74,25 +73,32 @@ class Reply(NamedTuple):
     active: bool  # false in shadow mode
 
 
-def _frame(body: bytes) -> bytes:
+def frame(body: bytes, version: int = VERSION) -> bytes:
     if len(body) > MAX_BYTES:
         raise ProtocolError(f"a message of {len(body)} bytes is over the limit of {MAX_BYTES}")
-    return HEADER.pack(_MAGIC, VERSION, len(body)) + body
+    return HEADER.pack(_MAGIC, version, len(body)) + body
 
 
-def unframe(received: bytes | bytearray) -> bytes | None:
-    """Return the body, or None while it is incomplete. A wrong header is refused at once."""
+def unframe(
+    received: bytes | bytearray, versions: Collection[int] = (VERSION,)
+) -> tuple[int, bytes] | None:
+    """Return the version and the body, or None while it is incomplete.
+
+    A wrong header is refused at once.
+    """
     if len(received) < HEADER.size:
         return None
     magic, version, length = HEADER.unpack_from(received)
     if magic != _MAGIC:
         raise ProtocolError("not a kdqn message")
-    if version != VERSION:
-        raise ProtocolError(f"protocol version {version}, but this side speaks {VERSION}")
+    if version not in versions:
+        raise ProtocolError(
+            f"protocol version {version}, but this side speaks {max(versions)}; upgrade the older"
+        )
     if length > MAX_BYTES:
         raise ProtocolError(f"a message of {length} bytes is over the limit of {MAX_BYTES}")
     end = HEADER.size + length
-    return bytes(received[HEADER.size : end]) if len(received) >= end else None
+    return (version, bytes(received[HEADER.size : end])) if len(received) >= end else None
 
 
 def _object(text: bytes) -> dict[str, Any]:
@@ -105,56 +111,102 @@ def _object(text: bytes) -> dict[str, Any]:
     return value
 
 
-def encode_request(request: Request, reports: Sequence[Sequence[float]]) -> bytes:
-    fields = json.dumps(vars(request)).encode()
-    pack = struct.Struct(f"<{len(HOST_FIELDS)}f").pack
-    return _frame(_LENGTH.pack(len(fields)) + fields + b"".join([pack(*row) for row in reports]))
+def encode_request(request: Request, columns: Columns) -> bytes:
+    fields = json.dumps({**vars(request), "columns": list(columns)}).encode()
+    pack = struct.Struct(f"<{len(request.hosts)}f").pack
+    packed = b"".join([pack(*column) for column in columns.values()])
+    return frame(_LENGTH.pack(len(fields)) + fields + packed)
 
 
-def _is_valid(value: Any, kind: Any) -> bool:
-    if kind is str:
-        return type(value) is str and len(value) <= MAX_TEXT and value.isprintable()
-    if kind is float or kind is int:
-        return type(value) in (int, kind) and 0 <= value < 1e12 and math.isfinite(value)
-    if kind is bool:
-        return type(value) is bool
+def is_text(value: Any) -> bool:
+    return type(value) is str and len(value) <= MAX_TEXT and value.isprintable()
+
+
+def is_amount(value: Any) -> bool:
+    return type(value) in (int, float) and 0 <= value < 1e12
+
+
+def _is_count(value: Any) -> bool:
+    return type(value) is int and 0 <= value < 1e12
+
+
+def _are_names(value: Any) -> bool:
     return (
         type(value) is list
-        and 0 < len(value) <= MAX_HOSTS
-        and set(map(type, value)) == {str}
-        and max(map(len, value)) <= MAX_TEXT
+        and len(value) <= MAX_HOSTS
+        and set(map(type, value)) <= {str}
+        and max(map(len, value), default=0) <= MAX_TEXT
     )
 
 
-def decode_request(body: bytes) -> tuple[Request, bytes]:
-    """Return the request and its packed host reports. Raises ProtocolError."""
+def _are_resources(value: Any) -> bool:
+    return type(value) is dict and all(map(is_text, value)) and all(map(is_amount, value.values()))
+
+
+def _list_of(is_valid: Callable[[Any], bool]) -> Callable[[Any], bool]:
+    return lambda value: type(value) is list and all(map(is_valid, value))
+
+
+def _record(**checks: Callable[[Any], bool]) -> Callable[[Any], bool]:
+    return lambda value: type(value) is dict and all(checks[k](value.get(k)) for k in checks)
+
+
+_CHECK_BY_TYPE: dict[Any, Callable[[Any], bool]] = {
+    str: is_text,
+    int: _is_count,
+    bool: lambda value: type(value) is bool,
+    list[str]: _are_names,
+    dict[str, float]: _are_resources,
+    list[Aggregate]: _list_of(_record(name=is_text, hosts=_is_count, strategy=is_text)),
+    list[Location]: _list_of(_record(zone=is_text, aggregates=_list_of(_is_count))),
+}
+_CHECKS = {field.name: _CHECK_BY_TYPE[field.type] for field in dataclasses.fields(Request)}
+_REQUIRED = ("server", "resources", "hosts", "names", "limit")
+
+
+def split_request(body: bytes) -> tuple[dict[str, Any], bytes]:
+    """Return a request's JSON object and its packed figures. Raises ProtocolError."""
     if len(body) < _LENGTH.size:
         raise ProtocolError("the request is empty")
     end = _LENGTH.size + _LENGTH.unpack_from(body)[0]
-    given, known = _object(body[_LENGTH.size : end]), {}
-    for field in _REQUEST_FIELDS:
-        known[field.name] = given.get(field.name, field.default)
-        if not _is_valid(known[field.name], field.type):
-            raise ProtocolError(f"the field {field.name} is missing or wrong")
-    request, reports = Request(**known), body[end:]
-    count = len(request.hosts)
-    if len(request.names) != count or len(reports) != 4 * len(HOST_FIELDS) * count:
+    return _object(body[_LENGTH.size : end]), body[end:]
+
+
+def checked_request(given: Mapping[str, Any], packed_bytes: int) -> Request:
+    """Raises ProtocolError."""
+    known = {name: given.get(name) for name in _CHECKS if name in given or name in _REQUIRED}
+    for name, value in known.items():
+        if not _CHECKS[name](value):
+            raise ProtocolError(f"the field {name} is missing or wrong")
+    request = Request(**known)  # type: ignore[arg-type]
+    count, amount = len(request.hosts), request.resources.get
+    if len(request.names) != count or packed_bytes != 4 * len(request.columns) * count:
         raise ProtocolError("the hosts, their names and their reports differ in number")
-    if not (request.vcpus and request.memory_mb and request.limit):
-        raise ProtocolError("vcpus, memory_mb and limit must be above 0")
-    return request, reports
+    if not (packed_bytes and (amount("VCPU") or amount("PCPU")) and amount("MEMORY_MB")):
+        raise ProtocolError("the hosts, the columns, the CPUs and the memory must be above 0")
+    if not request.limit or request.numa_nodes > MAX_NUMA_NODES:
+        raise ProtocolError(f"limit must be above 0, and numa_nodes at most {MAX_NUMA_NODES}")
+    if any(n >= len(request.aggregates) for each in request.locations for n in each["aggregates"]):
+        raise ProtocolError("a location names an aggregate that was not sent")
+    return request
 
 
-def encode_reply(reply: Reply) -> bytes:
-    return _frame(json.dumps(reply._asdict()).encode())
+def decode_request(body: bytes) -> tuple[Request, bytes]:
+    """Return the request and its packed columns. Raises ProtocolError."""
+    given, packed = split_request(body)
+    return checked_request(given, len(packed)), packed
 
 
-def encode_error(message: str) -> bytes:
-    return _frame(json.dumps({"error": message}).encode())
+def encode_reply(reply: Reply, version: int = VERSION) -> bytes:
+    return frame(json.dumps(reply._asdict(), separators=(",", ":")).encode(), version)
+
+
+def encode_error(message: str, version: int = VERSION) -> bytes:
+    return frame(json.dumps({"error": message}).encode(), version)
 
 
 def decode_reply(body: bytes, request: Request) -> Reply:
-    """Raises ProtocolError unless the reply ranks as many of the request's hosts as were asked."""
+    """Raises ProtocolError unless the reply has each of the request's hosts once."""
     fields = _object(body)
     if "error" in fields:
         raise ProtocolError(f"the daemon says {str(fields['error'])[:MAX_TEXT]!r}")
@@ -162,8 +214,8 @@ def decode_reply(body: bytes, request: Request) -> Reply:
     if not (
         type(active) is bool
         and type(order) is list
-        and all(type(place) is int and 0 <= place < len(request.hosts) for place in order)
-        and len(set(order)) == len(order) == min(request.limit, len(request.hosts))
+        and set(map(type, order)) == {int}
+        and sorted(order) == list(range(len(request.hosts)))
     ):
         raise ProtocolError("the reply is not a ranking of the hosts that were sent")
     return Reply(order, active)

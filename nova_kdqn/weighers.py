@@ -1,6 +1,8 @@
 """The weigher, and the function that weight_classes names."""
 
-from collections.abc import Sequence
+import math
+import types
+from collections.abc import Iterable
 from typing import Any
 
 from nova.scheduler import weights
@@ -28,15 +30,43 @@ class KdqnWeigher(weights.BaseHostWeigher):
         return self._multiplier
 
     def weigh_objects(
-        self, weighed_obj_list: Sequence[Any], weight_properties: RequestSpec
+        self, weighed_obj_list: list[Any], weight_properties: RequestSpec
     ) -> list[float]:
         hosts = [weighed.obj for weighed in weighed_obj_list]
-        best = advice.for_weigher(hosts, weight_properties)
-        weight = {host: 1 - place / RANKS for place, host in enumerate(best[:RANKS])}
+        ranking, has_last_word = advice.for_weigher(hosts, weight_properties)
+        if has_last_word:
+            # Nova has scaled those votes over the short list alone, which can change their sum.
+            for weighed in weighed_obj_list:
+                weighed.weight = 0.0
+        weight = {host: 1 - place / RANKS for place, host in enumerate(ranking[: len(hosts)])}
+        _put_back(weighed_obj_list, ranking[len(hosts) :])
         return [weight.get(host, 0.0) for host in hosts]
 
     def _weigh_object(self, obj: HostState, weight_properties: RequestSpec) -> float:
         return 0.0  # abstract in Nova, and never called
+
+
+def _put_back(weighed: list[Any], hosts: Iterable[HostState]) -> None:
+    """Add to the list that Nova will sort. The sort is stable, so these stay in their order."""
+    weighed.extend([weights.WeighedHost(host, -math.inf) for host in hosts])
+
+
+def can_put_back() -> bool:
+    """Try it on this Nova's own handler, since no interface promises that it works."""
+    hosts = [types.SimpleNamespace(host=name, nodename=name) for name in "abc"]
+
+    class Trial(KdqnWeigher):
+        def weigh_objects(
+            self, weighed_obj_list: list[Any], weight_properties: None
+        ) -> list[float]:
+            _put_back(weighed_obj_list, hosts[2:])
+            return [1, 0]
+
+    try:
+        result = weights.HostWeightHandler().get_weighed_objects([Trial()], hosts[:2], None)
+    except Exception:
+        return False
+    return [each.obj for each in result] == hosts
 
 
 def all_weighers() -> list[type]:

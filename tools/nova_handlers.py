@@ -13,16 +13,17 @@ with warnings.catch_warnings():
     from nova import objects
 
     objects.register_all()
+    from nova.pci import stats as pci_stats
     from nova.scheduler import host_manager
 
 from oslo_context import context
 from oslo_utils import timeutils
 
-from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.facts import HostFacts, ServerFacts
+from kdqn_daemon.fleet import resources, usage
+from kdqn_daemon.fleet.facts import HostFacts, Server, ServerFacts
 from kdqn_daemon.fleet.resources import Size
-from kdqn_daemon.simulation.cases import REJECTED, Case, Floats, Indexes
-from kdqn_daemon.simulation.replay import Arrival
+from kdqn_daemon.simulation.cases import Case, Floats, Indexes
+from kdqn_daemon.simulation.replay import Policy
 from nova_kdqn.conf import CONF
 
 NOVA_CONF = Path(__file__).parents[1] / "etc/nova/nova-kdqn.conf"
@@ -61,6 +62,30 @@ def set_used(state: Any, used: Sequence[float]) -> None:
     state.free_disk_mb = state.total_usable_disk_gb * 1024 - state.disk_mb_used
 
 
+def kvm_topology(cpus: int, memory_mb: int, dedicated: int | None = None, cells: int = 2) -> Any:
+    """Return cells as libvirt reports them. With no CPU set configured, every CPU is in both."""
+    found = []
+    for number in range(cells):
+        own = list(range(number * cpus // cells, (number + 1) * cpus // cells))
+        split = None if dedicated is None else dedicated // cells
+        memory = memory_mb // cells
+        pages = objects.NUMAPagesTopology(size_kb=4, total=memory * 256, used=0, reserved=0)
+        cell = objects.NUMACell(
+            id=number,
+            socket=number,
+            cpuset=set(own[split:]),
+            pcpuset=set(own[:split]),
+            pinned_cpus=set(),
+            siblings=[{cpu} for cpu in own],
+            memory=memory,
+            mempages=[pages],
+            cpu_usage=0,
+            memory_usage=0,
+        )
+        found.append(cell)
+    return objects.NUMATopology(cells=found)
+
+
 def host_state(host: HostFacts, used: Sequence[float] = (0, 0, 0), **fields: Any) -> Any:
     state = host_manager.HostState(host.name, host.name, "cell")
     state.uuid, state.hypervisor_version, state.stats = host.uuid, 1, {}
@@ -68,6 +93,9 @@ def host_state(host: HostFacts, used: Sequence[float] = (0, 0, 0), **fields: Any
     state.total_usable_ram_mb, state.ram_allocation_ratio = host.size.memory_mb, 1.0
     state.total_usable_disk_gb, state.disk_allocation_ratio = host.size.disk_gb, 1.0
     state.service = {"disabled": False, "forced_down": False, "last_seen_up": timeutils.utcnow()}
+    state.numa_topology = kvm_topology(int(host.cores), int(host.size.memory_mb))
+    state.pci_stats = pci_stats.PciDeviceStats(state.numa_topology)
+    state.metrics = objects.MonitorMetricList(objects=[])
     set_used(state, used)
     vars(state).update(fields)
     return state
@@ -96,14 +124,14 @@ def request_spec(size: Size, strategy: str | None = None, **fields: Any) -> Any:
     return objects.RequestSpec(**usual | fields)
 
 
-class ThroughNova:
+class ThroughNova(Policy):
     """A replay policy that asks Nova, and tells a daemon the outcomes as the worker would."""
 
     def __init__(self, case: Case, daemon: Any = None, strategy: str | None = None) -> None:
+        super().__init__(case)
         self._scheduler = Scheduler(daemon and daemon.socket_path)
-        self.daemon, self._strategy, self._fleet = daemon, strategy, case.fleet
+        self.daemon, self._strategy = daemon, strategy
         self._states = [host_state(host) for host in case.fleet]
-        self._capacity = case.capacity
         self.servers: dict[str, str] = {}  # each VM's UUID
         self._tell("set_hosts", hosts=[dataclasses.asdict(host) for host in case.fleet])
 
@@ -117,27 +145,31 @@ class ThroughNova:
         self.daemon.now = now
         return now
 
-    def choose(self, vm: Arrival, fitting: Indexes, free: Floats) -> int:
-        now = self._on_daemons_clock(vm.now)
-        if not len(fitting):  # Placement offers nothing, so no filter runs
-            self._tell("rejected", server=vm.name, size=vm.size, project=vm.project)
-            return REJECTED
-        for row, used in zip(fitting, (self._capacity - free)[fitting].tolist(), strict=True):
+    def choose(self, server: Server, fitting: Indexes, now: float) -> int:
+        now = self._on_daemons_clock(now)
+        levels = usage.sizes(self.fleet.usage.used).T[fitting].tolist()
+        for row, used in zip(fitting, levels, strict=True):
             set_used(self._states[row], used)
-        spec = request_spec(vm.size, self._strategy, project_id=vm.project)
+        size = resources.size(server.resources)
+        spec = request_spec(size, self._strategy, project_id=server.project)
         first = self._scheduler.order([self._states[row] for row in fitting], spec)[0]
-        self.servers[vm.name] = spec.instance_uuid
-        server = ServerFacts(
-            spec.instance_uuid, first.uuid, resources.plain(*vm.size), vm.project, now
-        )
-        self._tell("servers_placed", servers=[dataclasses.asdict(server)])
+        self.servers[server.uuid] = spec.instance_uuid
+        facts = ServerFacts(spec.instance_uuid, first.uuid, server.resources, server.project, now)
+        self._tell("servers_placed", servers=[dataclasses.asdict(facts)])
         return self._states.index(first)
 
-    def left(self, name: str, when: float) -> None:
-        gone = {"uuid": self.servers[name], "ended": self._on_daemons_clock(when)}
+    def rejected(self, server: Server, now: float) -> None:
+        """Placement offers nothing, so no filter runs."""
+        self._on_daemons_clock(now)
+        asked = {"resources": server.resources, "project": server.project}
+        self._tell("rejected", server=server.uuid, **asked)
+
+    def deleted(self, server: str, when: float) -> None:
+        super().deleted(server, when)
+        gone = {"uuid": self.servers[server], "ended": self._on_daemons_clock(when)}
         self._tell("servers_gone", servers=[gone])
 
     def measured(self, busy_cores: Floats, now: float) -> None:
         self._on_daemons_clock(now)
-        shares = zip(self._fleet, busy_cores.tolist(), strict=True)
+        shares = zip(self.fleet.hosts, busy_cores.tolist(), strict=True)
         self._tell("set_load", busy={host.uuid: busy / host.cores for host, busy in shares})

@@ -9,8 +9,26 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: kdqn-daemon does not answer, so Nova is falling back to its stock order.
-          action: See the daemon's log, and run kdqn doctor.
+          summary: kdqn-daemon or its worker is down. Without the daemon, Nova uses its stock order.
+          action: Run kdqn status, which says whether it is only the worker. See the daemon's log.
+
+      # The worker serves the metrics, so one that dies and returns between scrapes shows only here.
+      - alert: KdqnWorkerRestarted
+        expr: increase(kdqn_worker_restarts_total[15m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: The daemon's worker ended, and was started again. Ranking went on.
+          action: See the daemon's log and standard error, and the kernel's log for a lack of memory.
+
+      - alert: KdqnConfigurationProblem
+        expr: kdqn_configuration_problems > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The daemon does not run as its configuration file says.
+          action: kdqn status names the options under configuration_problems.
 
       - alert: KdqnNovaFellBack
         expr: increase(kdqn_fallbacks_total[15m]) > 5

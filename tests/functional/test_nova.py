@@ -176,7 +176,7 @@ class TestRankingTakesEffect(Cloud):
         self.flags(group="kdqn", spare_hosts=1)
         server = self.boot()
         assert self.daemon.call("explain", server=server["id"])["candidates"] == 8
-        assert [len(real) for real, _ in self.passes] == [5]
+        assert [(len(real), len(weighed)) for real, weighed in self.passes] == [(8, 5)]
 
 
 class TestTenantsAndAdminsComeFirst(Cloud):

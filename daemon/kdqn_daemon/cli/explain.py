@@ -36,6 +36,7 @@ def _summary(record: dict[str, Any]) -> dict[str, str]:
         "request": f"{'move' if record['move'] else 'boot'} of {size}",
         "mode": record["mode"],
         "strategy": f"{record['strategy']}, from {record['strategy_source']}",
+        **({"ignored": record["ignored"]} if record.get("ignored") else {}),
         "goal": record["goal"],
         "goal_reason": record["goal_reason"],
         "model": record["model"],

@@ -6,9 +6,9 @@ from kdqn_daemon.placement import goals
 
 
 class Goal(base.ShowOne):
-    """Show the goal of the auto strategy and why; or fix it, or free it.
+    """Show the goal in force and why; or fix or free that of the auto strategy.
 
-    A change lasts until the daemon reloads or restarts. [placement] goal makes it permanent.
+    A change holds on this controller, across restarts, until you edit [placement] goal.
 
     Example:
       kdqn goal --fix energy=2,utilisation=1

@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 from collections.abc import Sequence
+from typing import Any
 
 from oslo_config import cfg
 
@@ -19,18 +20,20 @@ def list_opts() -> Groups:
     ]
 
 
-def load(argv: Sequence[str], conf: cfg.ConfigOpts | None = None) -> cfg.ConfigOpts:
+def load(
+    argv: Sequence[str], conf: cfg.ConfigOpts | None = None, **defaults: Any
+) -> cfg.ConfigOpts:
     """Parse --config-file and the like. Raises KdqnError that names a wrong option."""
-    return parse(argv, list_opts(), cfg.ConfigOpts() if conf is None else conf, "kdqn")
+    return parse(argv, list_opts(), cfg.ConfigOpts() if conf is None else conf, "kdqn", **defaults)
 
 
 def parse(
-    argv: Sequence[str], groups: Groups, conf: cfg.ConfigOpts, project: str
+    argv: Sequence[str], groups: Groups, conf: cfg.ConfigOpts, project: str, **defaults: Any
 ) -> cfg.ConfigOpts:
     for group, options in groups:
         conf.register_opts(options, group=None if group == "DEFAULT" else group)
     try:
-        conf(list(argv), project=project, prog=f"{project}-daemon")
+        conf(list(argv), project=project, prog=f"{project}-daemon", **defaults)
     except (cfg.Error, UnicodeDecodeError, OSError) as error:
         raise KdqnError(f"Cannot read the configuration: {error}") from error
     _check(conf, groups)

@@ -30,6 +30,13 @@ OPTIONS = {
             help="How long a host ranks last after a failed build.",
         ),
         cfg.IntOpt(
+            "max_concurrent_builds",
+            default=10,
+            min=0,
+            help="Builds that a host may have under way while another host can take the next "
+            "one. 0 means no limit.",
+        ),
+        cfg.IntOpt(
             "search_width",
             default=2048,
             min=1,

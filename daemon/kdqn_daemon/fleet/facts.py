@@ -13,7 +13,7 @@ class HostFacts:
     uuid: str  # the Placement root provider
     name: str  # the hypervisor's node name
     cores: float  # physical CPUs, before the allocation ratio
-    capacity: Resources  # what can be allocated, (total - reserved) x ratio, child providers too
+    capacity: Resources  # (total - reserved) x ratio, with child providers and NUMA cells
     idle_watts: float | None = None
     peak_watts: float | None = None
     price_per_hour: float | None = None
@@ -26,8 +26,34 @@ class HostFacts:
         return resources.size(self.capacity)
 
 
+class Server(NamedTuple):
+    """What a server asks of its host. An empty field asks nothing."""
+
+    uuid: str
+    resources: Resources
+    project: str = ""
+    zone: str = ""
+    aggregate: str = ""
+    numa_nodes: int = 0  # its CPUs and memory are split evenly over this many cells
+    group: str = ""
+    policy: str = ""  # the group's, if it is binding: "affinity" or "anti-affinity"
+
+
+class Resident(NamedTuple):
+    """A server on a host."""
+
+    server: Server
+    host: str  # HostFacts.uuid
+    claim: Resources  # what it takes there, in its NUMA cells too
+    size: Size  # of that claim
+    started: float
+    lasting: float | None  # the chance that it is long-lived
+
+
 @dataclasses.dataclass(frozen=True)
 class ServerFacts:
+    """A running server, as the worker reports it."""
+
     uuid: str
     host: str  # HostFacts.uuid
     resources: Resources

@@ -3,9 +3,13 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from nova_kdqn.protocol import PCI_DEVICE, SRIOV_NET_VF
+
 Resources = Mapping[str, float]  # a class that is left out has an amount of 0
 
 VCPU, PCPU, MEMORY_MB, DISK_GB = BASIC = ("VCPU", "PCPU", "MEMORY_MB", "DISK_GB")
+_DEVICES = (PCI_DEVICE, SRIOV_NET_VF, "VGPU", "PGPU", "FPGA")
+IN_CELLS = (VCPU, PCPU, MEMORY_MB)  # what a NUMA cell has its own share of
 
 
 class Size(NamedTuple):
@@ -24,3 +28,23 @@ def size(resources: Resources) -> Size:
 def plain(vcpus: float, memory_mb: float, disk_gb: float) -> dict[str, float]:
     """Return the resources of a host or a server that has shared CPUs and no devices."""
     return {VCPU: vcpus, MEMORY_MB: memory_mb, DISK_GB: disk_gb}
+
+
+def in_cell(name: str, cell: int) -> str:
+    """A NUMA cell's share of a resource is counted as a class of its own, such as PCPU@1."""
+    return f"{name}@{cell}"
+
+
+def is_device(name: str) -> bool:
+    return name in _DEVICES or name.startswith("CUSTOM_")
+
+
+def is_novas(name: str) -> bool:
+    """Say whether Nova keeps count of a class itself, so that Placement does not list it."""
+    return name in (PCI_DEVICE, SRIOV_NET_VF) or "@" in name
+
+
+def with_cpus_as(name: str, resources: Resources) -> dict[str, float]:
+    """Return the resources with all their CPUs counted as VCPU, or all as PCPU."""
+    others = {other: amount for other, amount in resources.items() if other not in (VCPU, PCPU)}
+    return {name: size(resources).vcpus, **others}

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from kdqn_daemon.fleet.resources import Size
 from kdqn_daemon.learning.lanes import WIDTH
-from kdqn_daemon.placement import pool
 from kdqn_daemon.placement.features import CAPACITY, FEATURES, OVERCOMMIT_FEATURES, ROW
 from kdqn_daemon.placement.history import History
+from kdqn_daemon.placement.table import Table, empty
 from kdqn_daemon.simulation.cases import Case, Floats, Indexes, Trace
 
 FLAVORS = 16  # the most whose risk is measured
@@ -18,13 +18,14 @@ SURGE_SECONDS = 3600  # a surge is the live VMs of one flavor that came within t
 
 
 class Episode(NamedTuple):
-    table: pool.Table  # padded to whole lanes with hosts on which nothing fits
+    table: Table  # padded to whole lanes with hosts on which nothing fits
     hosts: int
     costs: Floats  # Case.running_costs
     start: Floats
     end: Floats
     leaving_order: Indexes
     vms: NDArray[np.float32]  # a features.Vm for each VM
+    is_possible: NDArray[np.bool_]  # whether it would fit some host, if that were empty
     project: Indexes  # 0 is none
     series: Indexes
     usage: NDArray[np.float32]  # no rows when every vCPU is fully busy
@@ -47,7 +48,9 @@ class Episode(NamedTuple):
         return [FEATURES.index(feature) for feature in silent]
 
 
-def _foresee(trace: Trace, leaving_order: Indexes) -> tuple[Floats, NDArray[np.float32], Indexes]:
+def _foresee(
+    trace: Trace, leaving_order: Indexes, is_possible: list[bool]
+) -> tuple[Floats, NDArray[np.float32], Indexes]:
     """Run the daemon's History over a trace once, as if no VM were rejected."""
     history, outlooks, mix, gone = History(), [], [], 0
     mixes = [history.mix]
@@ -57,8 +60,11 @@ def _foresee(trace: Trace, leaving_order: Indexes) -> tuple[Floats, NDArray[np.f
         while leaving[gone] < vm and ends[leaving[gone]] <= now:
             history.ended(str(leaving[gone]), ends[leaving[gone]])
             gone += 1
-        outlook = history.request(Size(*size), project, now)
-        history.started(str(vm), outlook, now)
+        if is_possible[vm]:
+            outlook = history.request(Size(*size), project, now)
+            history.started(str(vm), outlook, now)
+        else:
+            outlook = history.outlook(Size(*size), project)
         if history.mix is not mixes[-1]:
             mixes.append(history.mix)
         outlooks.append(outlook[:2])
@@ -70,9 +76,11 @@ def prepare(case: Case, scored_from: float = 0) -> Episode:
     trace, hosts = case.trace, len(case.fleet)
     table = np.zeros((len(ROW), -(-hosts // WIDTH) * WIDTH), np.float32)
     table[CAPACITY] = table[ROW.cores] = 1e-3
-    table[:, :hosts] = pool.empty_table(case.fleet)
+    table[:, :hosts] = empty(case.fleet)
     leaving_order = np.argsort(trace.end, kind="stable")
-    outlooks, mixes, mix = _foresee(trace, leaving_order)
+    kinds = np.unique(case.capacity, axis=0)
+    is_possible = np.any([(trace.size <= kind).all(axis=1) for kind in kinds], axis=0)
+    outlooks, mixes, mix = _foresee(trace, leaving_order, is_possible.tolist())
     numbers = {"": 0}
     return Episode(
         table,
@@ -82,6 +90,7 @@ def prepare(case: Case, scored_from: float = 0) -> Episode:
         np.ascontiguousarray(trace.end),
         leaving_order,
         np.column_stack([trace.size, outlooks]).astype(np.float32),
+        is_possible,
         np.array([numbers.setdefault(name, len(numbers)) for name in trace.project]),
         np.ascontiguousarray(trace.series),
         np.zeros((0, 1), np.float32) if case.usage is None else np.ascontiguousarray(case.usage),

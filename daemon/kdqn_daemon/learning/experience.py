@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from kdqn_daemon.fleet.usage import Rows, is_in_use
 from kdqn_daemon.learning.episodes import Episode
 from kdqn_daemon.learning.kernel import Run
 from kdqn_daemon.placement import features, inputs
 from kdqn_daemon.placement.features import ROW, USED, Vm
 from kdqn_daemon.placement.goals import Goal
 from kdqn_daemon.placement.model import Array
-from kdqn_daemon.placement.pool import Rows
 from kdqn_daemon.simulation.cases import REJECTED, TICK_SECONDS, Floats
 
 CANDIDATES = 8  # hosts labelled for each decision, the chosen one first
@@ -37,7 +37,7 @@ def _burdens(episode: Episode, hosts: Rows, state: Floats, means: Floats) -> Flo
     cores, idle, peak, price = episode.costs[:, hosts]
     capacity = episode.table[ROW.cpu_capacity, hosts]
     cpu_share, ram_share = cpu / capacity, ram / episode.table[ROW.ram_capacity, hosts]
-    on = cpu > 0.005
+    on = is_in_use(cpu)
     _, _, usual_watts, usual_price = episode.costs.sum(axis=1) / episode.table[0].sum() + 1e-9
     return np.array(
         Goal(

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
+from kdqn_daemon.fleet.load import ASSUMED_BUSY
+from kdqn_daemon.fleet.residence import AGEING_SECONDS
 from kdqn_daemon.learning import kernel_pool as pool
 from kdqn_daemon.learning import kernel_scoring as scoring
 from kdqn_daemon.learning.episodes import Episode
@@ -14,7 +16,6 @@ from kdqn_daemon.placement.features import ROW, Summary, Vm
 from kdqn_daemon.placement.history import SHAPES
 from kdqn_daemon.placement.inputs import SURVEY_EVERY
 from kdqn_daemon.placement.model import Array, Scorer
-from kdqn_daemon.placement.pool import AGEING_SECONDS, ASSUMED_BUSY
 from kdqn_daemon.simulation import metrics
 from kdqn_daemon.simulation.cases import REJECTED, TICK_SECONDS, Floats, Indexes
 
@@ -97,7 +98,7 @@ def _run(
         project = own[episode.project[vm]]
         best = scoring.choose(table, project, request, summary, shapes, scorer, is_plain, scratch)
         if best == REJECTED:
-            rejected = now
+            rejected = now if episode.is_possible[vm] else rejected
             continue
         if vm < len(whims) and whims[vm] >= 0:
             fitting = np.flatnonzero(scratch.scores[: episode.hosts] > scoring.UNFIT)

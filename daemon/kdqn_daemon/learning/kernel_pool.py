@@ -1,17 +1,18 @@
-"""How the compiled replay keeps its host table: placement/pool.py, for numba."""
+"""How the compiled replay keeps its host table: placement/table.py and fleet/, for numba."""
 
+from kdqn_daemon.fleet import residence, usage
+from kdqn_daemon.fleet.load import PEAK_HALF_LIFE_SECONDS
 from kdqn_daemon.learning.episodes import Episode
 from kdqn_daemon.learning.kernel_scoring import deviation
 from kdqn_daemon.learning.lanes import inline
-from kdqn_daemon.placement import features
 from kdqn_daemon.placement.features import ROW
 from kdqn_daemon.placement.model import Array
-from kdqn_daemon.placement.pool import PEAK_HALF_LIFE_SECONDS, Table
+from kdqn_daemon.placement.table import Table
 from kdqn_daemon.simulation.cases import TICK_SECONDS, Floats, Indexes
 
 PEAK_KEEP = 0.5 ** (TICK_SECONDS / PEAK_HALF_LIFE_SECONDS)
 
-_residence = inline(features.residence)
+_residence, _is_in_use = inline(residence.terms), inline(usage.is_in_use)
 
 
 @inline
@@ -48,14 +49,14 @@ def count_demand(
     for h in range(episode.hosts):
         demand[h] = 0 if len(episode.usage) else table[ROW.cpu_used, h]
     if len(episode.usage):
-        usage = episode.usage[tick % len(episode.usage)]
+        shares = episode.usage[tick % len(episode.usage)]
         for vm in live:
-            demand[placed[vm]] += episode.vms[vm, 0] * usage[episode.series[vm]]
+            demand[placed[vm]] += episode.vms[vm, 0] * shares[episode.series[vm]]
 
 
 @inline
 def measure(table: Table, episode: Episode, demand: Floats, busy: float, sample: Floats) -> float:
-    """As Pool.measure and metrics.sample, which fills sample. Returns the pool's busy share."""
+    """As Load.measure and metrics.sample, which fills sample. Returns the pool's busy share."""
     hosts, costs = episode.hosts, episode.costs
     sample[:] = 0
     allocated = demanded = cpu = cpu_squares = ram = ram_squares = 0.0
@@ -69,7 +70,7 @@ def measure(table: Table, episode: Episode, demand: Floats, busy: float, sample:
         table[ROW.excess_load, h], table[ROW.measured_cpu, h] = excess, used
         peak = max(table[ROW.peak_excess_load, h] * PEAK_KEEP, excess)
         table[ROW.peak_excess_load, h] = peak if peak > 1e-9 else 0  # denormals are slow
-        if used > 0.005:
+        if _is_in_use(used):
             sample[1] += costs[1, h] + (costs[2, h] - costs[1, h]) * min(demand[h] / costs[0, h], 1)
             sample[2] += costs[3, h]
             sample[4] += table[ROW.cpu_capacity, h]

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kdqn_daemon.fleet.usage import is_in_use
 from kdqn_daemon.learning import lanes
 from kdqn_daemon.learning.lanes import WIDTH, fill, highest, inline, load, store, store_all
 from kdqn_daemon.placement import features
@@ -11,7 +12,7 @@ from kdqn_daemon.placement.features import FEATURES, ROW, Hosts, RoomLost, Summa
 from kdqn_daemon.placement.goals import OBJECTIVES
 from kdqn_daemon.placement.history import SHAPES
 from kdqn_daemon.placement.model import HIDDEN, Array, Scorer
-from kdqn_daemon.placement.pool import Table
+from kdqn_daemon.placement.table import Table
 from kdqn_daemon.simulation.cases import REJECTED
 
 INPUTS = len(FEATURES)
@@ -25,6 +26,7 @@ PLAIN = [place for place, name in enumerate(FEATURES) if name not in _NEEDLESS_F
 
 _describe, _context = inline(features.describe), inline(features.context)
 _slots, _scarcity = inline(features.slots), inline(features.scarcity)
+_is_in_use = inline(is_in_use)
 _plain_score = lanes.weighted_sum(PLAIN)
 
 
@@ -105,7 +107,7 @@ def survey(
         ram += table[ROW.ram_used, h] * per_ram
         staying_cpu += (table[ROW.cpu_used, h] - table[ROW.leaving_cpu, h]) * per_cpu
         staying_ram += (table[ROW.ram_used, h] - table[ROW.leaving_ram, h]) * per_ram
-        empty += table[ROW.cpu_used, h] < 0.005
+        empty += not _is_in_use(table[ROW.cpu_used, h])
         cpu_used += table[ROW.cpu_used, h]
         ram_used += table[ROW.ram_used, h]
         cpu_total += table[ROW.cpu_capacity, h]

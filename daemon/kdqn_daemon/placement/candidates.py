@@ -1,115 +1,172 @@
-"""Merges what Nova reports with each request into the pool's inventory."""
+"""Brings the fleet up to date with what Nova reports of the candidates in each request."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.facts import HostFacts
-from kdqn_daemon.placement.features import ROW
-from kdqn_daemon.placement.pool import Rows
-from kdqn_daemon.placement.ranking import Ranker
+from kdqn_daemon.fleet.state import Fleet
+from kdqn_daemon.fleet.usage import Amounts, Mask, Rows
 from nova_kdqn import protocol
 
-Floats = NDArray[np.float64]
+Columns = Mapping[str, Amounts]  # a value for each candidate
 
-FIELD: Any = protocol.HostReport(*range(len(protocol.HOST_FIELDS)))
-TOTALS = slice(FIELD.vcpus, FIELD.disk_gb + 1)
-USED = slice(FIELD.vcpus_used, FIELD.disk_gb_used + 1)
-RATIOS = slice(FIELD.cpu_ratio, FIELD.disk_ratio + 1)
-STALE_LOAD_SECONDS = 600
+MAX_CLASSES = 1024
 
 
 class Candidates(NamedTuple):
     rows: Rows
-    used: Floats  # by servers, without what each host reserves
-    reports: Floats  # a column for each of protocol.HOST_FIELDS
+    columns: Columns  # as the protocol names them
+    used: Columns  # by resource class, without what each host reserves
+
+
+def read_columns(request: protocol.Request, packed: bytes) -> dict[str, Amounts]:
+    """Raises ProtocolError."""
+    table = np.frombuffer(packed, "<f4").reshape(len(request.columns), -1).astype(np.float64)
+    is_unsound = ~(np.abs(table) < 1e12).all(axis=1)
+    if any(
+        request.columns[number] != "busy" for number in np.flatnonzero(is_unsound)
+    ):  # NaN: unknown
+        raise protocol.ProtocolError("a host report is not a finite number")
+    columns = dict(zip(request.columns, np.maximum(table, 0, out=table), strict=True))
+    if "location" in columns and columns["location"].max() >= len(request.locations):
+        raise protocol.ProtocolError("a host's location is not among the locations")
+    return columns
+
+
+def _by_class(columns: Columns, prefix: str) -> dict[str, Amounts]:
+    return {name[len(prefix) :]: columns[name] for name in columns if name.startswith(prefix)}
 
 
 class Inventory:
-    """Hosts are those that the worker lists from Placement, and any others that Nova offers."""
+    """Hosts are those that the worker lists from Placement, and any others that Nova offers.
 
-    def __init__(self, ranker: Ranker) -> None:
-        self.changes = 0
-        self._ranker = ranker
+    Placement's word holds for what it knows, since a ratio may have been set there. NUMA cells and
+    PCI pools are known only to Nova.
+    """
+
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet = fleet
         self._listed: dict[str, HostFacts] = {}
-        self._is_listed = np.zeros(0, bool)  # for each row of the pool
-        self._load: dict[str, float] = {}  # from Prometheus
-        self._load_at = 0.0
-        self._monitored: dict[str, tuple[float, float]] = {}  # from Nova: share, and when
+        self._places: dict[tuple[str, ...], int] = {}  # numbers for a zone with its aggregates
+        self._replace([])
 
     def set_hosts(self, hosts: Sequence[HostFacts]) -> None:
         listed = {host.uuid: host for host in hosts}
-        if listed != self._listed or len(listed) != len(self._ranker.pool.hosts):
+        if listed != self._listed or len(listed) != len(self._fleet.hosts):
             self._listed = listed
-            self._replace(hosts)
+            self._replace([self._amended(host, self._known_capacity(host.uuid)) for host in hosts])
+
+    def _known_capacity(self, host: str) -> resources.Resources:
+        row = self._fleet.row_of.get(host)
+        return {} if row is None else self._fleet.hosts[row].capacity
+
+    @staticmethod
+    def _amended(listed: HostFacts, reported: resources.Resources) -> HostFacts:
+        novas = {name: amount for name, amount in reported.items() if resources.is_novas(name)}
+        return dataclasses.replace(listed, capacity={**listed.capacity, **novas})
 
     def _replace(self, hosts: Sequence[HostFacts]) -> None:
-        self._ranker.set_hosts(hosts)
-        self._is_listed = np.array([h.uuid in self._listed for h in self._ranker.pool.hosts], bool)
-        self.changes += 1
+        self._fleet.set_hosts(hosts)
+        hosts = self._fleet.hosts
+        self._is_listed = np.array([host.uuid in self._listed for host in hosts], bool)
+        self._reserved = {
+            name: np.array([host.reserved.get(name, 0) for host in hosts], np.float64)
+            for name in resources.BASIC
+        }
+        self._places = {}
+        places = [(host.zone, *host.aggregates) for host in hosts]
+        self._place_of = np.array([self._places.setdefault(p, len(self._places)) for p in places])
 
-    def candidates(self, request: protocol.Request, packed: bytes, now: float) -> Candidates:
-        pool = self._ranker.pool
-        reports = np.frombuffer(packed, "<f4").reshape(len(request.hosts), -1)
-        if not (np.abs(reports[:, : FIELD.busy]) < 1e12).all():
-            raise protocol.ProtocolError("a host report is not a finite number")
-        reports = np.asfortranarray(np.maximum(reports, 0), np.float64)
+    def update(self, request: protocol.Request, columns: Columns) -> Candidates:
+        """Raises ProtocolError."""
+        fleet, free = self._fleet, _by_class(columns, protocol.FREE)
+        capacity = _by_class(columns, protocol.CAPACITY)
+        reported = _by_class(columns, protocol.USED)
+        if (
+            len({*fleet.usage.classes, *capacity, *reported, *free, *request.resources})
+            > MAX_CLASSES
+        ):
+            raise protocol.ProtocolError(f"more than {MAX_CLASSES} resource classes")
         try:
-            rows = pool.rows_of(request.hosts)
-            resized = np.abs(pool.capacity_of(rows) - reports[:, TOTALS]).max(axis=1) > 0.01
-            is_news = (resized & ~self._is_listed[rows]).any()
+            rows = fleet.rows_of(request.hosts)
+            is_news = self._has_changed(request, rows, columns, capacity, free)
         except KeyError:
-            is_news = True
-        if is_news:
-            self._learn_hosts(request, reports)
-            rows = pool.rows_of(request.hosts)
-        # Placement's capacity leaves out what a host reserves; Nova counts that as used.
-        hidden = np.maximum(reports[:, TOTALS] - pool.capacity_of(rows), 0)
-        used = np.maximum(reports[:, USED] - hidden / np.maximum(reports[:, RATIOS], 0.01), 0)
-        used[reports[:, FIELD.instances] == 0] = 0
-        for place in np.flatnonzero(reports[:, FIELD.busy] <= 1).tolist():
-            self._monitored[request.hosts[place]] = reports[place, FIELD.busy], now
-        return Candidates(rows, used, reports)
+            is_news = np.ones(len(request.hosts), bool)
+        if is_news.any():
+            self._learn_hosts(request, np.flatnonzero(is_news), columns, capacity, free)
+            rows = fleet.rows_of(request.hosts)
 
-    def _learn_hosts(self, request: protocol.Request, reports: Floats) -> None:
-        known = self._ranker.pool.hosts
-        if len(known) > protocol.MAX_HOSTS:
-            known = list(self._listed.values())
-        sizes = reports[:, : FIELD.disk_gb + 1].tolist()
-        offered = zip(request.hosts, request.names, sizes, strict=True)
-        unlisted = [
-            HostFacts(u, name, size[0], resources.plain(*size[1:]))
-            for u, name, size in offered
-            if u not in self._listed
-        ]
-        self._replace([*known, *unlisted])
+        instances = columns.get("instances", np.zeros(len(rows)))
+        # Without Placement, what a host reserves is unknown. On an empty one, it is all there is.
+        is_counted = self._is_listed[rows] | (instances > 0)
+        used = {name: fleet.usage.total(name)[rows] - count for name, count in free.items()}
+        for name, amounts in reported.items():
+            if name in self._reserved:
+                amounts = np.maximum(amounts - self._reserved[name][rows], 0) * is_counted
+            used[name] = amounts
+        fleet.report(rows, used, instances)
+        return Candidates(rows, columns, used)
 
-    def set_load(self, busy: dict[str, float], now: float) -> None:
-        self._load, self._load_at = busy, now
-        self.measure(now)
+    def _has_changed(
+        self,
+        request: protocol.Request,
+        rows: Rows,
+        columns: Columns,
+        capacity: Columns,
+        free: Columns,
+    ) -> Mask:
+        total, is_unlisted = self._fleet.usage.total, ~self._is_listed[rows]
+        changed = np.zeros(len(rows), bool)
+        for name, count in free.items():
+            changed |= total(name)[rows] < count
+        for name, amounts in capacity.items():
+            differs = total(name)[rows] != amounts
+            changed |= differs if resources.is_novas(name) else differs & is_unlisted
+        if "location" in columns and is_unlisted.any():
+            numbers = np.array([self._places.get(place, -1) for place in _places_of(request)])
+            moved = self._place_of[rows] != numbers[columns["location"].astype(int)]
+            changed |= moved & is_unlisted
+        return changed
 
-    def measure(self, now: float) -> None:
-        """Give the ranker the load that is still fresh, Prometheus's before Nova's."""
-        oldest, pool = now - STALE_LOAD_SECONDS, self._ranker.pool
-        self._monitored = {u: seen for u, seen in self._monitored.items() if seen[1] > oldest}
-        shares = {uuid: share for uuid, (share, _) in self._monitored.items()}
-        shares.update(self._load if self._load_at > oldest else {})
-        busy = np.array([shares.get(host.uuid) for host in pool.hosts], dtype=np.float64)
-        self._ranker.measure(np.maximum(busy, 0) * pool.table[ROW.cores], now)
+    def _learn_hosts(
+        self,
+        request: protocol.Request,
+        changed: Rows,
+        columns: Columns,
+        capacity: Columns,
+        free: Columns,
+    ) -> None:
+        hosts = {host.uuid: host for host in self._fleet.hosts}
+        if len(hosts) > protocol.MAX_HOSTS:  # forget the unlisted ones that are not offered now
+            kept = {*self._listed, *request.hosts}
+            hosts = {uuid: host for uuid, host in hosts.items() if uuid in kept}
+        places = _places_of(request)
+        for place in changed.tolist():
+            uuid = request.hosts[place]
+            amounts = dict(self._known_capacity(uuid))
+            amounts |= {name: float(column[place]) for name, column in capacity.items()}
+            # Nova says only how many devices are free, so a host has the most that were ever free.
+            for name, column in free.items():
+                amounts[name] = max(amounts.get(name, 0), float(column[place]))
+            amounts = {name: amount for name, amount in amounts.items() if amount}
+            if uuid in self._listed:
+                hosts[uuid] = self._amended(self._listed[uuid], amounts)
+                continue
+            cores = float(columns["cores"][place]) if "cores" in columns else 0
+            zone, *names = (
+                places[int(columns["location"][place])] if "location" in columns else [""]
+            )
+            name = request.names[place]
+            hosts[uuid] = HostFacts(uuid, name, cores, amounts, zone=zone, aggregates=names)
+        self._replace(list(hosts.values()))
 
-    def lacking_inputs(self) -> dict[str, str]:
-        """Return, by objective, what is unknown for how many hosts."""
-        pool = self._ranker.pool
-        unknown = {
-            "performance": ("measured load", int((~pool.measured).sum())),
-            "energy": ("watts", sum(None in (h.idle_watts, h.peak_watts) for h in pool.hosts)),
-            "cost": ("price", sum(host.price_per_hour is None for host in pool.hosts)),
-        }
-        return {
-            objective: f"no {what} for {count} of {len(pool.hosts)} hosts"
-            for objective, (what, count) in unknown.items()
-            if count
-        }
+
+def _places_of(request: protocol.Request) -> list[tuple[str, ...]]:
+    return [
+        (place["zone"], *sorted(request.aggregates[n]["name"] for n in place["aggregates"]))
+        for place in request.locations
+    ]

@@ -5,9 +5,9 @@ ends by itself.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
-from kdqn_daemon.placement.candidates import FIELD, Floats
+from kdqn_daemon.fleet.usage import Mask
+from kdqn_daemon.placement.candidates import Columns
 
 
 class Failures:
@@ -24,10 +24,10 @@ class Failures:
         self._until = {host: until for host, until in self._until.items() if until > now}
         return set(self._until)
 
-    def observe(self, hosts: list[str], reports: Floats, now: float) -> NDArray[np.bool_]:
-        """Note each rise in Nova's count. Returns which of these hosts are under our penalty."""
-        counts = reports[:, FIELD.failed_builds]
-        if self._counts or counts.any():
+    def observe(self, hosts: list[str], columns: Columns, now: float) -> Mask | None:
+        """Note each rise in Nova's count. Returns which of these hosts we penalise, if any."""
+        if self._counts or "failed_builds" in columns:
+            counts = columns.get("failed_builds", np.zeros(len(hosts)))
             earlier = {host: self._counts.pop(host) for host in self._counts.keys() & hosts}
             self.buried -= earlier.keys()
             for place in np.flatnonzero(counts).tolist():
@@ -35,8 +35,8 @@ class Failures:
                 self._counts[host] = counts[place]
                 if counts[place] > earlier.get(host, 0):
                     self.add(host, now)
-                if reports[place, FIELD.buried]:
+                if "buried" in columns and columns["buried"][place]:
                     self.buried.add(host)
         if penalised := self.penalised(now):
             return np.array([host in penalised for host in hosts])
-        return np.zeros(len(hosts), bool)
+        return None

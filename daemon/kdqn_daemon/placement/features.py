@@ -11,9 +11,6 @@ import numpy as np
 
 Values = Any  # a value for each host: a numpy row, or the compiled simulator's lanes
 
-SHORT_LIFE_SECONDS = 3600
-MATURE_SECONDS = 86400
-
 
 class Hosts(NamedTuple):
     """The rows of a host table."""
@@ -34,7 +31,7 @@ class Hosts(NamedTuple):
     excess_load: Values
     peak_excess_load: Values
     measured_cpu: Values  # cpu_used when the load was measured
-    # Sums over the VMs that we know of; see residence().
+    # Sums over the VMs that we know of; see fleet/residence.py.
     known_cpu: Values
     leaving_cpu: Values
     leaving_ram: Values
@@ -47,6 +44,7 @@ class Hosts(NamedTuple):
 ROW = Hosts(*range(len(Hosts._fields)))
 CAPACITY = slice(ROW.cpu_capacity, ROW.disk_capacity + 1)
 USED = slice(ROW.cpu_used, ROW.disk_used + 1)
+LOAD = slice(ROW.excess_load, ROW.measured_cpu + 1)
 RESIDENCE = slice(ROW.known_cpu, ROW.elders + 1)
 
 
@@ -79,21 +77,6 @@ class RoomLost(NamedTuple):
     usual: Values  # weighted by demand
     scarce: Values  # weighted by demand, and by how few such places the pool has left
     lasting: Values  # the same, once the short-lived VMs have gone
-
-
-def residence(cpu: Values, ram: Values, lasting: Values, age: Values) -> tuple[Values, ...]:
-    """Return a VM's terms of the RESIDENCE rows. The older it is, the surer it is to stay."""
-    short_survival = (SHORT_LIFE_SECONDS / (SHORT_LIFE_SECONDS + age)) ** 2
-    stay = lasting / (lasting + (1 - lasting) * short_survival)
-    maturity = age / (age + MATURE_SECONDS)
-    return (
-        cpu * 1.0,
-        cpu * (1 - stay),
-        ram * (1 - stay),
-        cpu * (1 - maturity),
-        stay * stay * stay,
-        maturity * maturity * maturity,
-    )
 
 
 def slots(free_cpu: Values, free_ram: Values, per_cpu: Values, per_ram: Values) -> Values:

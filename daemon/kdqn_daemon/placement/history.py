@@ -45,6 +45,7 @@ class History:
         self._bursts = _Recent()
         self._records = _Recent()  # group -> (VMs that lasted, VMs)
         self._watched: collections.deque[tuple[float, str, Outlook]] = collections.deque()
+        self._counted = _Recent()  # the servers whose lifetimes are, or will be, in the records
         self._ended: dict[str, float | None] = {}
 
     def request(self, size: Size, project: str, now: float) -> Outlook:
@@ -72,15 +73,18 @@ class History:
     def started(self, server: str, outlook: Outlook, when: float) -> None:
         if server not in self._ended:
             self._ended[server] = None
+            self._counted.put(server, None)
             self._watched.append((when, server, outlook))
 
     def ended(self, server: str, when: float) -> None:
         if server in self._ended:
             self._ended[server] = when
 
-    def remember(self, size: Size, project: str, started: float, ended: float) -> None:
-        """Count a VM from before this process began."""
-        self._record(self.request(size, project, started), ended - started)
+    def remember(self, server: str, size: Size, project: str, started: float, ended: float) -> None:
+        """Count a VM from before this process began, unless it is counted already."""
+        if server not in self._counted:
+            self._counted.put(server, None)
+            self._record(self.request(size, project, started), ended - started)
 
     def _judge(self, now: float) -> None:
         # Every VM is judged at the same age; judging at death would count short lives first.

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from kdqn_daemon.fleet.usage import is_in_use
 from kdqn_daemon.placement import features
 from kdqn_daemon.placement.features import ROW, Hosts, RoomLost, Summary, Vm
-from kdqn_daemon.placement.pool import Table
+from kdqn_daemon.placement.table import Table
 
 SURVEY_EVERY = 8  # requests; one VM barely moves the pool
 CPU_AND_RAM = np.array(
@@ -33,7 +34,7 @@ def survey(table: Table, busy: float, mix: NDArray[np.float32]) -> Survey:
     cpu, _, demand = mix
     summary = Summary(
         *shares.tolist(),
-        float(np.count_nonzero(used[0] < 0.005) / table.shape[1]),  # type: ignore[call-arg]
+        float(np.count_nonzero(~is_in_use(used[0])) / table.shape[1]),  # type: ignore[call-arg]
         float((allocated / totals).max()),
         busy,
         float(1 / (demand / cpu).sum()),

@@ -1,48 +1,96 @@
 """What comes before any prediction. A host of a lower tier always ranks higher."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
-from kdqn_daemon.placement.candidates import FIELD, Floats
+from kdqn_daemon.fleet import bookings, fit
+from kdqn_daemon.fleet.facts import Server
+from kdqn_daemon.fleet.state import Fleet
+from kdqn_daemon.fleet.usage import Amounts, Mask
+from kdqn_daemon.placement import devices
+from kdqn_daemon.placement.candidates import Candidates
+from kdqn_daemon.placement.ranking import Tiers
+from nova_kdqn import protocol
 
-Tiers = NDArray[np.int64]
-LEVELS = 1024  # of each concern
-
-NOTES = (  # from the gravest
-    "full once pending placements are counted",
-    "in another cell",
-    "Nova's build-failure weigher buries it",
-    "the server group prefers another host",
-    "a build failed here lately",
-)
+FULL = "full once pending placements are counted"
 
 
-def assign(
-    reports: Floats,
-    is_full: NDArray[np.bool_],
-    policy: str,
-    members: Floats,
-    failed_lately: NDArray[np.bool_],
-) -> Tiers:
-    unwanted = {"affinity": members.max() - members, "anti-affinity": members - members.min()}
-    concerns = (
-        is_full,
-        reports[:, FIELD.other_cell],
-        reports[:, FIELD.buried] * reports[:, FIELD.failed_builds],
-        unwanted.get(policy, np.zeros(len(members))),
-        failed_lately,
+class Concern(NamedTuple):
+    note: str  # what kdqn explain says of a host whose level is above 0
+    levels: NDArray  # for each candidate; lower is better
+
+
+def concerns(
+    fleet: Fleet,
+    request: protocol.Request,
+    server: Server,
+    candidates: Candidates,
+    failed_lately: Mask | None,
+    max_builds: int,
+) -> list[Concern]:
+    """Return those that touch some candidate, from the gravest."""
+    rows, column = candidates.rows, candidates.columns.get
+    kinds = fleet.usage.devices if request.spare_devices else ()
+    ports = [name for name in kinds if name == protocol.SRIOV_NET_VF]
+    others = [name for name in kinds if name not in ports]
+    found = (
+        ("one of the operator's weighers prefers another host", column("preference")),
+        (FULL, fit.is_full(fleet, server)[rows]),
+        ("in another cell", column("other_cell")),
+        ("Nova's build-failure weigher buries it", column("buried")),
+        ("the server group prefers another host", _against_group(fleet, request, candidates)),
+        ("a build failed here lately", failed_lately),
+        devices.concern(fleet, server, rows, others, "devices"),
+        ("many builds are under way here", _rounds_of_builds(fleet, candidates, max_builds)),
+        # A host has dozens of these, so a burst may use its room before it piles up elsewhere.
+        devices.concern(fleet, server, rows, ports, "SR-IOV ports"),
     )
-    tiers = np.zeros(len(reports), np.int64)
-    for place, concern in enumerate(reversed(concerns)):
-        if concern.any():
-            levels = np.minimum(concern.astype(np.float64), LEVELS - 1).astype(np.int64)
-            tiers += levels * LEVELS**place
+    return [Concern(note, levels) for note, levels in found if levels is not None and levels.any()]
+
+
+def assign(found: list[Concern], count: int) -> Tiers:
+    tiers = np.zeros(count, np.int64)
+    if found:
+        levels = np.array([concern.levels for concern in reversed(found)], np.float64)
+        order = np.lexsort(levels)
+        tiers[order[1:]] = np.diff(levels[:, order]).any(axis=0).cumsum()
     return tiers
 
 
-def note(tier: int) -> str:
-    """Say why a host is in its tier."""
-    places = reversed(range(len(NOTES)))
-    return "; ".join(
-        text for text, place in zip(NOTES, places, strict=True) if tier // LEVELS**place % LEVELS
+def note(found: list[Concern], place: int) -> str:
+    """Say why a candidate is in its tier."""
+    return "; ".join(concern.note for concern in found if concern.levels[place])
+
+
+def first_with_room(found: list[Concern], order: NDArray[np.intp]) -> int:
+    """Return the candidate on which Nova's claim is the first to succeed, as far as we can tell."""
+    for concern in found:
+        if concern.note == FULL:
+            return int(order[concern.levels[order].argmin()])
+    return int(order[0])
+
+
+def _against_group(
+    fleet: Fleet, request: protocol.Request, candidates: Candidates
+) -> Amounts | None:
+    if not request.policy:
+        return None
+    key = bookings.members(request.group)
+    floors = {host: floor[key] for host, floor in fleet.bookings.floors.items() if key in floor}
+    members = np.maximum(
+        fleet.by_row(floors)[candidates.rows], candidates.columns.get("members", 0)
     )
+    return members.max() - members if request.policy == "affinity" else members - members.min()
+
+
+def _rounds_of_builds(fleet: Fleet, candidates: Candidates, limit: int) -> Amounts | None:
+    """Once every host is at the limit, each gets as many again."""
+    if not limit:
+        return None
+    builds = candidates.columns.get("builds")
+    if busy := {host: count for host, count in fleet.bookings.builds.items() if count >= limit}:
+        booked = fleet.by_row(busy)[candidates.rows]
+        builds = booked if builds is None else np.maximum(builds, booked)
+    return None if builds is None else builds // limit

@@ -1,6 +1,7 @@
-"""The admin socket's commands; docs/architecture.md lists them.
+"""The admin socket's commands. Each is safe to repeat.
 
-They run on the thread that ranks, so the long ones give way to requests as they go.
+Hosts are named by their Placement root provider's UUID, and times are seconds since the epoch.
+The commands run on the thread that ranks, so the long ones give way to requests as they go.
 """
 
 import asyncio
@@ -8,19 +9,21 @@ import importlib.metadata
 import json
 import time
 import uuid
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
 from kdqn_daemon.errors import KdqnError
-from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.facts import HostFacts, ServerFacts
-from kdqn_daemon.fleet.resources import Size
-from kdqn_daemon.placement import goals
-from kdqn_daemon.placement.history import LONG_LIFE_SECONDS
+from kdqn_daemon.fleet.facts import HostFacts, Server, ServerFacts
+from kdqn_daemon.fleet.resources import Resources
+from kdqn_daemon.placement import goals, measurements
 from kdqn_daemon.placement.model import Model
+from kdqn_daemon.placement.news import News
 from kdqn_daemon.placement.placer import Placer
+from kdqn_daemon.serving import ranking_server
+from kdqn_daemon.serving.fixed_goal import FixedGoal
+from kdqn_daemon.serving.supervisor import Supervisor
 from nova_kdqn import names, protocol
 
 T = TypeVar("T")
@@ -43,15 +46,21 @@ async def _gently(items: Sequence[T]) -> AsyncIterator[T]:
 class Commands:
     """Every public method is a command."""
 
-    def __init__(self, placer: Placer) -> None:
-        self._placer, self._ranker, self._pool = placer, placer.ranker, placer.ranker.pool
-        self._configured_model = placer.ranker.model
-        self._run, self._started = uuid.uuid4().hex, placer.clock()
-        self._reported_at: dict[str, float] = {}
-        self._notes: dict[str, str] = {}
+    def __init__(
+        self,
+        placer: Placer,
+        fixed_goal: FixedGoal,
+        supervisor: Supervisor,
+        configuration_problems: Callable[[], list[str]],
+    ) -> None:
+        self._placer, self._lifecycle, self._fleet = placer, placer.lifecycle, placer.fleet
+        self._fixed_goal, self._supervisor, self._news = fixed_goal, supervisor, News(placer)
+        self._configuration_problems = configuration_problems
+        self._configured_model = placer.lifecycle.ranker.model
+        self._run, self._started = uuid.uuid4().hex, placer.clock.now()
 
     def _names(self, hosts: set[str]) -> list[str]:
-        return sorted(host.name for host in self._pool.hosts if host.uuid in hosts)
+        return sorted(host.name for host in self._fleet.hosts if host.uuid in hosts)
 
     def _latency_ms(self) -> dict[str, float]:
         """From a connection's arrival to its reply, over the latest requests."""
@@ -61,38 +70,57 @@ class Commands:
         return {"p50": round(1000 * median, 2), "p99": round(1000 * tail, 2)}
 
     async def status(self) -> Json:
-        placer = self._placer
-        now = placer.clock()
+        placer, ranker, supervisor = self._placer, self._lifecycle.ranker, self._supervisor
+        now = placer.clock.now()
         placer.expire(now)
         return {
-            "run": self._run,
+            "run": self._run,  # new at each start
             "version": VERSION,
             "protocol": protocol.VERSION,
+            "protocols": ranking_server.VERSIONS,
             "uptime_seconds": round(now - self._started),
             "mode": placer.settings.mode,
             "strategy": placer.settings.strategy,
             **await self.goal(),
-            "model": self._ranker.model.fingerprint,
-            "hosts": len(self._pool.hosts),
-            "clusters": len(self._ranker.clusters),
-            "servers": len(self._reported_at),
-            "pending": len(placer.ledger),
+            "model": ranker.model.fingerprint,
+            "hosts": len(self._fleet.hosts),
+            "clusters": len(ranker.clusters),
+            "servers": len(self._fleet.servers),
+            "pending": len(self._fleet.bookings),
             "latency_ms": self._latency_ms(),
-            "counters": dict(placer.counters),
-            "lacking_inputs": placer.inventory.lacking_inputs(),
+            "counters": {**placer.counters, "worker_restarts": supervisor.restarts},
+            "lacking_inputs": measurements.lacking_inputs(self._fleet),
             "penalised_hosts": self._names(placer.failures.penalised(now)),
             "buried_hosts": self._names(placer.failures.buried),
-            "notes": self._notes,
+            "worker": supervisor.fault or "running",
+            "configuration_problems": self._configuration_problems(),
+            "notes": supervisor.notes,
         }
 
     async def clusters(self) -> list[Json]:
-        name_of = {host.uuid: host.name for host in self._pool.hosts}
+        name_of = {host.uuid: host.name for host in self._fleet.hosts}
         return [
             {**cluster._asdict(), "names": [name_of.get(host, host) for host in cluster.hosts]}
-            for cluster in self._ranker.clusters
+            for cluster in self._lifecycle.ranker.clusters
         ]
 
+    async def hosts(self) -> Json:
+        """Return each host's capacity and usage by class, with its bookings counted."""
+        usage = self._fleet.usage
+        used = dict(zip(usage.classes, usage.used.tolist(), strict=True))
+        return {
+            host.uuid: {
+                "name": host.name,
+                "zone": host.zone,
+                "aggregates": host.aggregates,
+                "capacity": host.capacity,
+                "used": {name: used[name][row] for name in host.capacity},
+            }
+            async for row, host in _gently(list(enumerate(self._fleet.hosts)))
+        }
+
     async def explain(self, server: str) -> Json | None:
+        """Return the server's latest decision record."""
         decision = self._placer.journal.latest(server)
         return decision.record() if decision else None
 
@@ -102,102 +130,83 @@ class Commands:
         return {"run": self._run, "records": [json.dumps(d.record()) async for d in decisions]}
 
     async def goal(self, weights: dict[str, float] | None = None, free: bool = False) -> Json:
-        feedback = self._ranker.feedback
+        """Fix or free the goal of auto. Return the goal of a request that names no strategy."""
         if free or weights is not None:
-            feedback.fixed = None if weights is None else goals.from_weights(weights)
-        return {"goal": feedback.goal._asdict(), "goal_reason": feedback.reason}
+            self._fixed_goal.set(None if weights is None else goals.from_weights(weights))
+        lifecycle, strategy = self._lifecycle, self._placer.settings.strategy
+        lifecycle.review_goal(self._placer.clock.now())
+        reason = lifecycle.goal_reason(strategy)
+        if strategy != "auto" and lifecycle.feedback.fixed:
+            reason += "; the fixed goal holds only for requests that ask for auto"
+        return {"goal": lifecycle.goal(strategy)._asdict(), "goal_reason": reason}
 
     async def set_hosts(self, hosts: list[Json]) -> None:
+        """Replace the inventory with these HostFacts."""
         self._placer.inventory.set_hosts([HostFacts(**host) for host in hosts])
 
+    async def set_usage(self, usage: dict[str, Resources]) -> None:
+        """Take Placement's usage, by host, of the classes that Nova's requests do not report."""
+        async for host, used in _gently(list(usage.items())):
+            self._news.usage(host, used)
+
     async def set_load(self, busy: dict[str, float]) -> None:
+        """Replace each host's busy share of its cores. A host that is left out is unknown."""
         shares = {host: float(share) for host, share in busy.items()}
-        self._placer.inventory.set_load(shares, self._placer.clock())
+        self._placer.measurements.from_prometheus(shares, self._placer.clock.now())
+        self._placer.measure()
 
     async def servers_placed(self, servers: list[Json]) -> None:
+        """These ServerFacts hold now."""
         async for fields in _gently(servers):
-            self._place(ServerFacts(**fields))
-
-    def _place(self, server: ServerFacts) -> None:
-        placer, history, now = self._placer, self._ranker.history, self._placer.clock()
-        row, decision = self._pool.row_of.get(server.host), placer.journal.latest(server.uuid)
-        # While a move is pending, a repeated report of the source is not its outcome.
-        is_news = self._pool.place_of(server.uuid) != (row, resources.size(server.resources))
-        if is_news:
-            placer.settle(server.uuid, server.host)
-        if row is None:
-            return
-        self._reported_at[server.uuid] = now
-        if not is_news:
-            return
-        outlook = (
-            decision.outlook
-            if decision
-            else history.outlook(resources.size(server.resources), server.project)
-        )
-        self._pool.add(
-            server.uuid,
-            row,
-            resources.size(server.resources),
-            server.project,
-            outlook.lasting,
-            server.started,
-        )
-        if now - server.started < LONG_LIFE_SECONDS:
-            history.started(server.uuid, outlook, server.started)
-        if decision:
-            decision.landed = {"uuid": server.host, "host": self._pool.hosts[row].name}
+            self._news.placed(ServerFacts(**fields))
 
     async def servers_gone(self, servers: list[Json]) -> None:
+        """These servers were deleted, or lost their host."""
         async for server in _gently(servers):
-            self._forget(server["uuid"], float(server["ended"]))
-
-    def _forget(self, server: str, ended: float) -> None:
-        self._placer.settle(server)
-        self._pool.remove(server)
-        self._ranker.history.ended(server, ended)
-        self._reported_at.pop(server, None)
+            self._news.gone(server["uuid"], float(server["ended"]))
 
     async def set_servers(self, servers: list[str], before: float) -> None:
-        async for server in _gently(list(self._reported_at.keys() - servers)):
-            if self._reported_at.get(server, before) < before:
-                self._forget(server, before)
+        """Forget every other server that was last reported before that time."""
+        async for server in _gently(list(self._fleet.servers.keys() - servers)):
+            self._news.unlisted(server, before)
 
     async def remember(self, servers: list[Json]) -> None:
-        now = self._placer.clock()
+        """Learn from the lifetimes of servers from before this process began."""
         async for past in _gently(servers):
-            size = Size(past["vcpus"], past["memory_mb"], past["disk_gb"])
-            if size.vcpus and size.memory_mb and now - past["started"] >= LONG_LIFE_SECONDS:
-                ended = now if past["ended"] is None else past["ended"]
-                self._ranker.history.remember(size, past["project"], past["started"], ended)
+            server = Server(past["uuid"], past["resources"], past["project"])
+            self._news.lifetime(server, past["started"], past["ended"])
 
     async def build_failed(self, server: str, host: str | None = None) -> None:
-        if host is None and (decision := self._placer.journal.latest(server)):
-            host = decision.hosts[0]["uuid"] if decision.fields["mode"] == "active" else None
-        self._placer.settle(server)
-        if host:
-            self._placer.failures.add(host, self._placer.clock())
+        """Count that against the host, or else against the one that ranked first."""
+        self._news.build_failed(server, host)
 
     async def rejected(
-        self, server: str, size: list[float] | None = None, project: str = ""
+        self,
+        server: str,
+        resources: Resources | None = None,
+        project: str = "",
+        zone: str = "",
+        count: int = 1,
+        request_id: str = "",
+        move: bool = False,
     ) -> None:
-        now = self._placer.clock()
-        self._placer.settle(server)
-        self._ranker.feedback.note_rejection(now)
-        # When Placement offers no host, Nova never asks us. Yet that flavor needs room the most.
-        if size and not self._placer.journal.latest(server):
-            self._ranker.history.request(Size(*size), project, now)
+        """Nova found no host for a request of count servers, of which this is one."""
+        asked = Server(server, resources or {}, project, zone)
+        self._news.rejected(asked, count, request_id, move)
 
     async def load_model(self, path: str | None) -> str:
+        """Serve that model, or with no path the configured one. Returns its fingerprint."""
         model = await asyncio.to_thread(Model.load, path) if path else self._configured_model
-        self._ranker.use(model)
+        self._lifecycle.use_model(model)
         return model.fingerprint
 
     async def set_app_strategies(self, strategies: dict[str, dict[str, str]]) -> None:
+        """Say what each kdqn:app label means, by project."""
         used = {strategy for labels in strategies.values() for strategy in labels.values()}
         if unknown := used - set(names.STRATEGIES):
             raise KdqnError(f"Unknown strategy {unknown.pop()!r}")
         self._placer.app_strategies = strategies
 
     async def set_notes(self, notes: dict[str, str]) -> None:
-        self._notes = dict(notes)
+        """Take the worker's lines for kdqn status, which also show that it lives."""
+        self._supervisor.hear(dict(notes))

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kdqn_daemon.fleet.usage import is_in_use
 from kdqn_daemon.simulation.cases import TICK_SECONDS, Floats
 
 
@@ -35,7 +36,7 @@ class Sample(NamedTuple):
 def sample(capacity: Floats, costs: Floats, used: Floats, busy: Floats) -> Sample:
     """costs is Case.running_costs; busy is each host's demand for cores."""
     cores, idle, peak, price = costs
-    on = used[:, 0] > 1e-6
+    on = is_in_use(used[:, 0])
     watts = idle + (peak - idle) * np.minimum(busy / cores, 1)
     return Sample(
         1,

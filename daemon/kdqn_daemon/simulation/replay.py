@@ -1,71 +1,79 @@
 """Replays a case through a policy, which learns of each event only when it happens."""
 
+import abc
 import heapq
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
 from kdqn_daemon import progress
-from kdqn_daemon.fleet.resources import Size
+from kdqn_daemon.fleet import fit, resources, usage
+from kdqn_daemon.fleet.facts import Server
+from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.placement.goals import Goal
+from kdqn_daemon.placement.lifecycle import Lifecycle
 from kdqn_daemon.placement.model import Model
-from kdqn_daemon.placement.ranking import SEARCH_WIDTH, Query, Ranker
+from kdqn_daemon.placement.ranking import SEARCH_WIDTH
 from kdqn_daemon.simulation import metrics
 from kdqn_daemon.simulation.cases import REJECTED, TICK_SECONDS, Case, Floats, Indexes
 
 
-class Arrival(NamedTuple):
-    name: str
-    size: Size
-    project: str
-    now: float
+class Policy(abc.ABC):
+    """Chooses hosts, and keeps the fleet that the replay runs on."""
 
+    def __init__(self, case: Case) -> None:
+        self.fleet = Fleet(case.fleet)
 
-class Policy(Protocol):
-    def choose(self, vm: Arrival, fitting: Indexes, free: Floats) -> int:
-        """Return one of the fitting hosts; REJECTED if there is none. free has a row per host."""
+    @abc.abstractmethod
+    def choose(self, server: Server, fitting: Indexes, now: float) -> int:
+        """Return one of the fitting rows."""
 
-    def left(self, name: str, when: float) -> None:
-        """A VM that was placed has been deleted."""
-
+    @abc.abstractmethod
     def measured(self, busy_cores: Floats, now: float) -> None:
-        """Each host's demand for cores, every tick."""
+        """Take each host's demand for cores, every tick."""
+
+    def placed(self, server: Server, row: int, now: float) -> None:
+        self.fleet.place(server, row, now)
+
+    def rejected(self, server: Server, now: float) -> None:  # noqa: B027
+        """The server fits no host."""
+
+    def deleted(self, server: str, when: float) -> None:
+        self.fleet.remove(server)
 
 
-class Learned:
-    """The daemon's ranker, told of every outcome."""
+class Learned(Policy):
+    """The daemon's own code, told of every outcome at once."""
 
     def __init__(
         self, case: Case, model: Model, strategy: str | Goal, search_width: int = SEARCH_WIDTH
     ) -> None:
-        self.ranker = Ranker(model, search_width)
-        self.ranker.set_hosts(case.fleet)
+        super().__init__(case)
+        self.lifecycle = Lifecycle(self.fleet, model, search_width)
         if len(case.fleet) > search_width:
             from kdqn_daemon.placement import clustering  # scikit-learn takes a second to load
 
-            self.ranker.set_clusters(clustering.fit(case.fleet))
+            self.lifecycle.use_clusters(clustering.fit(case.fleet))
         self.goals: list[Goal] = []  # at each tick
         self._strategy = strategy
 
-    def choose(self, vm: Arrival, fitting: Indexes, free: Floats) -> int:
-        ranker = self.ranker
-        outlook = ranker.history.request(vm.size, vm.project, vm.now)
-        if not len(fitting):
-            ranker.feedback.note_rejection(vm.now)
-            return REJECTED
-        query = Query(vm.size, vm.project, outlook, self._strategy)
-        host = int(fitting[ranker.rank(query, fitting, vm.now).order[0]])
-        ranker.pool.add(vm.name, host, vm.size, vm.project, outlook.lasting, vm.now)
-        ranker.history.started(vm.name, outlook, vm.now)
-        return host
-
-    def left(self, name: str, when: float) -> None:
-        self.ranker.pool.remove(name)
-        self.ranker.history.ended(name, when)
+    def choose(self, server: Server, fitting: Indexes, now: float) -> int:
+        self._outlook = self.lifecycle.requested(server, now)
+        ranking = self.lifecycle.rank(server, self._outlook, self._strategy, fitting, now)
+        return int(fitting[ranking.order[0]])
 
     def measured(self, busy_cores: Floats, now: float) -> None:
-        self.ranker.measure(busy_cores, now)
-        self.goals.append(self.ranker.goal(self._strategy))
+        self.lifecycle.measured(busy_cores, now)
+        self.goals.append(self.lifecycle.goal(self._strategy))
+
+    def placed(self, server: Server, row: int, now: float) -> None:
+        self.lifecycle.placed(server, row, now, now, self._outlook)
+
+    def rejected(self, server: Server, now: float) -> None:
+        self.lifecycle.rejected(server, now)
+
+    def deleted(self, server: str, when: float) -> None:
+        self.lifecycle.deleted(server, when)
 
 
 class Outcome(NamedTuple):
@@ -79,39 +87,42 @@ class Outcome(NamedTuple):
 class _Cloud:
     def __init__(self, case: Case, policy: Policy) -> None:
         self.case, self.policy = case, policy
-        self.capacity = case.capacity
-        self.free = np.asfortranarray(self.capacity.copy())  # columns are compared whole
         self.placed = np.full(len(case.trace), REJECTED)
         self.leaving: list[tuple[float, int]] = []
 
+    @property
+    def used(self) -> Floats:
+        return usage.sizes(self.policy.fleet.usage.used).T
+
     def arrive(self, vm: int, now: float) -> None:
-        trace, free = self.case.trace, self.free
-        size = Size(*trace.size[vm].tolist())
-        fits = (free[:, 0] >= size[0]) & (free[:, 1] >= size[1]) & (free[:, 2] >= size[2])
-        arrival = Arrival(trace.names[vm], size, trace.project[vm], now)
-        host = self.placed[vm] = self.policy.choose(arrival, fits.nonzero()[0], free)
-        if host != REJECTED:
-            free[host] -= trace.size[vm]
-            heapq.heappush(self.leaving, (float(trace.end[vm]), vm))
+        trace, policy = self.case.trace, self.policy
+        server = Server(str(vm), resources.plain(*trace.size[vm].tolist()), trace.project[vm])
+        (fitting,) = fit.hosts(policy.fleet, server).nonzero()
+        if not len(fitting):
+            policy.rejected(server, now)
+            return
+        self.placed[vm] = row = policy.choose(server, fitting, now)
+        policy.placed(server, row, now)
+        heapq.heappush(self.leaving, (float(trace.end[vm]), vm))
 
     def release(self, until: float) -> None:
         while self.leaving and self.leaving[0][0] <= until:
             when, vm = heapq.heappop(self.leaving)
-            self.free[self.placed[vm]] += self.case.trace.size[vm]
-            self.policy.left(self.case.trace.names[vm], when)
+            self.policy.deleted(str(vm), when)
 
     def busy_cores(self, tick: int) -> Floats:
-        trace, usage = self.case.trace, self.case.usage
-        if usage is None:
-            return self.capacity[:, 0] - self.free[:, 0]
+        trace, shares = self.case.trace, self.case.usage
+        if shares is None:
+            return self.used[:, 0]
         live = np.array([vm for _, vm in self.leaving], dtype=np.int64)
-        busy = trace.size[live, 0] * usage[tick % len(usage), trace.series[live]]
-        return np.bincount(self.placed[live], busy, len(self.free)).astype(np.float64)
+        busy = trace.size[live, 0] * shares[tick % len(shares), trace.series[live]]
+        return np.bincount(self.placed[live], busy, len(self.case.fleet)).astype(np.float64)
 
 
 def replay(case: Case, policy: Policy, label: str | None = None) -> Outcome:
     """Run the whole trace. With a label, show a progress bar."""
-    cloud, trace, costs = _Cloud(case, policy), case.trace, case.running_costs
+    cloud, trace = _Cloud(case, policy), case.trace
+    capacity, costs = case.capacity, case.running_costs
     times: list[float] = []
     samples = []
     tick = int(trace.start[0] // TICK_SECONDS) + 1
@@ -121,7 +132,7 @@ def replay(case: Case, policy: Policy, label: str | None = None) -> Outcome:
         times.append(tick * TICK_SECONDS)
         cloud.release(times[-1])
         busy = cloud.busy_cores(tick)
-        samples.append(metrics.sample(cloud.capacity, costs, cloud.capacity - cloud.free, busy))
+        samples.append(metrics.sample(capacity, costs, cloud.used, busy))
         policy.measured(busy, times[-1])
         tick += 1
 
@@ -136,4 +147,4 @@ def replay(case: Case, policy: Policy, label: str | None = None) -> Outcome:
     total = metrics.Sample(*np.reshape(samples, (-1, len(metrics.Sample._fields))).sum(axis=0))
     rejected = trace.size[cloud.placed == REJECTED, 0].sum()
     result = metrics.summarise(total, rejected, trace.size[:, 0].sum())
-    return Outcome(cloud.placed, result, times, samples, cloud.capacity - cloud.free)
+    return Outcome(cloud.placed, result, times, samples, cloud.used)

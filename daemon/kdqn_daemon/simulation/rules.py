@@ -4,55 +4,56 @@ from collections.abc import Callable
 
 import numpy as np
 
-from kdqn_daemon.placement.pool import ASSUMED_BUSY
-from kdqn_daemon.simulation.cases import REJECTED, Case, Floats, Indexes
-from kdqn_daemon.simulation.replay import Arrival
+from kdqn_daemon.fleet import resources, usage
+from kdqn_daemon.fleet.facts import Server
+from kdqn_daemon.fleet.load import ASSUMED_BUSY
+from kdqn_daemon.fleet.resources import Size
+from kdqn_daemon.simulation.cases import Case, Floats, Indexes
+from kdqn_daemon.simulation.replay import Policy
 
 STOCK = "nova-default"
 TARGET_LOAD = 0.6
 
 
-class Fixed:
+class Fixed(Policy):
     def __init__(self, case: Case, rule: str) -> None:
+        super().__init__(case)
         self._score = RULES[rule]
         self.capacity = np.maximum(case.capacity, 1e-9)
         self.cores, _, self.peak_watts, self.price = case.running_costs
         self.busy = np.zeros(len(case.fleet))
 
-    def choose(self, vm: Arrival, fitting: Indexes, free: Floats) -> int:
-        if not len(fitting):
-            return REJECTED
-        host = int(fitting[self._score(self, vm, fitting, free[fitting]).argmax()])
-        self.busy[host] += ASSUMED_BUSY * vm.size.vcpus
+    def choose(self, server: Server, fitting: Indexes, now: float) -> int:
+        size, tables = resources.size(server.resources), self.fleet.usage
+        free = usage.sizes(tables.capacity - tables.used).T[fitting]
+        host = int(fitting[self._score(self, size, fitting, free).argmax()])
+        self.busy[host] += ASSUMED_BUSY * size.vcpus
         return host
-
-    def left(self, name: str, when: float) -> None:
-        pass
 
     def measured(self, busy_cores: Floats, now: float) -> None:
         self.busy = busy_cores.copy()
 
 
-def _stock_weighers(fleet: Fixed, vm: Arrival, hosts: Indexes, free: Floats) -> Floats:
+def _stock_weighers(fleet: Fixed, vm: Size, hosts: Indexes, free: Floats) -> Floats:
     """Nova's RAM, CPU and disk weighers: each is what is free, over the most that any host has."""
     most = free.max(axis=0)
     return (free / np.where(most > 0, most, 1)).sum(axis=1)
 
 
-def _room_left(fleet: Fixed, vm: Arrival, hosts: Indexes, free: Floats) -> Floats:
-    return ((free - vm.size) / fleet.capacity[hosts]).sum(axis=1)
+def _room_left(fleet: Fixed, vm: Size, hosts: Indexes, free: Floats) -> Floats:
+    return ((free - vm) / fleet.capacity[hosts]).sum(axis=1)
 
 
-def _alignment(fleet: Fixed, vm: Arrival, hosts: Indexes, free: Floats) -> Floats:
-    return (free / fleet.capacity[hosts] * (vm.size / fleet.capacity[hosts])).sum(axis=1)
+def _alignment(fleet: Fixed, vm: Size, hosts: Indexes, free: Floats) -> Floats:
+    return (free / fleet.capacity[hosts] * (vm / fleet.capacity[hosts])).sum(axis=1)
 
 
-def _near_target_load(fleet: Fixed, vm: Arrival, hosts: Indexes, free: Floats) -> Floats:
-    load = (fleet.busy[hosts] + ASSUMED_BUSY * vm.size.vcpus) / fleet.cores[hosts]
+def _near_target_load(fleet: Fixed, vm: Size, hosts: Indexes, free: Floats) -> Floats:
+    load = (fleet.busy[hosts] + ASSUMED_BUSY * vm.vcpus) / fleet.cores[hosts]
     return np.copysign(load, TARGET_LOAD - load)
 
 
-RULES: dict[str, Callable[[Fixed, Arrival, Indexes, Floats], Floats]] = {
+RULES: dict[str, Callable[[Fixed, Size, Indexes, Floats], Floats]] = {
     STOCK: _stock_weighers,
     "nova-pack": lambda *state: -_stock_weighers(*state),
     "first-fit": lambda fleet, vm, hosts, free: np.zeros(len(hosts)),

@@ -52,7 +52,7 @@ def read_config(argv: list[str]) -> cfg.ConfigOpts:
     conf = cfg.ConfigOpts()
     log.register_options(conf)
     log.set_defaults(default_log_levels=[*log.get_default_log_levels(), *QUIET_LIBRARIES])
-    return options.load(argv, conf)
+    return options.load(argv, conf, default_config_dirs=[])  # the daemon has read those for us
 
 
 def from_command_line(argv: list[str]) -> Context:

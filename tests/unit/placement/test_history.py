@@ -1,7 +1,8 @@
 import pytest
 
+from kdqn_daemon.fleet import residence
 from kdqn_daemon.fleet.resources import Size
-from kdqn_daemon.placement import features, history
+from kdqn_daemon.placement import history
 
 SMALL, LARGE = Size(1, 2048, 0), Size(16, 65536, 0)
 
@@ -21,7 +22,7 @@ def test_lifetimes_are_learned_by_flavor_and_by_project():
 
 
 def test_an_older_vm_is_surer_to_stay():
-    leaving = [features.residence(1, 1, 0.2, age)[1] for age in (0, 3600, 86400)]
+    leaving = [residence.terms(1, 1, 0.2, age)[1] for age in (0, 3600, 86400)]
     assert leaving == pytest.approx([0.8, 0.5, 0.006], abs=0.001)
 
 
@@ -29,5 +30,5 @@ def test_tenants_cannot_grow_it_without_bound(monkeypatch):
     monkeypatch.setattr(history, "MAX_GROUPS", 50)
     past = history.History()
     for number in range(500):
-        past.remember(SMALL, f"project{number}", number, number + 1)
+        past.remember(str(number), SMALL, f"project{number}", number, number + 1)
     assert len(past._records) == len(past._bursts) == 50

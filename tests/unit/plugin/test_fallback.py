@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from nova_kdqn import advice, client, describe
+from nova_kdqn import advice, client, reports
 from tests import rogues
 from tests.unit.plugin.cloud import SMALL, names, uneven_hosts
 from tools.nova_handlers import CONF, Scheduler, request_spec
@@ -68,7 +68,7 @@ def test_the_daemon_hears_once_of_the_passes_that_it_missed(daemon, nova):
 
 
 def test_a_bug_in_the_plugin_gives_the_stock_order(nova, monkeypatch):
-    monkeypatch.setattr(describe, "reports", lambda *_: 1 / 0)
+    monkeypatch.setattr(reports, "of", lambda *_: 1 / 0)
     assert names(nova.order(uneven_hosts(3), request_spec(SMALL, "energy"))) == ["h0", "h1", "h2"]
 
 

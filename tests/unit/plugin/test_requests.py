@@ -7,7 +7,7 @@ import pytest
 from oslo_utils import timeutils
 
 from kdqn_daemon.fleet.resources import Size
-from nova_kdqn import advice, describe, loading, protocol
+from nova_kdqn import advice, describe, loading
 from nova_kdqn.filters import KdqnFilter
 from nova_kdqn.weighers import KdqnWeigher
 from tests.unit.plugin.cloud import SMALL, burst, group, host, names, uneven_hosts
@@ -22,10 +22,6 @@ def ranking(daemon, spec):
     return [each["host"] for each in daemon.call("explain", server=spec.instance_uuid)["ranking"]]
 
 
-def report(spec, state):
-    return protocol.HostReport(*describe.reports(spec, [state])[0])
-
-
 def test_stevedore_finds_the_classes():
     assert loading.load_classes("nova_kdqn.filters") == [KdqnFilter]
     assert loading.load_classes("nova_kdqn.weighers") == [KdqnWeigher]
@@ -35,8 +31,11 @@ def test_stevedore_finds_the_classes():
 
 def test_one_round_trip_narrows_the_list_and_sets_its_order(daemon, nova):
     spec = request_spec(SMALL, "energy")
-    order = nova.order(uneven_hosts(200), spec)
-    assert len(order) == describe.shortlist_length(spec) == 28
+    short_list = nova.get_filtered_hosts(uneven_hosts(200), spec)
+    order = [each.obj for each in nova.get_weighed_hosts(short_list, spec)]
+    assert len(short_list) == 28
+    assert order[:28] == short_list
+    assert len(set(order)) == len(order) == 200
     assert names(order[:5]) == ranking(daemon, spec)
     assert asked(daemon) == 1
 
@@ -67,21 +66,16 @@ def test_a_batch_keeps_a_host_for_each_member_and_books_each_once(daemon, nova):
     assert (status["pending"], status["counters"]["decisions"]) == (50, 50)
 
 
-def test_the_winners_cell_keeps_its_alternates(nova):
-    CONF.set_override("spare_hosts", 1, "kdqn")
-    failing = {"failed_builds": 1}
-    hosts = [host("winner", cell_uuid="a")]
-    hosts += [host(f"b{n}", cell_uuid="b", **failing) for n in range(20)]
-    hosts += [host(f"a{n}", cell_uuid="a", failed_builds=2) for n in range(20)]
-    order = nova.order(hosts, request_spec(SMALL))
-    assert order[0].host == "winner"
-    assert len(order) < 10
-    assert sum(each.cell_uuid == "a" for each in order) == 3
+def test_without_our_weigher_the_filter_drops_nothing(nova):
+    CONF.set_override("weight_classes", ["nova.scheduler.weights.all_weighers"], "filter_scheduler")
+    assert len(KdqnFilter().filter_all(uneven_hosts(200), request_spec(SMALL))) == 200
 
 
-def test_server_groups_are_not_narrowed(nova):
-    spec = request_spec(SMALL, instance_group=group("soft-anti-affinity"))
-    assert len(nova.order(uneven_hosts(100), spec)) == 100
+def test_on_a_nova_that_takes_no_hosts_back_the_filter_drops_nothing(nova, monkeypatch):
+    handler = type(nova.weight_handler)
+    stock = handler.get_weighed_objects
+    monkeypatch.setattr(handler, "get_weighed_objects", lambda *a: stock(*a)[: len(a[2])])
+    assert len(KdqnFilter().filter_all(uneven_hosts(200), request_spec(SMALL))) == 200
 
 
 @pytest.mark.parametrize(
@@ -121,7 +115,7 @@ def test_a_retried_live_migration_is_booked_on_its_new_host_only(daemon, nova):
     hosts.remove(nova.order(hosts, spec)[0])
     second = nova.order(hosts, spec)[0]
     assert daemon.call("status")["pending"] == 1  # it books after it answers
-    assert list(daemon.placer.ledger.floors) == [second.uuid]
+    assert list(daemon.placer.fleet.bookings.floors) == [second.uuid]
 
 
 @pytest.mark.parametrize(
@@ -153,7 +147,7 @@ def test_a_spec_with_almost_nothing_set_is_still_ranked(daemon, nova):
 def test_a_volume_takes_no_root_disk_but_swap_counts():
     spec = request_spec(Size(2, 4096, 100), is_bfv=True)
     spec.flavor.swap, spec.flavor.ephemeral_gb = 512, 10
-    assert describe.request(spec, uneven_hosts(1), 0).disk_gb == 11
+    assert describe.request(spec, uneven_hosts(1), 0).resources["DISK_GB"] == 11
 
 
 def test_the_size_is_what_placement_would_claim():
@@ -162,16 +156,7 @@ def test_the_size_is_what_placement_would_claim():
     request = describe.request(
         request_spec(SMALL), [host("a", allocation_candidates=[candidate])], 0
     )
-    assert (request.vcpus, request.memory_mb, request.disk_gb) == (6, 1024, 7)
-
-
-def test_a_host_with_only_pinned_cpus_has_room(daemon, nova):
-    topology = objects.NUMATopology(cells=[objects.NUMACell(pcpuset=set(range(16)))])
-    pinned = host("pinned", 0, used=(4, 8), numa_topology=topology, cpu_allocation_ratio=4)
-    spec = request_spec(SMALL)
-    assert report(spec, pinned)[:2] == (16, 16)
-    KdqnFilter().filter_all([pinned], spec)
-    assert daemon.call("explain", server=spec.instance_uuid)["ranking"][0]["note"] == ""
+    assert request.resources == {"PCPU": 6, "MEMORY_MB": 1024, "DISK_GB": 7}
 
 
 def test_a_shared_storage_pool_does_not_sway_the_choice(nova):

@@ -13,17 +13,28 @@ from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.facts import HostFacts, ServerFacts
 from kdqn_daemon.placement import journal
-from kdqn_daemon.serving import server
+from kdqn_daemon.serving import ranking_server
 from nova_kdqn import client, protocol
 from tools import daemon_thread
 from tools.daemon_process import wait_for
 
-REQUEST = protocol.Request("server", 2, 4096, 10, ["u1", "u2"], ["one", "two"], limit=5)
-REPORT = protocol.HostReport(8, 32, 16384, 100, 4, 2560, 0, 4, 1, 1, 1, 0, 0, 0, 0, math.nan)
+SIZE = resources.plain(2, 4096, 10)
+REQUEST = protocol.Request("server", SIZE, ["u1", "u2"], ["one", "two"], limit=5)
+REPORT = {
+    "cores": 8,
+    "capacity:VCPU": 32,
+    "capacity:MEMORY_MB": 16384,
+    "capacity:DISK_GB": 100,
+    "used:VCPU": 4,
+    "used:MEMORY_MB": 2560,
+    "instances": 1,
+    "busy": math.nan,
+}
 
 
 def message(report=REPORT, **changes):
-    return protocol.encode_request(dataclasses.replace(REQUEST, **changes), [report] * 2)
+    columns = {name: [value] * 2 for name, value in report.items()}
+    return protocol.encode_request(dataclasses.replace(REQUEST, **changes), columns)
 
 
 @pytest.fixture
@@ -43,29 +54,64 @@ def connect(daemon):
     return connection
 
 
-def test_version_1_stays_readable(daemon):
-    fields = {"server": "s", "vcpus": 1, "memory_mb": 512, "disk_gb": 0, "limit": 9, "later": 1}
-    text = json.dumps(fields | {"hosts": ["a", "b"], "names": ["a", "b"]}).encode()
+def version_1(**changes):
+    fields = {"server": "s", "vcpus": 1, "memory_mb": 512, "disk_gb": 0, "limit": 2, "later": 1}
+    text = json.dumps(fields | {"hosts": [*"abc"], "names": [*"abc"]} | changes).encode()
     full = struct.pack("<16f", 8, 8, 8192, 9, 8, 8192, 0, 1, 1, 1, 3, 0, 0, 0, 0, math.nan)
+    buried = struct.pack("<16f", 8, 8, 8192, 9, 0, 512, 0, 1, 1, 1, 0, 2, 1, 0, 0, math.nan)
     empty = struct.pack("<16f", 8, 8, 8192, 9, 0, 512, 0, 1, 1, 1, 0, 0, 0, 0, 0, math.nan)
-    body = struct.pack("<I", len(text)) + text + full + empty
-    assert ask(daemon, b"KDQ\x01" + struct.pack("<I", len(body)) + body) == ([1, 0], True)
+    return protocol.frame(struct.pack("<I", len(text)) + text + full + buried + empty, 1)
+
+
+@pytest.mark.parametrize(
+    ("changes", "reply"),
+    [
+        ({}, {"order": [2, 1], "active": True}),
+        ({"vcpus": None}, {"error": "the field vcpus is missing or wrong"}),
+    ],
+)
+def test_version_1_is_answered_in_version_1(daemon, changes, reply):
+    with connect(daemon) as connection, connection.makefile("rb") as stream:
+        connection.sendall(version_1(**changes))
+        assert json.loads(protocol.unframe(stream.read(), [1])[1]) == reply
+
+
+def test_keys_and_columns_of_a_later_release_are_ignored(daemon):
+    fields, packed = protocol.split_request(message(REPORT | {"temperature": 60})[8:])
+    text = json.dumps(fields | {"rack": [1]}).encode()
+    assert ask(daemon, protocol.frame(struct.pack("<I", len(text)) + text + packed)).active
+
+
+def test_a_custom_class_needs_no_change_to_the_protocol(daemon):
+    facts = [
+        HostFacts(u, u, 8, resources.plain(32, 16384, 100) | {"CUSTOM_X": 1}) for u in REQUEST.hosts
+    ]
+    daemon.call("set_hosts", hosts=[dataclasses.asdict(each) for each in facts])
+    wanted = {"resources": SIZE | {"CUSTOM_X": 1}, "strategy": "energy"}
+    firsts = [ask(daemon, message(server=name, **wanted)).order[0] for name in "ab"]
+    assert sorted(firsts) == [0, 1]
+    assert [host["used"]["CUSTOM_X"] for host in daemon.call("hosts").values()] == [1, 1]
 
 
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
         (b"GET / HTTP/1.1\r\n", "not a kdqn message"),
-        (b"KDQ\x02\0\0\0\0", "protocol version 2"),
-        (b"KDQ\x01\xff\xff\xff\x7f", "over the limit"),
-        (b"KDQ\x01\0\0\0\0", "empty"),
-        (b"KDQ\x01" + struct.pack("<II", 9004, 9000) + b"[" * 9000, "not JSON"),
-        (message(vcpus=math.nan), "vcpus"),
-        (message(vcpus=0), "above 0"),
+        (b"KDQ\x03\0\0\0\0", "protocol version 3"),
+        (b"KDQ\x02\xff\xff\xff\x7f", "over the limit"),
+        (b"KDQ\x02\0\0\0\0", "empty"),
+        (b"KDQ\x02" + struct.pack("<II", 9004, 9000) + b"[" * 9000, "not JSON"),
+        (message(resources={"VCPU": math.nan}), "resources"),
+        (message(resources={"MEMORY_MB": 1}), "above 0"),
+        (message(numa_nodes=10**9), "numa_nodes"),
+        (message(aggregates=[{"name": "a"}]), "aggregates"),
+        (message(locations=[{"zone": "", "aggregates": [0]}]), "was not sent"),
+        (message(REPORT | {"location": 0}), "not among the locations"),
+        (message({f"capacity:CUSTOM_{n}": 1 for n in range(2000)}), "resource classes"),
         (message(hosts=[1, 2]), "hosts"),
         (message(names=["one"]), "differ in number"),
         (message(project="a\nb"), "project"),
-        (message(REPORT._replace(vcpus=math.inf)), "not a finite number"),
+        (message(REPORT | {"capacity:VCPU": math.inf}), "not a finite number"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -83,7 +129,7 @@ def test_mangled_requests_are_answered_or_refused_and_poison_nothing(daemon):
         body = bytearray(message()[protocol.HEADER.size :])
         body[random.integers(len(body))] = random.integers(256)
         try:
-            daemon.placer.answer(bytes(body), replies.append)
+            daemon.placer.answer(*protocol.decode_request(bytes(body)), replies.append)
         except protocol.ProtocolError:
             refused += 1
     assert 0 < refused < 1500
@@ -94,8 +140,8 @@ def test_mangled_requests_are_answered_or_refused_and_poison_nothing(daemon):
 
 
 def test_stalled_clients_are_dropped_oldest_first_and_hold_nobody_up(daemon, monkeypatch):
-    monkeypatch.setattr(server, "MAX_CONNECTIONS", 4)
-    monkeypatch.setattr(server, "IDLE_SECONDS", 600)
+    monkeypatch.setattr(ranking_server, "MAX_CONNECTIONS", 4)
+    monkeypatch.setattr(ranking_server, "IDLE_SECONDS", 600)
     stalled = [connect(daemon) for _ in range(4)]
     stalled[-1].sendall(message()[:30])
     assert ask(daemon, message()).active
@@ -107,7 +153,7 @@ def test_stalled_clients_are_dropped_oldest_first_and_hold_nobody_up(daemon, mon
 
 
 def test_a_half_sent_request_times_out(daemon, monkeypatch):
-    monkeypatch.setattr(server, "IDLE_SECONDS", 0.5)
+    monkeypatch.setattr(ranking_server, "IDLE_SECONDS", 0.5)
     with connect(daemon) as connection:
         connection.sendall(message()[:30])
         assert connection.recv(9) == b""
@@ -132,7 +178,7 @@ def test_novas_socket_takes_no_admin_command(daemon):
         ask(daemon, b'{"version": 1, "command": "goal", "arguments": {"free": true}}\n')
 
 
-@pytest.mark.parametrize("command", ["nothing", "_forget", "__init__"])
+@pytest.mark.parametrize("command", ["nothing", "_names", "__init__"])
 def test_an_unknown_admin_command_is_named(daemon, command):
     with pytest.raises(KdqnError, match=f"no command '{command}'"):
         daemon.call(command)
@@ -150,28 +196,10 @@ def test_an_outcome_settles_the_booking_and_completes_the_record(daemon):
     assert daemon.call("status")["servers"] == 0
 
 
-def test_a_flavor_that_nova_never_asked_about_counts_once_it_is_rejected(daemon):
-    ask(daemon, message())
-    daemon.call("rejected", server="server", size=[2, 4096, 10])
-    daemon.call("rejected", server="unasked", size=[6, 8192, 0], project="p")
-    assert daemon.placer.ranker.history.mix[:, :2].T.tolist() == [[6, 8192, 0.75], [2, 4096, 0.25]]
-
-
-def test_what_a_host_reserves_is_not_counted_twice(daemon):
-    hosts = [
-        HostFacts(uuid, uuid, 8, resources.plain((8 - 2) * 4, 16384 - 512, 100))
-        for uuid in REQUEST.hosts
-    ]
-    daemon.call("set_hosts", hosts=[dataclasses.asdict(host) for host in hosts])
-    found = daemon.placer.inventory.candidates(*protocol.decode_request(message()[8:]), 0)
-    assert found.used[0].tolist() == [2, 2048, 0]
-
-
 def test_a_reply_larger_than_the_sockets_buffer_arrives_whole(daemon, monkeypatch):
-    body = bytes(range(256)) * 8192
-    framed = protocol.HEADER.pack(b"KDQ", protocol.VERSION, len(body)) + body
-    monkeypatch.setattr(daemon.placer, "answer", lambda _, send: send(framed))
-    assert client.exchange(daemon.socket_path, message(), 60) == body
+    reply = protocol.Reply(list(range(300_000)), True)
+    monkeypatch.setattr(daemon.placer, "answer", lambda request, packed, send: send(reply))
+    assert json.loads(client.exchange(daemon.socket_path, message(), 60)) == reply._asdict()
 
 
 def test_status_gives_the_latency_once_there_is_one(daemon):

@@ -21,6 +21,7 @@ COUNTERS = {
     "bad_requests": "Requests refused as malformed, or of another protocol version.",
     "abandoned": "Requests that Nova gave up on before they were answered.",
     "expired": "Pending placements of which no outcome was heard in time.",
+    "worker_restarts": "Times that the worker ended, and had to be started again.",
 }
 GAUGES = {
     "hosts": "Hosts in the inventory.",
@@ -47,8 +48,12 @@ def _of_status(status: Mapping[str, Any]) -> Iterator[Metric]:
     for name, who in [("penalised_hosts", "the daemon"), ("buried_hosts", "Nova")]:
         text = f"Hosts that {who} ranks last after a failed build."
         yield GaugeMetricFamily(f"kdqn_{name}", text, len(status[name]))
+    text = "Unknown options, refused reloads, and edits that wait for a restart."
+    yield GaugeMetricFamily(
+        "kdqn_configuration_problems", text, len(status["configuration_problems"])
+    )
     goal = status["goal"]
-    yield _by_label(GaugeMetricFamily, "goal", "The auto strategy's weights.", "objective", goal)
+    yield _by_label(GaugeMetricFamily, "goal", "The default strategy's weights.", "objective", goal)
     lacking = {objective: objective in status["lacking_inputs"] for objective in goal}
     text = "1 if some host's load, watts or price is unknown."
     yield _by_label(GaugeMetricFamily, "lacking_inputs", text, "objective", lacking)

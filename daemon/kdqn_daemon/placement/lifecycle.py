@@ -1,0 +1,118 @@
+"""The life of a server, from its request to its deletion. The daemon and the replay share it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from kdqn_daemon.fleet import fit, resources, usage
+from kdqn_daemon.fleet.facts import Cluster, Server
+from kdqn_daemon.fleet.state import Fleet
+from kdqn_daemon.fleet.usage import Amounts, Rows
+from kdqn_daemon.placement import goals, inputs
+from kdqn_daemon.placement.feedback import Feedback
+from kdqn_daemon.placement.goals import Goal
+from kdqn_daemon.placement.history import LONG_LIFE_SECONDS, History, Outlook
+from kdqn_daemon.placement.model import Model
+from kdqn_daemon.placement.ranking import SEARCH_WIDTH, Query, Ranker, Ranking, Tiers
+
+
+class Lifecycle:
+    """Keeps the fleet, the history of requests and the goal of auto in step."""
+
+    def __init__(self, fleet: Fleet, model: Model, search_width: int = SEARCH_WIDTH) -> None:
+        self.fleet, self.history, self.feedback = fleet, History(), Feedback()
+        self.ranker = Ranker(model, search_width=search_width)
+        self._surveyed_hosts, self._until_survey = fleet.hosts, 0
+
+    def use_model(self, model: Model) -> None:
+        self.ranker = Ranker(model, self.ranker.clusters, self.ranker.search_width)
+
+    def use_clusters(self, clusters: Sequence[Cluster]) -> None:
+        self.ranker = Ranker(self.ranker.model, clusters, self.ranker.search_width)
+
+    def requested(self, server: Server, now: float) -> Outlook:
+        return self.history.request(resources.size(server.resources), server.project, now)
+
+    def rank(
+        self,
+        server: Server,
+        outlook: Outlook,
+        strategy: str | Goal,
+        rows: Rows,
+        now: float,
+        limit: int = 1,
+        tiers: Tiers | None = None,
+    ) -> Ranking:
+        """Bring the estimates up to date, and then rank the candidate rows."""
+        self.fleet.age(now)
+        if not self._until_survey or self._surveyed_hosts is not self.fleet.hosts:
+            self._survey = self.ranker.survey(self.fleet, self.history.mix)
+            self.feedback.update(self._survey.summary.fullness, now)
+            self._surveyed_hosts, self._until_survey = self.fleet.hosts, inputs.SURVEY_EVERY
+        self._until_survey -= 1
+        size = resources.size(server.resources)
+        query = Query(size, server.project, outlook, self.goal(strategy))
+        return self.ranker.rank(self.fleet, self._survey, query, rows, limit, tiers)
+
+    def placed(
+        self,
+        server: Server,
+        row: int,
+        started: float,
+        now: float,
+        outlook: Outlook | None = None,
+        *,
+        may_be_reported: bool = False,
+    ) -> None:
+        outlook = outlook or self.history.outlook(resources.size(server.resources), server.project)
+        self.fleet.place(server, row, started, outlook.lasting, may_be_reported=may_be_reported)
+        if now - started < LONG_LIFE_SECONDS:
+            self.history.started(server.uuid, outlook, started)
+
+    def rejected(
+        self, server: Server, now: float, count: int = 1, *, is_counted: bool = False
+    ) -> None:
+        """No host was found for count such servers. is_counted says that requested() saw this one.
+
+        Packing cannot help a request that would not fit even an empty cloud, nor one that some
+        rule refused while there was room.
+        """
+        self.fleet.cancel(server.uuid)
+        if fit.places(self.fleet, server, if_empty=True).sum() < count:
+            return
+        if not is_counted:  # Nova never asks when Placement offers no host
+            self.requested(server, now)
+        places = fit.places(self.fleet, server)
+        if moving := self.fleet.servers.get(server.uuid):
+            places[self.fleet.row_of[moving.host]] = 0
+        if places.sum() < count:
+            self.feedback.note_rejection(now)
+
+    def deleted(self, server: str, when: float) -> None:
+        self.fleet.cancel(server)
+        self.fleet.remove(server)
+        self.history.ended(server, when)
+
+    def measured(self, busy_cores: Amounts, now: float) -> None:
+        """Take each host's demand for cores; NaN is unknown."""
+        self.fleet.load.measure(busy_cores, usage.sizes(self.fleet.usage.used)[0], now)
+        if demand := np.nansum(busy_cores):
+            above = np.nansum(np.maximum(busy_cores - self.fleet.cores, 0))
+            self.feedback.note_starved(float(above / demand), now)
+        self._until_survey = 0
+
+    def review_goal(self, now: float) -> None:
+        """Move the goal of auto now, and not only at the next request."""
+        if self.fleet.hosts:
+            survey = self.ranker.survey(self.fleet, self.history.mix)
+            self.feedback.update(survey.summary.fullness, now)
+
+    def goal(self, strategy: str | Goal) -> Goal:
+        if isinstance(strategy, Goal):
+            return strategy
+        if strategy == "capacity" and self.history.requests <= goals.FIRST_REQUESTS:
+            return goals.FIRST_CAPACITY_GOAL
+        return self.feedback.goal if strategy == "auto" else goals.STRATEGY_GOALS[strategy]
+
+    def goal_reason(self, strategy: str) -> str:
+        return self.feedback.reason if strategy == "auto" else f"the {strategy} strategy"

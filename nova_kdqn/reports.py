@@ -1,0 +1,168 @@
+"""Describes the candidate hosts, a column at a time. This runs for every host of every request."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from nova.scheduler import utils as scheduler_utils
+from oslo_utils import timeutils
+
+from nova_kdqn import names, protocol
+from nova_kdqn.conf import CONF
+from nova_kdqn.describe import HostState, RequestSpec, field, text
+from nova_kdqn.protocol import CAPACITY, FREE, USED
+
+STALE_METRIC_SECONDS = 600
+
+Columns = dict[str, Sequence[float]]
+
+
+class Reports(NamedTuple):
+    columns: Columns
+    aggregates: list[protocol.Aggregate]
+    locations: list[protocol.Location]
+
+
+def of(spec: RequestSpec, hosts: Sequence[HostState]) -> Reports:
+    aggregates, locations, places = _aggregates(hosts)
+    columns = {**_resources(hosts), **_devices(hosts), "location": places}
+    if field(spec, "numa_topology"):  # other servers take nothing from a cell
+        columns |= _cells(hosts)
+    return Reports(columns | _conditions(spec, hosts), aggregates, locations)
+
+
+def _dedicated_cpus(host: HostState) -> tuple[int, int]:
+    """Return how many CPUs Placement has as PCPU, and how many of them are taken."""
+    total = pinned = 0
+    for cell in host.numa_topology.cells:
+        # With neither cpu_dedicated_set nor cpu_shared_set, libvirt puts every CPU in both sets.
+        if (dedicated := cell.pcpuset) and dedicated.isdisjoint(cell.cpuset):
+            total += len(dedicated)
+            pinned += len(cell.pinned_cpus)
+    return total, pinned
+
+
+def _resources(hosts: Sequence[HostState]) -> Columns:
+    """Capacity is the total times the ratio, and usage includes what the host reserves."""
+    rows = []
+    for host in hosts:
+        dedicated, pinned = _dedicated_cpus(host) if host.numa_topology else (0, 0)
+        rows.append(
+            (
+                host.vcpus_total + dedicated,
+                int(host.vcpus_total * (host.cpu_allocation_ratio or 1)),
+                dedicated,
+                int(host.total_usable_ram_mb * (host.ram_allocation_ratio or 1)),
+                int(host.total_usable_disk_gb * (host.disk_allocation_ratio or 1)),
+                host.vcpus_used - pinned if host.vcpus_total else 0,
+                pinned,
+                host.total_usable_ram_mb - host.free_ram_mb,
+                host.disk_mb_used / 1024,  # free_disk_mb is wrong for volumes in a batch
+                host.num_instances,
+                host.num_io_ops,
+            )
+        )
+    return dict(zip(_RESOURCE_COLUMNS, zip(*rows, strict=True), strict=True))
+
+
+_RESOURCE_COLUMNS = (
+    "cores",
+    *(
+        kind + name
+        for kind in (CAPACITY, USED)
+        for name in ("VCPU", "PCPU", "MEMORY_MB", "DISK_GB")
+    ),
+    "instances",
+    "builds",
+)
+
+
+def _devices(hosts: Sequence[HostState]) -> Columns:
+    """Nova drops a pool once it is used up, so these columns go out even when they are all 0."""
+    ports, others = [0] * len(hosts), [0] * len(hosts)
+    for place, host in enumerate(hosts):
+        for pool in host.pci_stats.pools if host.pci_stats else ():
+            (ports if pool.get("physical_network") else others)[place] += pool["count"]
+    return {FREE + protocol.SRIOV_NET_VF: ports, FREE + protocol.PCI_DEVICE: others}
+
+
+def _cells(hosts: Sequence[HostState]) -> Columns:
+    rows: list[list[tuple[float, ...]]] = []  # by cell, and then by host
+    for place, host in enumerate(hosts):
+        cpu_ratio, ram_ratio = host.cpu_allocation_ratio or 1, host.ram_allocation_ratio or 1
+        for number, cell in enumerate(host.numa_topology.cells if host.numa_topology else ()):
+            if number == len(rows):
+                rows.append([(0,) * len(_CELL_COLUMNS)] * len(hosts))
+            rows[number][place] = (
+                int(len(cell.cpuset) * cpu_ratio),
+                len(cell.pcpuset),
+                int(cell.memory * ram_ratio),
+                cell.cpu_usage,
+                len(cell.pinned_cpus),
+                cell.memory_usage,
+            )
+    return {
+        f"{name}@{number}": column
+        for number, cell in enumerate(rows)
+        for name, column in zip(_CELL_COLUMNS, zip(*cell, strict=True), strict=True)
+    }
+
+
+_CELL_COLUMNS = [kind + name for kind in (CAPACITY, USED) for name in ("VCPU", "PCPU", "MEMORY_MB")]
+
+
+def _conditions(spec: RequestSpec, hosts: Sequence[HostState]) -> Columns:
+    """Return the columns that are usually all 0, or unknown."""
+    columns: Columns = {}
+    if any(failed := [host.failed_builds for host in hosts]):
+        columns["failed_builds"] = failed
+        columns["buried"] = [h.failed_builds and h.failed_builds * _is_buried(h) for h in hosts]
+    if members := set(field(field(spec, "instance_group"), "members") or ()):
+        columns["members"] = [len(members.intersection(list(host.instances))) for host in hosts]
+    destination = field(spec, "requested_destination")
+    if field(destination, "allow_cross_cell_move") and (home := field(destination, "cell")):
+        columns["other_cell"] = [host.cell_uuid != home.uuid for host in hosts]
+    if any(host.metrics for host in hosts):
+        columns["busy"] = [_busy(host) for host in hosts]
+    return columns
+
+
+def _busy(host: HostState) -> float:
+    for metric in host.metrics or ():
+        if metric.name == "cpu.percent":
+            when = field(metric, "timestamp")
+            if when and not timeutils.is_older_than(when, STALE_METRIC_SECONDS):
+                return metric.value / 100
+    return math.nan
+
+
+def _is_buried(host: HostState) -> bool:
+    option = "build_failure_weight_multiplier"
+    return scheduler_utils.get_weight_multiplier(host, option, CONF.filter_scheduler[option]) > 0
+
+
+def _aggregates(
+    hosts: Sequence[HostState],
+) -> tuple[list[protocol.Aggregate], list[protocol.Location], list[int]]:
+    """Return the aggregates, each combination of them that occurs, and each host's combination."""
+    numbers: dict[tuple[int, ...], int] = {}
+    # All hosts share Nova's one object for an aggregate, whose fields are slow to read.
+    column = [numbers.setdefault(tuple(map(id, h.aggregates)), len(numbers)) for h in hosts]
+    examples = dict(zip(column, hosts, strict=True)).values()
+    found = {id(aggregate): aggregate for host in examples for aggregate in host.aggregates}
+    places = {key: place for place, key in enumerate(found)}
+    metadata = {key: field(aggregate, "metadata") or {} for key, aggregate in found.items()}
+    aggregates = [
+        protocol.Aggregate(
+            name=text(field(aggregate, "name")),
+            hosts=len(field(aggregate, "hosts") or ()),
+            strategy=text(metadata[key].get(names.STRATEGY_KEY)),
+        )
+        for key, aggregate in found.items()
+    ]
+    locations = []
+    for keys in numbers:
+        zones = filter(None, (metadata[key].get("availability_zone") for key in keys))
+        zone = text(next(zones, None) or CONF.default_availability_zone)
+        locations.append(protocol.Location(zone=zone, aggregates=[places[key] for key in keys]))
+    return aggregates, locations, column
