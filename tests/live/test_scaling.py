@@ -119,6 +119,7 @@ def test_load_makes_heat_add_and_remove_servers(stacks, guests, servers, any_dae
     daemon = any_daemon
     usual = {"resource": "replicas", "max_size": 3, "boot_minutes": 1, "scale_in_minutes": 1}
     usual["forecaster"] = "reactive"  # a slow run must not find a season in these few minutes
+    usual["cloud"] = layout.CLOUD_NAME  # the user who made the stacks
     threads = {"member_query": "busy_threads", "full": 80}
     groups = {
         "by-parameter": {"parameter": "size"},

@@ -96,7 +96,7 @@ class Builder:
             body["parameters"] = body["parameters"] | {
                 SIZE_PARAMETER: max(int(float(n)) for n in sizes)
             }
-        heat.call(self._cloud, "update the stack", "PUT", *heat.address(stack), json=body)
+        heat.update(self._cloud, "update the stack", "PUT", stack, body)
         return False
 
 

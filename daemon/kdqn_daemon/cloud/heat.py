@@ -4,6 +4,7 @@ import urllib.parse
 from typing import Any
 
 import openstack
+from keystoneauth1 import http_basic, identity, noauth
 from openstack.connection import Connection
 
 from kdqn_daemon.cloud.connection import CloudError, translating
@@ -46,6 +47,36 @@ def get_stack(cloud: Connection, name_or_id: str) -> Stack:
     if stack["stack_status"] == "DELETE_COMPLETE":  # Heat still finds these by id
         raise Missing(f"Cannot {doing}: it was deleted")
     return stack
+
+
+def update(cloud: Connection, doing: str, method: str, stack: Stack, body: dict[str, Any]) -> None:
+    """PUT or PATCH a stack. Every update goes through here, so that none changes its owner."""
+    require_owner(cloud, stack, "Use the owner's credentials")
+    call(cloud, doing, method, *address(stack), json=body)
+
+
+def require_owner(cloud: Connection, stack: Stack, advice: str) -> None:
+    """Raise Refused unless we are logged in as the stack's user, in its project.
+
+    Heat runs an update as its caller: it replaces the owner's trust, and new servers are the
+    caller's.
+    """
+    login = cloud.session.auth
+    if isinstance(login, noauth.NoAuth | http_basic.HTTPBasicAuth):  # no Keystone, so no owners
+        return
+    link = next(link["href"] for link in stack["links"] if link["rel"] == "self")
+    owner = stack["stack_owner"], link.split("/")[-4]  # .../PROJECT/stacks/NAME/ID
+    caller = "a login that does not say who it is"
+    if isinstance(login, identity.BaseIdentityPlugin):
+        with translating("log in"):
+            access = login.get_access(cloud.session)
+        if owner == (access.username, access.project_id):
+            return
+        caller = f"user {access.username!r} of project {access.project_id}"
+    raise Refused(
+        f"The stack {stack['stack_name']!r} belongs to user {owner[0]!r} of project {owner[1]}, "
+        f"and an update would hand it to {caller}. {advice}"
+    )
 
 
 def address(stack: Stack) -> tuple[str, str]:

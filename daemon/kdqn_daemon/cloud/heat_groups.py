@@ -12,6 +12,10 @@ from kdqn_daemon.scaling.resizing import View
 
 GROUP_TYPES = ("OS::Heat::AutoScalingGroup", "OS::Heat::ResourceGroup")
 NESTING = 3  # how deep in a member's own template its server may lie
+OWNER_ADVICE = (
+    "Set `cloud` to an entry of clouds.yaml with the owner's credentials, "
+    "or scale by `signals` in place of `parameter`"
+)
 
 Resource = dict[str, Any]
 
@@ -46,6 +50,11 @@ class HeatGroup:
             cooldown_end=max(map(self._minutes, metadata.get("cooldown_end", {})), default=0),
         )
 
+    def check_owner(self) -> None:
+        """Follows view(). A signal runs as the stack's owner, whoever sends it."""
+        if self._target.parameter:
+            heat.require_owner(self._cloud, self._stack, OWNER_ADVICE)
+
     def reachable(self, size: int, wanted: int) -> int:
         """The size that resize() would give: a policy has a fixed adjustment. Follows view()."""
         if self._target.parameter:
@@ -72,7 +81,7 @@ class HeatGroup:
         stack, doing = heat.address(self._stack), f"resize the stack {self._target.stack!r}"
         if self._target.parameter:
             body = {"parameters": {self._target.parameter: wanted}}
-            heat.call(self._cloud, doing, "PATCH", *stack, json=body)
+            heat.update(self._cloud, doing, "PATCH", self._stack, body)
         else:
             policy = self._policy(size, wanted)
             heat.call(self._cloud, doing, "POST", *stack, "resources", policy, "signal")

@@ -64,6 +64,7 @@ class ScaledGroup:
     def step(self, meter: Meter, now: float, shadow: bool, paused: bool) -> Verdict:
         """now is in minutes since the epoch. Raises KdqnError if Heat or the database fails."""
         self.figures = {}
+        self._allow_for_a_clock_set_back(now)
         view = self._look(now)
         if outcome := resizing.settle(self._progress, view, now):
             self.outcomes.append(outcome)
@@ -82,11 +83,18 @@ class ScaledGroup:
             return Verdict("paused", reason)
         if shadow and not reading.faulty:
             return Verdict("shadow", reason)
+        if not shadow:
+            self._stack.check_owner()
         if not shadow and (obstacle := resizing.obstacle(self._progress, view, now)):
             return obstacle
         if not shadow and (wanted != view.size or self._needs_mending(view)):
             return self._resize(view, wanted, reason, now)
         return _at_rest(reading, reason)
+
+    def _allow_for_a_clock_set_back(self, now: float) -> None:
+        progress = self._progress
+        progress.asked_at = min(progress.asked_at, now)
+        progress.retry_at = min(progress.retry_at, now + resizing.LONGEST_BACK_OFF_MINUTES)
 
     def _needs_mending(self, view: View) -> bool:
         """A failed update of ours is undone even if the larger size is no longer wanted."""
