@@ -5,9 +5,33 @@ import sys
 import time
 
 from nova.cmd import compute  # first, since it chooses Nova's kind of threads
+
+# isort: split
+from nova import objects
 from nova.virt import fake
 
 from tools.cloud import layout, services
+
+CELLS = 2
+
+
+def numa_cell(number: int, cores: int, memory_mb: int) -> "objects.NUMACell":
+    """With no CPU sets configured, libvirt reports every CPU as both shared and dedicated."""
+    cpus = range(number * cores, (number + 1) * cores)
+    pages = objects.NUMAPagesTopology(size_kb=4, total=memory_mb * 256, used=0, reserved=0)
+    return objects.NUMACell(
+        id=number,
+        socket=number,
+        cpuset=set(cpus),
+        pcpuset=set(cpus),
+        siblings=[{cpu} for cpu in cpus],
+        pinned_cpus=set(),
+        cpu_usage=0,
+        memory=memory_mb,
+        memory_usage=0,
+        mempages=[pages],
+        network_metadata=objects.NetworkMetadata(physnets=set(), tunneled=False),
+    )
 
 
 class Driver(fake.FakeDriverWithoutFakeNodes):
@@ -15,8 +39,11 @@ class Driver(fake.FakeDriverWithoutFakeNodes):
     post_live_migration = fake.FakeLiveMigrateDriver.post_live_migration
 
     def get_available_resource(self, nodename: str) -> dict[str, object]:
-        # The stock fake says 0, which the scheduler takes for a full disk.
-        return super().get_available_resource(nodename) | {"disk_available_least": None}
+        cells = [numa_cell(n, self.vcpus // CELLS, self.memory_mb // CELLS) for n in range(CELLS)]
+        return super().get_available_resource(nodename) | {
+            "numa_topology": objects.NUMATopology(cells=cells)._to_json(),
+            "disk_available_least": None,  # the scheduler takes the stock fake's 0 for a full disk
+        }
 
     def get_host_cpu_stats(self) -> dict[str, int]:
         # The stock fake's counters stand still, so Nova's CPU monitor fails after its first look.
