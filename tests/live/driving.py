@@ -77,6 +77,13 @@ class Daemon:
         with self.database().reading() as connection:
             return [(event.kind, event.node) for event in stored.events_of(connection, server)]
 
+    def rejections(self, server):
+        """What was asked for, each time that Nova found no host for a server."""
+        with self.database().reading() as connection:
+            return [
+                event.request for event in stored.events_of(connection, server) if event.request
+            ]
+
     def log(self):
         file = layout.LOGS / f"{self.name}.log"
         return file.read_text() if file.exists() else ""

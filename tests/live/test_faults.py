@@ -1,5 +1,6 @@
 """Whatever breaks, no boot fails, and afterwards the records match Nova's."""
 
+import kombu
 import psutil
 import pytest
 import requests
@@ -69,6 +70,31 @@ def test_a_database_outage(cloud, daemon, servers, outage):
         eventually(lambda server=server: stored_decision(daemon, server))
     eventually(lambda: not [note for note in daemon.notes().values() if "failing" in note])
     assert layout.PASSWORD not in daemon.log()
+
+
+@pytest.fixture
+def quorum_queue(any_daemon):
+    """Options for one that drops a message the second time that it comes back."""
+    yield (
+        "[notifications]\npool = quorum\n[oslo_messaging_rabbit]\nrabbit_quorum_queue = true\n"
+        "rabbit_quorum_delivery_limit = 1\n"
+    )
+    any_daemon.reset()
+    address = f"openstack:{layout.PASSWORD}@127.0.0.1:{layout.PORTS['notification-rabbitmq']}"
+    with kombu.Connection(f"amqp://{address}/") as broker:
+        broker.channel().queue_delete("quorum")
+
+
+def test_a_database_outage_loses_nothing_from_a_quorum_queue(
+    any_daemon, servers, outage, quorum_queue
+):
+    daemon = any_daemon
+    daemon.restart(NO_POLLING + quorum_queue)
+    eventually(lambda: "poll" in daemon.notes() and "listening" in daemon.notes()["notifications"])
+    outage("kdqn-mariadb")
+    booted = [servers.boot() for _ in range(6)]
+    services.start("kdqn-mariadb")
+    eventually(lambda: all(map(daemon.events, booted)), seconds=60)
 
 
 def stored_decision(daemon, server):

@@ -6,10 +6,11 @@ import re
 import shutil
 import subprocess
 import time
+import uuid
 
 import pytest
 
-from kdqn_daemon.cloud import history
+from kdqn_daemon.cloud import history, inventory
 from tests.live import driving
 from tests.live.driving import eventually, run, run_json
 from tools.cloud import bootstrap, contents, layout, services
@@ -56,6 +57,7 @@ def test_aggregates_follow_the_hosts(cloud, any_daemon, remove_spare):
         contents.await_hosts(["spare"])
         bootstrap.nova_manage("cell_v2", "discover_hosts")
         eventually(lambda: follow([*layout.HOSTS, "spare"]))
+        assert inventory.Reader(cloud, {}).read().hosts[-1].facts.zone == "nova"  # the default
         remove_spare()
         eventually(lambda: follow(layout.HOSTS))
     finally:
@@ -108,10 +110,55 @@ def test_export_and_compare(cloud, servers, tmp_path):
     }
 
 
+@pytest.fixture
+def placement(cloud):
+    """placement(method, path, body) calls it. Providers and allocations are deleted afterwards."""
+    made = []
+
+    def call(method, path, body=None):
+        answer = cloud.placement.request(path, method, json=body, microversion="1.27")
+        assert answer.ok, answer.text
+        if method == "POST" or path.startswith("/allocations"):
+            made.append(f"{path}/{body['uuid']}" if method == "POST" else path)
+        return answer.json() if answer.content else None
+
+    yield call
+    for path in reversed(made):
+        cloud.placement.delete(path, microversion="1.27")
+
+
+@pytest.mark.core
+def test_a_hosts_devices_are_summed_from_its_child_providers(cloud, placement):
+    reader = inventory.Reader(cloud, {}, page=4)
+    before = {host.facts.name: host.facts for host in reader.read().hosts}
+    root, cards = before["b1"].uuid, [str(uuid.uuid4()) for _ in range(2)]
+    for card in cards:
+        provider = {"uuid": card, "name": card, "parent_provider_uuid": root}
+        placement("POST", "/resource_providers", provider)
+        stock = {"inventories": {"VGPU": {"total": 4, "reserved": 1}}}
+        path = f"/resource_providers/{card}/inventories"
+        placement("PUT", path, stock | {"resource_provider_generation": 0})
+
+    def allocate(amounts):
+        allocations = {provider: {"resources": each} for provider, each in amounts.items()}
+        body = {"allocations": allocations, "project_id": "test", "user_id": "test"}
+        placement("PUT", f"/allocations/{uuid.uuid4()}", body)
+
+    allocate({cards[0]: {"VGPU": 1}, cards[1]: {"VGPU": 2}})
+    hosts, usage, _ = reader.read()
+    (facts,) = [host.facts for host in hosts if host.facts.uuid == root]
+    assert facts.capacity == {"VCPU": 16, "MEMORY_MB": 32768, "DISK_GB": 250, "VGPU": 6}
+    assert (facts.reserved, facts.zone, facts.aggregates) == ({"VGPU": 2}, "zone-b", ["zone-b"])
+    assert usage == {root: {"VGPU": 3}}
+    # A host with no memory left is among no allocation candidates.
+    allocate({root: {"MEMORY_MB": 32768}, cards[0]: {"VGPU": 1}})
+    assert reader.read().usage == {root: {"VGPU": 4}}
+
+
 def test_small_pages_lose_nothing(cloud, servers):
     servers.hosts(booted := servers.burst(5))
     found = history.read(cloud, since=time.time() - 5, page=2)
-    assert [host.name for host in found.fleet] == list(layout.HOSTS)
+    assert [host.facts.name for host in found.hosts] == list(layout.HOSTS)
     assert {server.uuid for server in found.servers if server.ended is None} >= set(booted)
 
 

@@ -8,7 +8,7 @@ import pytest
 from oslo_config import cfg
 
 from kdqn_daemon import conf
-from tests.live.driving import NO_POLLING, NODE, eventually, records_match, run, run_json
+from tests.live.driving import DEAF, NO_POLLING, NODE, eventually, records_match, run, run_json
 from tools.cloud import layout, services
 
 EQUAL_HOSTS = ["a1", "a2", "a3", "a4"]
@@ -135,3 +135,32 @@ def test_no_valid_host_is_recorded_and_other_consumers_lose_nothing(daemon, serv
         transport.cleanup()
     too_big = servers.request(flavor(999, 1))
     eventually(lambda: daemon.events(too_big) == [("rejected", None)])
+
+
+@pytest.mark.core
+def test_a_rejection_says_what_was_asked_for(cloud, any_daemon, servers, flavor):
+    daemon, too_big = any_daemon, flavor(999, 1)
+    wanted = {"VCPU": 999, "MEMORY_MB": 1024, "DISK_GB": 1}
+
+    def asked(server):
+        return [(r.resources, r.zone, r.count, r.move) for r in daemon.rejections(server)]
+
+    daemon.restart(NO_POLLING)
+    eventually(lambda: "poll" in daemon.notes())
+    first = servers.request(too_big, availability_zone="zone-b", min_count=2, max_count=2)
+    eventually(lambda: asked(first) == [(wanted, "zone-b", 2, False)])
+    eventually(lambda: len(servers.listing()) == 2)
+    servers.ids = list(servers.listing())
+
+    running = servers.boot()
+    for count in (1, 2):
+        servers.act(running, "resize", {"flavorRef": too_big})
+        eventually(lambda count=count: asked(running) == [(wanted, "", 1, True)] * count)
+        servers.settled([running])
+    assert {each.project for each in daemon.rejections(running)} == {cloud.current_project_id}
+
+    daemon.restart(f"[cloud]\npoll_interval = 1\n{DEAF}")
+    polled = servers.request(too_big, availability_zone="zone-a")
+    eventually(lambda: asked(polled) == [(wanted, "zone-a", 1, False)])
+    assert len(asked(first)) == 1
+    assert "feed" not in daemon.notes()

@@ -10,7 +10,7 @@ from kdqn_daemon.fleet.outcomes import Event
 from kdqn_daemon.placement.goals import AUTO_GOALS
 from kdqn_daemon.simulation import cases, replay, rules, workload
 from kdqn_daemon.store import decisions, hosts, models, scaling, servers
-from tests.histories import sightings
+from tests import histories
 from tests.unit.worker_fixtures import make_context
 
 HOSTILE = '"><script>alert(1)</script>'
@@ -50,7 +50,7 @@ def test_the_daemons_page_counts_agreement_and_lists_models_and_groups(tmp_path)
     with context.database.writing() as connection:
         facts = (HostFacts(name, name, 32, resources.plain(32, 65536, 100)) for name in "ab")
         hosts.save(connection, [Host(each, each.name, "", True) for each in facts])
-        servers.record(connection, sightings(60, 1, now, [(2, 4096, 1)]))
+        servers.record(connection, histories.sightings(60, 1, now, [(2, 4096, 1)]))
         servers.record(connection, [Event(f"s{n}", "placed", now, "abbb"[n]) for n in range(4)])
         decisions.add(connection, "run", records)
         models.add(connection, models.Entry("feedbead", now, "rival", 9, 9, 0.5, True), b"")
@@ -58,3 +58,10 @@ def test_the_daemons_page_counts_agreement_and_lists_models_and_groups(tmp_path)
     assert "In shadow mode: 1 of 4 (25%)" in page
     assert "Rejected vCPUs" in page and "feedbead" in page
     assert "<script" not in page and "&lt;script&gt;" in page
+
+
+def test_a_disabled_host_still_gives_room_to_the_servers_that_ran_on_it(tmp_path):
+    with make_context(tmp_path).database.writing() as connection:
+        histories.store_a_cloud_with_a_disabled_host(connection)
+    page = report(tmp_path, "--config-file", tmp_path / "kdqn.conf")
+    assert re.search("Rejected vCPUs.*>0.00%, from 0.00%", page)

@@ -1,6 +1,7 @@
 """A worker's context on SQLite, for tests of the store and of jobs."""
 
 from kdqn_daemon import conf
+from kdqn_daemon.store import models
 from kdqn_daemon.worker.context import Context
 
 
@@ -12,3 +13,13 @@ def make_context(directory, options=""):
     )
     argv = [f"--config-file={path}"]
     return Context(conf.load(argv), argv)
+
+
+def add_model(context, name, won=True, created=0):
+    with context.database.writing() as connection:
+        models.add(connection, models.Entry(name, created, "", 3, 1, 0.5, won), name.encode())
+
+
+def model_in_use(context):
+    with context.database.reading() as connection:
+        return models.in_use(connection)

@@ -29,15 +29,14 @@ def _agreement(connection: sa.Connection, records: list[decisions.Record]) -> di
 def report(conf: cfg.ConfigOpts, days: float, strategy: str | Goal, name: str) -> content.Report:
     since = time.time() - days * 86400
     with Database(conf).reading() as connection:
-        fleet = [host.facts for host in hosts.load(connection) if host.usable]
-        history, model = (
-            servers.running_since(connection, since),
-            models.load_in_use(connection, conf.placement.model_path),
-        )
+        inventory = hosts.load(connection)
+        usable = [host.facts for host in inventory if host.usable]
+        history = servers.running_since(connection, since)
+        model = models.load_in_use(connection, conf.placement.model_path)
         usage = list(hosts.busy_shares_since(connection, since))
         records = decisions.since(connection, since, MOST_DECISIONS)
         recorded = {
-            "clusters": content.host_map(fleet, servers.vcpus_by_node(connection)),
+            "clusters": content.host_map(usable, servers.vcpus_by_node(connection)),
             "goals": [(record["time"], Goal(**record["goal"])) for record in records],
             "agreement": _agreement(connection, records),
             "models": [
@@ -58,6 +57,6 @@ def report(conf: cfg.ConfigOpts, days: float, strategy: str | Goal, name: str) -
         }
     source = f"The daemons' records of the last {days:g} days"
     base = content.Report(source, name, model.fingerprint)
-    if fleet and history:
+    if history and (fleet := past.fleet_for(inventory, history)):
         base = content.of_replay(past.case_of(fleet, history, since, usage), model, strategy, name)
     return dataclasses.replace(base, source=source, **recorded)  # type: ignore[arg-type]

@@ -36,7 +36,8 @@ class Export(base.ShowOne):
             raise KdqnError("--days must be above 0 and at most 3650")
         since = time.time() - args.days * 86400
         found = history.read(connection.from_clouds_yaml(args.os_cloud), since)
-        case = past.case_of(found.fleet, found.servers, since)
+        running = [server for server in found.servers if server.ended is None]
+        case = past.case_of(past.fleet_for(found.hosts, running), found.servers, since)
         if args.hide_names:
             case = past.without_names(case)
         fleet, trace = args.directory / "fleet.csv", args.directory / "trace.csv"

@@ -1,4 +1,4 @@
-"""A cloud's fleet and server history, read without changing anything."""
+"""A cloud's hosts and server history, read without changing anything."""
 
 import itertools
 from typing import NamedTuple
@@ -7,17 +7,17 @@ from openstack.connection import Connection
 
 from kdqn_daemon import progress
 from kdqn_daemon.cloud import inventory, servers
-from kdqn_daemon.fleet.facts import HostFacts
+from kdqn_daemon.fleet.nodes import Host
 from kdqn_daemon.fleet.outcomes import Sighting
 
 
-class History(NamedTuple):
-    fleet: list[HostFacts]
+class Records(NamedTuple):
+    hosts: list[Host]
     servers: list[Sighting]
     remarks: list[str]
 
 
-def read(cloud: Connection, since: float, page: int = servers.PAGE) -> History:
+def read(cloud: Connection, since: float, page: int = servers.PAGE) -> Records:
     hosts, _, remarks = inventory.Reader(cloud, {}, page).read()
     found: dict[str, Sighting] = {}
     listed: set[str] = set()
@@ -30,7 +30,4 @@ def read(cloud: Connection, since: float, page: int = servers.PAGE) -> History:
                 found[outcome.uuid] = outcome
     if left_out := len(listed) - len(found):
         remarks.append(f"left out {left_out} servers that never ran, or are being built or moved")
-    # A disabled host that still holds servers is part of the room that they need.
-    occupied = {server.node for server in found.values() if server.ended is None}
-    fleet = [host.facts for host in hosts if host.usable or host.facts.name in occupied]
-    return History(fleet, list(found.values()), remarks)
+    return Records(hosts, list(found.values()), remarks)

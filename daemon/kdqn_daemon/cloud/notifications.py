@@ -108,29 +108,28 @@ def _sighting(event_type: str, server: dict[str, Any], sent: float) -> Sighting:
 
 
 class _Endpoint:
-    def __init__(self, keep: Callable[[Sighting | Event], bool]) -> None:
+    def __init__(self, keep: Callable[[Sighting | Event], None]) -> None:
         self._keep = keep
 
     def info(
         self, ctxt: Any, publisher_id: str, event_type: str, payload: Any, metadata: Any
-    ) -> str:
+    ) -> None:
         try:
             request_id = ctxt.get("request_id") or ""
             outcome = parse(event_type, publisher_id, payload, metadata["timestamp"], request_id)
         except (KeyError, TypeError, ValueError) as error:
             LOG.warning("Skipping a notification %r of an unknown form: %r", event_type, error)
-            outcome = None
-        if outcome is None or self._keep(outcome):
-            return oslo_messaging.NotificationResult.HANDLED
-        return oslo_messaging.NotificationResult.REQUEUE
+            return
+        if outcome:
+            self._keep(outcome)
 
     error = info
 
 
-def listen(conf: cfg.ConfigOpts, url: str, keep: Callable[[Sighting | Event], bool]) -> None:
+def listen(conf: cfg.ConfigOpts, url: str, keep: Callable[[Sighting | Event], None]) -> None:
     """Wait for the broker, and then hand outcomes to keep, one at a time, in another thread.
 
-    An outcome for which keep returns false goes back to the queue.
+    A notification stays in the queue until keep has returned.
     """
     options = conf.notifications
     try:
@@ -145,7 +144,6 @@ def listen(conf: cfg.ConfigOpts, url: str, keep: Callable[[Sighting | Event], bo
         transport,
         [oslo_messaging.Target(exchange=options.exchange, topic=options.topic)],
         [_Endpoint(keep)],
-        allow_requeue=True,
         pool=options.pool,
     )
     listener.start(override_pool_size=1)

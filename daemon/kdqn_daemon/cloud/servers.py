@@ -14,6 +14,7 @@ from kdqn_daemon.fleet.outcomes import Event, Request, Sighting
 Server = dict[str, Any]
 
 MICROVERSION = "2.62"  # flavors are embedded, and a server's actions name their hosts
+DOWN_CELL_MICROVERSION = "2.69"  # what is in a cell that is down is UNKNOWN, and no error
 PAGE = 500
 NODE = "OS-EXT-SRV-ATTR:hypervisor_hostname"
 ZONE = "OS-EXT-AZ:availability_zone"
@@ -33,23 +34,28 @@ def pages(
     while True:
         with connection.translating("list Nova's servers"):
             answer = connection.get_json(cloud.compute, "/servers/detail", MICROVERSION, **query)
-        yield answer["servers"]
-        # Not the page's length, since Nova may have a lower limit than ours.
-        if not answer["servers"] or not answer.get("servers_links"):
+        yield (page := answer["servers"])
+        # Nova links only a full page, by its own limit, and may drop a few duplicates from one.
+        if not page or not (answer.get("servers_links") or 2 * len(page) >= size):
             return
-        query["marker"] = answer["servers"][-1]["id"]
+        query["marker"] = page[-1]["id"]
 
 
-def _get(cloud: Connection, path: str) -> Any:
+def _get(cloud: Connection, path: str, microversion: str = MICROVERSION) -> Any:
     with connection.translating(f"read {path} from Nova"):
         try:
-            return connection.get_json(cloud.compute, path, MICROVERSION)
+            return connection.get_json(cloud.compute, path, microversion)
         except openstack.exceptions.NotFoundException:
             return None
 
 
 def exists(cloud: Connection, uuid: str) -> bool:
-    return _get(cloud, f"/servers/{uuid}") is not None
+    return _get(cloud, f"/servers/{uuid}", DOWN_CELL_MICROVERSION) is not None
+
+
+def hosts_in_down_cells(cloud: Connection) -> set[str]:
+    services = _get(cloud, "/os-services", DOWN_CELL_MICROVERSION)["services"]
+    return {service["host"] for service in services if service["status"] == "UNKNOWN"}
 
 
 def failed_hosts(cloud: Connection, uuid: str) -> list[str]:

@@ -6,6 +6,8 @@ from typing import Literal
 from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.resources import Resources, Size
 
+CLOCK_SKEW_SECONDS = 60
+
 
 @dataclasses.dataclass(frozen=True)
 class Sighting:
@@ -58,9 +60,14 @@ def repeats(new: Event, old: Event) -> bool:
     return new.request == old.request if new.request and new.request.move else True
 
 
-def supersedes(new: Sighting, old: Sighting | None) -> bool:
+def supersedes(new: Sighting, old: Sighting | None, now: float) -> bool:
     """A deletion is final, whatever the clocks say. Otherwise the later sighting holds."""
-    return old is None or (new.deleted, new.seen) > (old.deleted, old.seen)
+    if old is None:
+        return True
+    if new.deleted != old.deleted:
+        return new.deleted
+    # One from the future was dated by a clock that is wrong, or that has since been set back.
+    return new.seen > old.seen or old.seen > now + CLOCK_SKEW_SECONDS
 
 
 def changes(new: Sighting, old: Sighting | None) -> list[Event]:

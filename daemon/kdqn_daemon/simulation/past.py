@@ -8,10 +8,17 @@ import numpy as np
 
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.fleet.facts import HostFacts
+from kdqn_daemon.fleet.nodes import Host
 from kdqn_daemon.fleet.outcomes import Sighting
 from kdqn_daemon.simulation.cases import TICK_SECONDS, Case, Trace
 
 Usage = Iterable[tuple[int, Mapping[str, float]]]  # times, with each node's busy share of vCPUs
+
+
+def fleet_for(hosts: Iterable[Host], servers: Iterable[Sighting]) -> list[HostFacts]:
+    """A host that is disabled or down is still part of the room that its servers needed."""
+    occupied = {server.node for server in servers}
+    return [host.facts for host in hosts if host.usable or host.facts.name in occupied]
 
 
 def case_of(

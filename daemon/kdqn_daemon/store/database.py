@@ -10,10 +10,13 @@ import sqlalchemy as sa
 from oslo_config import cfg
 from oslo_db import exception as db_exception
 from oslo_db.sqlalchemy import enginefacade
+from oslo_log import log
 
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.store import migrations
+from kdqn_daemon.store.sqlite_file import HeldFile
 
+LOG = log.getLogger(__name__)
 TIMEOUT_SECONDS = 60
 
 
@@ -25,9 +28,16 @@ def url_of(conf: cfg.ConfigOpts) -> sa.URL:
     if not conf.database.connection:
         return sa.URL.create("sqlite", database=str(Path(conf.state_path, "kdqn.db").absolute()))
     try:
-        return sa.make_url(conf.database.connection)
+        url = sa.make_url(conf.database.connection)
     except (sa.exc.ArgumentError, ValueError):
         raise KdqnError("[database] connection is not a database URL") from None
+    # After an @ in the password, the rest of it passes for the host, which errors would quote.
+    place = f"{url.host}/{url.database}?{list(url.query)}"
+    if url.get_backend_name() != "sqlite" and ("@" in place or not url.database):
+        raise KdqnError(
+            "[database] connection must end in @HOST/DATABASE; in the password, write @ as %40"
+        )
+    return url
 
 
 class Database:
@@ -42,6 +52,7 @@ class Database:
         self._recycle_seconds = conf.database.connection_recycle_time
         self._migrate = migrate
         self._engine: sa.Engine | None = None
+        self._file: HeldFile | None = None
         self._opening = threading.Lock()
 
     @contextlib.contextmanager
@@ -54,7 +65,10 @@ class Database:
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[sa.Connection]:
-        """Writers take turns, across controllers too, so one may read, decide and then write."""
+        """Writers take turns, across controllers too, so one may read, decide and then write.
+
+        On different Galera nodes they do not wait. If both change one row, the later one fails.
+        """
         with self.reading() as connection:
             connection.execute(sa.text("UPDATE alembic_version SET version_num = version_num"))
             yield connection
@@ -64,6 +78,11 @@ class Database:
 
     def _open(self) -> sa.Engine:
         with self._opening:
+            if self._engine and self._file and self._file.is_gone():
+                self._file.put_back()
+                LOG.warning("The database %s was deleted, and is written again", self._file.path)
+                self._engine.dispose()
+                self._engine = self._file = None
             if self._engine is None:
                 engine = self._create_engine()
                 try:
@@ -71,6 +90,8 @@ class Database:
                 except BaseException:
                     engine.dispose()
                     raise
+                if self._migrate and engine.dialect.name == "sqlite":
+                    self._file = HeldFile(Path(self.url.database or ""), TIMEOUT_SECONDS)
                 self._engine = engine
             return self._engine
 

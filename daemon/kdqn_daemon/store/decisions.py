@@ -80,6 +80,8 @@ def unranked_boots(connection: sa.Connection, start: float, end: float) -> tuple
 
 
 def prune(connection: sa.Connection, before: float, keep: int) -> None:
-    newest = connection.scalar(sa.select(sa.func.max(DECISIONS.c.id))) or 0
-    connection.execute(DECISIONS.delete().where(DECISIONS.c.id <= newest - keep))
+    # Counted, since Galera gives out numbers in steps of as many as it has nodes.
+    newest_first = sa.select(DECISIONS.c.id).order_by(DECISIONS.c.id.desc())
+    if surplus := connection.scalar(newest_first.offset(keep).limit(1)):
+        connection.execute(DECISIONS.delete().where(DECISIONS.c.id <= surplus))
     connection.execute(DECISIONS.delete().where(DECISIONS.c.time < before))

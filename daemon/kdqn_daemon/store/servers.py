@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import time
 from collections.abc import Collection, Iterable
 
 import sqlalchemy as sa
@@ -44,7 +45,7 @@ def record(connection: sa.Connection, reports: Collection[Sighting | Event]) -> 
     news: list[Event] = []
     updated = {}
     for new in sightings:
-        if outcomes.supersedes(new, old := known.get(new.uuid)):
+        if outcomes.supersedes(new, old := known.get(new.uuid), time.time()):
             news += outcomes.changes(new, old)
             known[new.uuid] = updated[new.uuid] = new
     for report in reports:
@@ -56,7 +57,10 @@ def record(connection: sa.Connection, reports: Collection[Sighting | Event]) -> 
         connection.execute(SERVERS.delete().where(SERVERS.c.uuid.in_(updated)))
         connection.execute(SERVERS.insert(), list(map(dataclasses.asdict, updated.values())))
     if news:
-        connection.execute(EVENTS.insert(), list(map(dataclasses.asdict, news)))
+        # Numbered here, so that writers on two Galera nodes collide and one of them tries again.
+        # With numbers from the server, both would commit, and perhaps the higher one first.
+        numbered = enumerate(map(dataclasses.asdict, news), last_event(connection) + 1)
+        connection.execute(EVENTS.insert(), [row | {"id": number} for number, row in numbered])
     return [event for event in news if event.kind != "recounted"]
 
 
@@ -100,7 +104,7 @@ def last_event(connection: sa.Connection) -> int:
 
 
 def events_after(connection: sa.Connection, number: int, limit: int) -> dict[int, Event]:
-    """Writers take turns, so no event can appear later with a lower number."""
+    """No event can appear later with a lower number."""
     query = sa.select(EVENTS).where(EVENTS.c.id > number).order_by(EVENTS.c.id).limit(limit)
     return {row.id: _event(row) for row in connection.execute(query)}
 
@@ -112,6 +116,6 @@ def events_of(connection: sa.Connection, server: str) -> list[Event]:
 
 def prune(connection: sa.Connection, before: float) -> None:
     connection.execute(SERVERS.delete().where(SERVERS.c.ended < before))
-    # The last one stays, or SQLite would give out its number again.
+    # The last one stays, or its number would be given out again.
     old = (EVENTS.c.time < before) & (EVENTS.c.id < last_event(connection))
     connection.execute(EVENTS.delete().where(old))

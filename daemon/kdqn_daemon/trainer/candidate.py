@@ -19,8 +19,8 @@ def learn(conf: cfg.ConfigOpts) -> str | None:
     database, now = Database(conf), time.time()
     since = now - min(conf.learning.history_days, conf.database.retention_days) * DAY
     with database.reading() as connection:
-        fleet = [host.facts for host in hosts.load(connection) if host.usable]
         history = servers.running_since(connection, since)
+        fleet = past.fleet_for(hosts.load(connection), history)
         case = past.case_of(fleet, history, since, hosts.busy_shares_since(connection, since))
         rival = models.load_in_use(connection, conf.placement.model_path)
     # A new seed for each new history, so that a failed attempt is not simply repeated.

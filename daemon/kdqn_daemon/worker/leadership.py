@@ -7,6 +7,7 @@ restarts, so the winner also signs the database, and leads only while its signat
 import contextlib
 import hashlib
 import socket
+import urllib.parse
 import uuid
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ import tooz
 from oslo_config import cfg
 from oslo_log import log
 from tooz import coordination
+from tooz.drivers import mysql
 
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.store import values
@@ -28,7 +30,7 @@ SIGNATURE = "leader"
 class Leadership:
     def __init__(self, conf: cfg.ConfigOpts, database: Database) -> None:
         self._database = database
-        self._url = conf.coordination.backend_url or _default_url(conf, database.url)
+        self._conf = conf
         # Clouds that share a backend have their own databases, and so their own elections.
         digest = hashlib.sha256(str(database.url.database).encode()).hexdigest()[:16]
         self._lock_name = f"kdqn-leader-{digest}".encode()
@@ -67,7 +69,9 @@ class Leadership:
     def _try_to_win(self) -> None:
         try:
             if self._coordinator is None:
-                self._coordinator = coordination.get_coordinator(self._url, self._name.encode())
+                self._coordinator = _coordinator(
+                    self._conf, self._database.url, self._name.encode()
+                )
                 self._coordinator.start(start_heart=True)
             lock = self._coordinator.get_lock(self._lock_name)
             if not lock.acquire(blocking=False):
@@ -81,16 +85,28 @@ class Leadership:
         LOG.info("This daemon leads, as %s", self._name)
 
 
-def _default_url(conf: cfg.ConfigOpts, database: sa.URL) -> str:
+def _coordinator(conf: cfg.ConfigOpts, database: sa.URL, member: bytes) -> Any:
+    if url := conf.coordination.backend_url:
+        return _configured_coordinator(url, member)
     if database.get_backend_name() == "sqlite":
-        return f"file://{Path(conf.state_path, 'locks').absolute()}"
-    # tooz does not decode %-escapes, so the password goes as it is.
-    address = sa.URL.create(
-        "mysql",
-        host=database.host,
-        port=database.port,
-        database=database.database,
-        query=database.query,
-    )
-    login = f"{database.username or ''}:{database.password or ''}@"
-    return address.render_as_string().replace("://", f"://{login}", 1)
+        locks = Path(conf.state_path, "locks").absolute()
+        return coordination.get_coordinator(f"file://{locks}", member)
+    # Not through a URL: tooz decodes no %-escapes, so none could hold a password with / or #.
+    host = f"[{database.host}]" if ":" in (database.host or "") else database.host or ""
+    address = f"{database.username or ''}:{database.password or ''}@{host}:{database.port or ''}"
+    parts: Any = urllib.parse.SplitResult("mysql", address, f"/{database.database}", "", "")
+    options = {name: list(values) for name, values in database.normalized_query.items()}
+    return mysql.MySQLDriver(member, parts, options)
+
+
+def _configured_coordinator(url: str, member: bytes) -> Any:
+    """The libraries' own errors would quote parts of the URL, and so perhaps of the password."""
+    try:
+        parts = urllib.parse.urlsplit(url)
+        if not parts.netloc or parts.netloc.count("@") == url.count("@"):
+            return coordination.get_coordinator(url, member)
+    except ValueError:
+        pass
+    except (ImportError, RuntimeError):
+        raise KdqnError("[coordination] backend_url names no installed driver of tooz") from None
+    raise KdqnError("[coordination] backend_url is not a URL, or its password holds /, ? or #")

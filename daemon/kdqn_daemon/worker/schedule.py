@@ -45,7 +45,7 @@ def table(conf: cfg.ConfigOpts) -> list[Job]:
         Job("model", model.ModelFollower, 2),
         Job("metrics", metrics.Exporter, 5, enabled=bool(conf.metrics.port)),
         leaders("retention", plain(retention.prune), 30),
-        leaders("poll", poll.Reconciler, conf.cloud.poll_interval, enabled=cloud),
+        leaders("poll", poll.Poller, conf.cloud.poll_interval, enabled=cloud),
         leaders("inventory", inventory.InventoryReader, inventory_seconds, enabled=cloud),
         leaders(
             "aggregates", plain(aggregates.publish), min(inventory_seconds, 60), enabled=publishes

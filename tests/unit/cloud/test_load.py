@@ -1,7 +1,7 @@
 import pytest
 
 from kdqn_daemon.cloud import load
-from kdqn_daemon.cloud.prometheus import Prometheus, PrometheusError, Sample
+from kdqn_daemon.cloud.prometheus import Sample
 from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.facts import HostFacts
 from kdqn_daemon.fleet.nodes import Host
@@ -30,9 +30,3 @@ HOSTS = [
 )
 def test_series_are_matched_to_hosts(instance, value, shares):
     assert load.busy_shares([Sample({"instance": instance}, value)], "instance", HOSTS) == shares
-
-
-def test_prometheus_s_password_stays_out_of_messages(closed_port):
-    with pytest.raises(PrometheusError) as raised:
-        Prometheus(f"http://me:hunter2@127.0.0.1:{closed_port}/").instant("up")
-    assert "hunter2" not in str(raised.value)

@@ -22,9 +22,11 @@ def test_only_a_hosts_own_failure_counts_against_it():
 
 
 @pytest.mark.parametrize("payload", [None, "text", {}, {notifications.DATA: {"flavor": 7}}])
-def test_a_malformed_notification_is_dropped_and_not_requeued(payload):
-    endpoint = notifications._Endpoint(lambda outcome: pytest.fail("kept"))
-    assert endpoint.info({}, "", "instance.create.end", payload, {"timestamp": SENT}) == "handled"
+def test_a_malformed_notification_is_dropped(payload):
+    kept = []
+    endpoint = notifications._Endpoint(kept.append)
+    endpoint.info({}, "", "instance.create.end", payload, {"timestamp": SENT})
+    assert kept == []
 
 
 @pytest.mark.parametrize("url", ["hunter2", "carrier-pigeon://me:hunter2@127.0.0.1/"])

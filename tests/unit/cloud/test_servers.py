@@ -43,6 +43,14 @@ def test_an_account_that_sees_no_hosts_is_refused():
         servers.outcomes([{key: value for key, value in LISTED.items() if key != servers.NODE}])
 
 
+def test_paging_goes_on_after_a_page_from_which_nova_dropped_a_duplicate(monkeypatch):
+    def get_json(service, path, microversion, marker=-1, **query):
+        return {"servers": [{"id": number} for number in range(marker + 1, 20)][:9]}
+
+    monkeypatch.setattr(connection, "get_json", get_json)
+    assert sum(map(len, servers.pages(types.SimpleNamespace(compute=None), size=10))) == 20
+
+
 def test_paging_follows_novas_links_when_its_pages_are_shorter_than_asked(monkeypatch):
     def get_json(service, path, microversion, marker=-1, **query):
         page = [{"id": number} for number in range(marker + 1, 5)][:2]

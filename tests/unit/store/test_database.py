@@ -55,3 +55,21 @@ def test_a_failure_names_the_database_but_not_its_password(tmp_path):
     with pytest.raises(KdqnError, match="localhost/kdqn") as raised, database.reading():
         pass
     assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize("pattern", ["kdqn.db", "kdqn.db*"])
+def test_a_deleted_file_is_written_again_with_all_that_it_held(tmp_path, pattern):
+    context = make_context(tmp_path)
+    for number in (1, 2):
+        with context.database.writing() as connection:
+            values.put(connection, f"before {number}", number)
+        for file in tmp_path.glob(pattern):
+            file.unlink()
+    with context.database.writing() as connection:
+        values.put(connection, "after", 3)
+    with Database(context.conf).reading() as connection:  # as a kdqn command opens it
+        assert [values.get(connection, key) for key in ("before 1", "before 2", "after")] == [
+            1,
+            2,
+            3,
+        ]

@@ -1,12 +1,11 @@
 import dataclasses
+import time
 
-import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from kdqn_daemon.fleet.outcomes import Event, Sighting
-from kdqn_daemon.store import decisions, servers
-from tests.unit.worker_fixtures import make_context
+from kdqn_daemon.store import servers
 
 BOOTED = Sighting("vm", 10, "project", {"VCPU": 2, "CUSTOM_FPGA": 1}, "a", started=5)
 LIFE = [
@@ -17,12 +16,6 @@ LIFE = [
     # By a host whose clock is behind.
     dataclasses.replace(BOOTED, seen=39, node="c", ended=39, deleted=True),
 ]
-
-
-@pytest.fixture
-def connection(tmp_path):
-    with make_context(tmp_path).database.writing() as connection:
-        yield connection
 
 
 @settings(max_examples=60, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
@@ -51,13 +44,6 @@ def test_each_change_is_one_event(connection):
     ]
 
 
-def test_a_decision_lands_where_the_server_next_arrived(connection):
-    servers.record(connection, LIFE[:2])
-    for time, host in [(8, "a"), (15, "b"), (25, None)]:
-        record = decisions.with_landing(connection, {"server": "vm", "time": time, "landed": None})
-        assert (record["landed"] or {}).get("host") == host
-
-
 def test_retention_keeps_running_servers_and_never_reuses_a_number(connection):
     servers.record(connection, [dataclasses.replace(BOOTED, uuid="old but alive"), *LIFE])
     last = servers.last_event(connection)
@@ -66,21 +52,7 @@ def test_retention_keeps_running_servers_and_never_reuses_a_number(connection):
     assert list(servers.events_after(connection, 0, 100)) == [last]
 
 
-def test_decisions_are_stored_once_and_bounded_by_age_and_count(connection):
-    records = [{"sequence": n, "server": f"vm-{n}", "time": n} for n in range(1, 11)]
-    decisions.add(connection, "run", records[:6])
-    decisions.add(connection, "run", records)
-
-    def kept():
-        return [row.sequence for row in connection.execute(decisions.DECISIONS.select())]
-
-    decisions.prune(connection, before=3, keep=100)
-    assert kept() == list(range(3, 11))
-    decisions.prune(connection, before=3, keep=2)
-    assert kept() == [9, 10]
-
-
-def test_boots_without_a_decision_are_counted(connection):
-    servers.record(connection, [BOOTED, dataclasses.replace(BOOTED, uuid="unranked")])
-    decisions.add(connection, "run", [{"sequence": 1, "server": "vm", "time": 6}])
-    assert decisions.unranked_boots(connection, 0, 100) == (1, 2)
+def test_a_move_is_recorded_after_the_clocks_were_set_back(connection):
+    servers.record(connection, [dataclasses.replace(BOOTED, seen=time.time() + 3600)])
+    news = servers.record(connection, [dataclasses.replace(BOOTED, seen=time.time(), node="b")])
+    assert [(event.kind, event.node) for event in news] == [("placed", "b")]

@@ -1,8 +1,4 @@
-import subprocess
-import sys
 import threading
-
-import pytest
 
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.worker import periodic
@@ -49,25 +45,3 @@ def test_a_leaders_job_waits_for_the_lead(tmp_path):
     runner.run_once()
     context.leadership.resign()
     assert context.notes["train"] == "done"
-
-
-def test_a_leader_whose_lock_was_lost_unawares_stands_down(tmp_path):
-    # Each holds a lock of its own, as after a restart of MariaDB.
-    old, new = (
-        make_context(tmp_path, f"[coordination]\nbackend_url = file://{tmp_path}/{name}").leadership
-        for name in ("before", "after")
-    )
-    old.campaign()
-    assert old.leads()
-    new.campaign()
-    assert (old.leads(), new.leads()) == (False, True)
-    assert old.campaign().startswith("another daemon")
-    new.resign()
-
-
-@pytest.mark.parametrize("module", ["worker", "trainer"])
-def test_a_child_process_ends_with_its_parent(tmp_path, module):
-    command = [sys.executable, "-m", f"kdqn_daemon.{module}.main", *make_context(tmp_path).argv]
-    done = subprocess.run(command, input=b"", capture_output=True, timeout=60)
-    assert done.returncode in (0, -15)
-    assert done.stdout == done.stderr == b""

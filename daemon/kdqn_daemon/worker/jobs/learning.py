@@ -24,7 +24,7 @@ def train_when_due(context: Context) -> str:
     with context.database.reading() as connection:
         last = values.get(connection, LAST_TRAINING, {"time": 0, "error": None})
         hours = min(options.interval_hours, 1) if last["error"] else options.interval_hours
-        if now < last["time"] + hours * 3600:
+        if abs(now - last["time"]) < hours * 3600:  # the clock may have been set back
             return _reported(last)
         boots = servers.count_boots(connection, now - options.history_days * DAY)
         rival = models.in_use(connection)

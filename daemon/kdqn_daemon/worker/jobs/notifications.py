@@ -4,13 +4,17 @@ import dataclasses
 import threading
 import time
 
+from oslo_log import log
+
 from kdqn_daemon.cloud import notifications
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.fleet.outcomes import Event, Sighting
 from kdqn_daemon.store import servers
 from kdqn_daemon.worker.context import Context
 
+LOG = log.getLogger(__name__)
 RETRY_SECONDS = 2
+MOST_ATTEMPTS = 10  # while the database is up; an outage is waited out
 
 
 class Listener:
@@ -37,7 +41,7 @@ class Listener:
             raise KdqnError("No answer from the broker at [notifications] transport_url")
         if self._last_heard is None:
             return "listening; no outcome yet"
-        return f"listening; last outcome {time.time() - self._last_heard:.0f} s ago"
+        return f"listening; last outcome {time.monotonic() - self._last_heard:.0f} s ago"
 
     def _connect(self, url: str) -> None:
         try:
@@ -45,14 +49,19 @@ class Listener:
         except Exception as error:
             self._fault = error
 
-    def _keep(self, outcome: Sighting | Event) -> bool:
-        self._last_heard = time.time()
+    def _keep(self, outcome: Sighting | Event) -> None:
+        self._last_heard = time.monotonic()
         outcome = dataclasses.replace(outcome, node=self._context.node_of(outcome.node))
-        try:
-            with self._context.database.writing() as connection:
-                news = servers.record(connection, [outcome])
-        except KdqnError:  # the other jobs report the outage
-            self._context.stopping.wait(RETRY_SECONDS)
-            return False
-        self._context.outcomes["notification"] += len(news)
-        return True
+        # Tried again here, since a quorum queue drops a message that comes back too often.
+        attempts = 0
+        while attempts < MOST_ATTEMPTS:
+            try:
+                with self._context.database.writing() as connection:
+                    attempts += 1
+                    news = servers.record(connection, [outcome])
+            except KdqnError:  # the other jobs report an outage
+                time.sleep(RETRY_SECONDS)
+            else:
+                self._context.outcomes["notification"] += len(news)
+                return
+        LOG.warning("The database refuses %s; leaving it to the poll", outcome)

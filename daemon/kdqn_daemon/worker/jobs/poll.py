@@ -5,7 +5,7 @@ import time
 
 from kdqn_daemon.cloud import servers as nova
 from kdqn_daemon.fleet.outcomes import Event, Sighting
-from kdqn_daemon.store import decisions, servers, values
+from kdqn_daemon.store import decisions, hosts, servers, values
 from kdqn_daemon.worker.context import Context
 
 DAY = 86400
@@ -14,25 +14,34 @@ OVERLAP_SECONDS = 120  # covers clocks that disagree, and transactions that comm
 RECENT_SECONDS = 3600
 
 
-class Reconciler:
+class Poller:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._audit_due = 0.0
+        self._audit_due = time.monotonic()
+        self._unchecked = 0  # servers that the last audit could not see
 
     def __call__(self) -> str:
         conf, began = self._context.conf, time.time()
         oldest = began - conf.database.retention_days * DAY
         with self._context.database.reading() as connection:
-            since = max(values.get(connection, POLLED_UNTIL, 0) - OVERLAP_SECONDS, oldest)
+            polled_until = values.get(connection, POLLED_UNTIL, 0)
+        if polled_until > began:  # the clock was set back
+            polled_until = began - conf.cloud.poll_interval
+        since = max(polled_until - OVERLAP_SECONDS, oldest)
         found = sum(
             self._store(nova.outcomes(page)) for page in nova.pages(self._context.cloud, since)
         )
         with self._context.database.writing() as connection:
             values.put(connection, POLLED_UNTIL, began)
-        if began >= self._audit_due:
+        if (now := time.monotonic()) >= self._audit_due:
+            # It lists every server, so one that fails is not repeated with each poll.
+            self._audit_due = now + conf.cloud.audit_interval / 10
             found += self._audit()
-            self._audit_due = began + conf.cloud.audit_interval
-        return f"the last poll of Nova found {found} new outcomes"
+            self._audit_due = now + conf.cloud.audit_interval
+        note = f"the last poll of Nova found {found} new outcomes"
+        if self._unchecked:
+            note += f"; at the last audit, {self._unchecked} servers were in a cell that was down"
+        return note
 
     def _audit(self) -> int:
         """Find servers that have long been unchanged, and deleted ones that Nova archived."""
@@ -43,8 +52,11 @@ class Reconciler:
             found += self._store(nova.outcomes(page))
             for listed in page:
                 unlisted.pop(listed["id"], None)
-        for server in unlisted.values():
-            # A list also leaves out the servers of a cell that is down, so ask for each.
+        # A list also leaves out a cell that is down, where each question could take a minute.
+        down = self._nodes_in_down_cells() if unlisted else set()
+        missing = [server for server in unlisted.values() if server.node not in down]
+        self._unchecked = len(unlisted) - len(missing)
+        for server in missing:
             if not nova.exists(cloud, server.uuid):
                 now = time.time()
                 with self._context.database.writing() as connection:
@@ -52,6 +64,13 @@ class Reconciler:
                     gone = dataclasses.replace(last, seen=now, ended=now, deleted=True)
                     found += 0 if last.deleted else len(servers.record(connection, [gone]))
         return found
+
+    def _nodes_in_down_cells(self) -> set[str]:
+        down = nova.hosts_in_down_cells(self._context.cloud)
+        with self._context.database.reading() as connection:
+            return down | {
+                host.facts.name for host in hosts.load(connection) if host.service in down
+            }
 
     def _store(self, reports: list[Sighting | Event]) -> int:
         with self._context.database.writing() as connection:
@@ -72,5 +91,5 @@ class Reconciler:
             return []
         if event.node in [host["host"] for host in decision["ranking"][:1]]:
             return []
-        hosts = map(self._context.node_of, nova.failed_hosts(self._context.cloud, event.server))
-        return [Event(event.server, "build_failed", event.time, host) for host in hosts]
+        nodes = map(self._context.node_of, nova.failed_hosts(self._context.cloud, event.server))
+        return [Event(event.server, "build_failed", event.time, node) for node in nodes]

@@ -6,6 +6,7 @@ It runs on every controller, since each has its own HAProxy with its own view of
 import dataclasses
 import functools
 import json
+import math
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -30,12 +31,12 @@ LOAD_SECONDS = 300
 
 
 @dataclasses.dataclass
-class Sighting:
+class StackStatus:
     """What a stack's cloud said last. An API that is down does not mean that its servers are."""
 
     serving: int
     load: float | None = None
-    load_read_at: float = 0
+    load_read_at: float = -math.inf
     fault: str = ""
 
 
@@ -44,14 +45,14 @@ class Router:
         self._context = context
         self._options = context.conf.applications
         self._clouds = Clouds()
-        self._seen: dict[str, Sighting] = {}
+        self._seen: dict[str, StackStatus] = {}
 
     def __call__(self) -> str | None:
         with self._context.database.reading() as connection:
             deployments = applications.deployments(connection)
         if not deployments and not Path(self._options.routes_file).exists():
             return None
-        self._look(deployments)
+        self._read_stacks(deployments)
         faults, backends = [], None
         if self._options.haproxy_socket and deployments:
             try:
@@ -69,24 +70,24 @@ class Router:
             raise KdqnError("; ".join(faults))
         return f"{len(routes)} applications" if routes else None
 
-    def _look(self, deployments: list[Deployment]) -> None:
+    def _read_stacks(self, deployments: list[Deployment]) -> None:
         active = functools.cache(lambda *place: sites.active_servers(self._clouds.get(*place)))
         stacks = [(each, part) for each in deployments for part in each.parts]
         with ThreadPoolExecutor(THREADS, "routing") as pool:
-            seen = list(pool.map(lambda pair: self._sight(pair[0], pair[1], active), stacks))
+            seen = list(pool.map(lambda pair: self._read_stack(pair[0], pair[1], active), stacks))
         self._seen = {part.stack: each for (_, part), each in zip(stacks, seen, strict=True)}
 
-    def _sight(
+    def _read_stack(
         self, deployment: Deployment, part: Part, active: Callable[..., set[str]]
-    ) -> Sighting:
-        last = self._seen.get(part.stack, Sighting(part.replicas if part.built else 0))
+    ) -> StackStatus:
+        last = self._seen.get(part.stack, StackStatus(part.replicas if part.built else 0))
         seen, site = dataclasses.replace(last, fault=""), part.site
         try:
             cloud = self._clouds.get(site.cloud, site.region)
             members = HeatGroup(cloud, deployment.target(part)).view().servers
             seen.serving = len(members.keys() & active(site.cloud, site.region))
-            if "load" in deployment.weights and time.time() - seen.load_read_at > LOAD_SECONDS:
-                seen.load, seen.load_read_at = sites.read(cloud, site).load, time.time()
+            if "load" in deployment.weights and time.monotonic() - seen.load_read_at > LOAD_SECONDS:
+                seen.load, seen.load_read_at = sites.read(cloud, site).load, time.monotonic()
         except heat.Missing:
             seen.serving = 0
         except CloudError as error:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.scaling import resizing
 from kdqn_daemon.store import values
 
 SIGNALS = {"signals": {"out": "out", "in": "in"}}
@@ -203,3 +204,15 @@ def test_a_broken_file_leaves_the_last_good_groups_in_force(world):
     code, output = world.kdqn("status")
     assert code == 1
     assert "not YAML" in output and "scaling out" in output
+
+
+def test_a_clock_set_back_does_not_lengthen_a_back_off(world):
+    web = world.cloud.add("web", size=2, load=1)
+    world.cloud.answer_to_changes = 413, {"error": {"message": "Quota exceeded"}}
+    world.describe(web={})
+    world.run(2)
+    assert world.status()["state"] == "backing off"
+    world.cloud.answer_to_changes = None
+    world.now -= 12 * 3600
+    world.run(resizing.LONGEST_BACK_OFF_MINUTES + 1)
+    assert web.requests == [3]

@@ -7,6 +7,7 @@ from benchmarks.stand_ins import StandIns
 from kdqn_daemon.cli import main
 from kdqn_daemon.store import scaling as store
 from kdqn_daemon.worker.jobs.scaling import Autoscaler
+from tests.unit.app_fixtures import operator  # noqa: F401
 from tests.unit.worker_fixtures import make_context
 
 

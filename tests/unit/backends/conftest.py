@@ -1,0 +1,1 @@
+from tests.unit.app_fixtures import operator  # noqa: F401
