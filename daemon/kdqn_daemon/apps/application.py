@@ -3,20 +3,18 @@
 import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Self
+
+import pydantic
+import yaml
+from pydantic import Field
 
 from kdqn_daemon.apps import sites, strategies
 from kdqn_daemon.apps.strategies import Weights
 from kdqn_daemon.files import documents
-from kdqn_daemon.files.documents import Section
+from kdqn_daemon.files.documents import Fault, Integer, Mapping, Name, Number, Section, Text, Texts
 from kdqn_daemon.scaling import groups
 
-DEMANDS = (*sites.RESOURCES, "bandwidth_mbps", "traffic_gb_per_hour")
-LIMITS = ("max_latency_ms", "max_loss_percent", "min_availability_percent")
-KEYS = (
-    *("name", "type", "project", "scenarios", "technologies", "replica", "replicas", "min_sites"),
-    *("max_replicas_per_site", "sla", "strategy", "heat", "autoscale", "routing"),
-)
 MAX_REPLICAS = 10_000
 
 
@@ -24,71 +22,109 @@ MAX_REPLICAS = 10_000
 class App:
     name: str
     type: str
-    replica: dict[str, float] = field(default_factory=dict)  # those of DEMANDS that are stated
+    replica: dict[str, float] = field(default_factory=dict)  # the demands that are stated
     replicas: int = 1
     min_sites: int = 1
     max_replicas_per_site: int = MAX_REPLICAS
     project: str = ""
     scenarios: list[str] = field(default_factory=list)
     technologies: list[str] = field(default_factory=list)
-    sla: dict[str, float] = field(default_factory=dict)  # those of LIMITS that are stated
+    sla: dict[str, float] = field(default_factory=dict)  # the limits that are stated
     strategy: Weights | None = None
     template: str = ""
     group: str = "replicas"  # the template's group resource
     parameters: dict[str, str] = field(default_factory=dict)
-    autoscale: dict[str, Any] | None = None  # see groups.read_sizing
+    autoscale: dict[str, Any] | None = None  # see groups.Sizing.plain
     backend: str = ""  # in HAProxy
     demand: float | None = None  # how many replicas the requests keep fully busy
     demand_query: str = ""
 
 
+class _Replica(sites.Resources):
+    vcpus: Annotated[Number, Field(ge=0.001)]
+    bandwidth_mbps: Number = 0
+    traffic_gb_per_hour: Number = 0
+
+
+class _Sla(Section):
+    max_latency_ms: Number = 0
+    max_loss_percent: Number = 0
+    min_availability_percent: sites.Availability = 0
+
+
+class _Heat(Section):
+    template: Text
+    group: Text = App.group
+    parameters: Mapping[Text] = Field(default_factory=dict)
+
+
+class _Routing(Section):
+    backend: Name = ""
+    demand: Number | None = None
+    demand_query: Text = ""
+
+
+class _Mix(Section):
+    blank_is_absent = False
+
+    cost: Number = 0
+    load: Number = 0
+    energy: Number = 0
+    sla: Number = 0
+
+
+class _File(documents.Top):
+    name: Name
+    type: Text
+    project: Name = ""
+    scenarios: Texts = Field(default_factory=list)
+    technologies: Texts = Field(default_factory=list)
+    replica: _Replica
+    replicas: Annotated[Integer, Field(ge=1, le=MAX_REPLICAS)]
+    min_sites: Annotated[Integer, Field(ge=1)] = 1
+    max_replicas_per_site: Annotated[Integer, Field(ge=1)] = MAX_REPLICAS
+    sla: _Sla = Field(default_factory=_Sla)
+    strategy: Weights | None = None
+    heat: _Heat | None = None
+    autoscale: groups.Sizing | None = None
+    routing: _Routing = Field(default_factory=_Routing)
+
+    @pydantic.field_validator("strategy", mode="plain")
+    @classmethod
+    def _weights(cls, node: yaml.Node) -> Weights:
+        if isinstance(node, yaml.MappingNode):
+            return strategies.normalised(dict(_Mix.model_validate(node)))
+        return strategies.parse(documents.scalar(node))
+
+    @pydantic.model_validator(mode="after")
+    def _spans_its_sites(self) -> Self:
+        if self.min_sites > self.replicas:
+            raise Fault(f"{self.replicas} replicas cannot span {self.min_sites} sites", "min_sites")
+        return self
+
+
 def read_app(path: Path | str) -> App:
-    app = documents.read(path, KEYS)
-    replica = app.section("replica", DEMANDS)
-    sla = app.section("sla", LIMITS)
-    heat = app.section("heat", ["template", "group", "parameters"])
-    routing = app.section("routing", ["backend", "demand", "demand_query"])
-    replicas = app.integer("replicas", minimum=1, maximum=MAX_REPLICAS)
-    if (min_sites := app.integer("min_sites", 1, minimum=1)) > replicas:
-        raise app.error(f"{replicas} replicas cannot span {min_sites} sites", "min_sites")
-    if sla.number("min_availability_percent", 100, maximum=100) <= 1:
-        raise sla.error("is a percentage: write 99.9, not 0.999", "min_availability_percent")
-    replica.number("vcpus", minimum=0.001)
+    app = documents.read(path, _File)
+    heat = app.heat
     return App(
-        name=app.name(app.text("name"), "name"),
-        type=_label(app.text("type")),
-        replica={key: replica.number(key) for key in replica.names() if replica.has(key)},
-        replicas=replicas,
-        min_sites=min_sites,
-        max_replicas_per_site=app.integer("max_replicas_per_site", MAX_REPLICAS, minimum=1),
-        project=app.name(app.text("project"), "project") if app.has("project") else "",
-        scenarios=sorted({_label(tag) for tag in app.texts("scenarios")}),
-        technologies=sorted({_label(tag) for tag in app.texts("technologies")}),
-        sla={key: sla.number(key) for key in sla.names() if sla.has(key)},
-        strategy=_strategy(app),
-        template=str(Path(path).parent.resolve() / heat.text("template"))
-        if app.has("heat")
-        else "",
-        group=heat.text("group", App.group),
-        parameters=sites.read_parameters(heat),
-        autoscale=groups.read_sizing(app.section("autoscale", groups.SIZING_KEYS))
-        if app.has("autoscale")
-        else None,
-        backend=routing.name(routing.text("backend"), "backend") if routing.has("backend") else "",
-        demand=routing.number("demand", None),
-        demand_query=routing.text("demand_query", ""),
+        name=app.name,
+        type=_label(app.type),
+        replica=app.replica.stated(),
+        replicas=app.replicas,
+        min_sites=app.min_sites,
+        max_replicas_per_site=app.max_replicas_per_site,
+        project=app.project,
+        scenarios=sorted(set(map(_label, app.scenarios))),
+        technologies=sorted(set(map(_label, app.technologies))),
+        sla=app.sla.stated(),
+        strategy=app.strategy,
+        template=str(Path(path).parent.resolve() / heat.template) if heat else "",
+        group=heat.group if heat else App.group,
+        parameters=heat.parameters if heat else {},
+        autoscale=app.autoscale.plain() if app.autoscale else None,
+        **app.routing.stated(),
     )
 
 
 def _label(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()[:255]
-
-
-def _strategy(app: Section) -> Weights | None:
-    try:
-        if app.has_section("strategy"):
-            mix = app.section("strategy", strategies.NAMES)
-            return strategies.normalised({name: mix.number(name) for name in mix.names()})
-        return strategies.parse(app.text("strategy")) if app.has("strategy") else None
-    except ValueError as error:
-        raise app.error(str(error), "strategy") from None

@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated, Self
+
+import pydantic
 
 from kdqn_daemon.files import documents
-from kdqn_daemon.files.documents import Section
+from kdqn_daemon.files.documents import Fault, Mapping, Number, Section, Text, between
 
-RESOURCES = ("vcpus", "memory_gb", "disk_gb", "gpu_memory_gb")
 PRICES = ("vcpu_hour", "memory_gb_hour", "disk_gb_hour", "traffic_gb")
-NETWORK = ("latency_ms", "bandwidth_mbps", "loss_percent", "availability_percent")
-KEYS = ("cloud", "region", "zone", "capacity", "load", "prices", "power", "network", "parameters")
 
-Amounts = dict[str, float]  # by name in RESOURCES
+Amounts = dict[str, float]  # by the names in Resources
 
 
 @dataclass(frozen=True)
@@ -36,47 +36,91 @@ class Site:
     quota: Amounts = field(default_factory=dict)  # what is left; zones of a region share it
 
 
-def read_sites(path: Path | str) -> list[Site]:
-    listed = documents.read(path, ["sites"]).section("sites")
-    if not listed.names():
-        raise listed.error("names no site")
-    sites = [_site(listed.name(name, name), listed.section(name, KEYS)) for name in listed.names()]
-    first_at: dict[tuple[str, ...], str] = {}
-    for site in sites:
-        first = first_at.setdefault((site.cloud, site.region, site.zone), site.name)
-        if site.cloud and first != site.name:
-            raise listed.error(f"has the same cloud, region and zone as {first}", site.name)
-    return sites
-
-
-def read_parameters(section: Section) -> dict[str, str]:
-    parameters = section.section("parameters")
-    return {name: parameters.text(name) for name in parameters.names()}
-
-
-def _site(name: str, site: Section) -> Site:
-    capacity = site.section("capacity", RESOURCES)
-    if not site.has("cloud") and not capacity.has("vcpus"):
-        raise capacity.error("is required for a site with no `cloud` to ask", "vcpus")
-    prices = site.section("prices", PRICES)
-    power = site.section("power", ["watts_per_vcpu", "pue"])
-    network = site.section("network", NETWORK)
-    availability = network.number("availability_percent", maximum=100)
+def _is_percentage(availability: float) -> float:
     if availability <= 1:
-        raise network.error("is a percentage: write 99.9, not 0.999", "availability_percent")
-    return Site(
-        name=name,
-        prices={key: prices.number(key) for key in PRICES},
-        watts_per_vcpu=power.number("watts_per_vcpu"),
-        pue=power.number("pue", minimum=1, maximum=10),
-        latency_ms=network.number("latency_ms"),
-        bandwidth_mbps=network.number("bandwidth_mbps", minimum=0.001),
-        loss_percent=network.number("loss_percent", maximum=100),
-        availability_percent=availability,
-        capacity={key: capacity.number(key) for key in capacity.names()},
-        load=site.number("load", 0, maximum=1),
-        cloud=site.text("cloud", ""),
-        region=site.text("region", ""),
-        zone=site.text("zone", ""),
-        parameters=read_parameters(site),
-    )
+        raise Fault("is a percentage: write 99.9, not 0.999")
+    return availability
+
+
+Availability = Annotated[Number, between(0, 100), pydantic.AfterValidator(_is_percentage)]
+
+
+class Resources(Section):
+    """Those that are not stated set no limit, and make no demand."""
+
+    vcpus: Number = 0
+    memory_gb: Number = 0
+    disk_gb: Number = 0
+    gpu_memory_gb: Number = 0
+
+
+class _Capacity(Resources):
+    blank_is_absent = False  # a forgotten figure must not lift the limit
+
+
+class _Prices(Section):
+    vcpu_hour: Number
+    memory_gb_hour: Number
+    disk_gb_hour: Number
+    traffic_gb: Number
+
+
+class _Power(Section):
+    watts_per_vcpu: Number
+    pue: Annotated[Number, between(1, 10)]
+
+
+class _Network(Section):
+    latency_ms: Number
+    bandwidth_mbps: Annotated[Number, pydantic.Field(ge=0.001)]
+    loss_percent: Annotated[Number, between(0, 100)]
+    availability_percent: Availability
+
+
+class _Site(Section):
+    cloud: Text = ""
+    region: Text = ""
+    zone: Text = ""
+    capacity: _Capacity = pydantic.Field(default_factory=_Capacity)
+    load: Annotated[Number, between(0, 1)] = 0
+    prices: _Prices
+    power: _Power
+    network: _Network
+    parameters: Mapping[Text] = pydantic.Field(default_factory=dict)
+
+    @pydantic.model_validator(mode="after")
+    def _has_a_size(self) -> Self:
+        if not self.has("cloud") and not self.capacity.has("vcpus"):
+            raise Fault("is required for a site with no `cloud` to ask", "capacity", "vcpus")
+        return self
+
+
+class _File(documents.Top):
+    sites: Mapping[_Site]
+
+    @pydantic.field_validator("sites")
+    @classmethod
+    def _are_distinct(cls, sites: dict[str, _Site]) -> dict[str, _Site]:
+        if not sites:
+            raise Fault("names no site")
+        first_at: dict[tuple[str, ...], str] = {}
+        for name, site in sites.items():
+            if not documents.NAME.fullmatch(name):
+                raise Fault(documents.not_a_name(name), name)
+            first = first_at.setdefault((site.cloud, site.region, site.zone), name)
+            if site.cloud and first != name:
+                raise Fault(f"has the same cloud, region and zone as {first}", name)
+        return sites
+
+
+def read_sites(path: Path | str) -> list[Site]:
+    return [
+        Site(
+            name,
+            capacity=site.capacity.stated(),
+            **site.model_dump(exclude={"capacity", "power", "network"}, exclude_unset=True),
+            **site.power.stated(),
+            **site.network.stated(),
+        )
+        for name, site in documents.read(path, _File).sites.items()
+    ]

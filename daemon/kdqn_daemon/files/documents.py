@@ -1,181 +1,233 @@
 """The one YAML reader. Every error names the file, the line and the key.
 
-Nothing is constructed from the document: a value stays text until it is asked for as a type. So
-no tag can run code, and a site called `no` or a version `1.10` is not turned into something else.
+pydantic is handed YAML's nodes, so a value stays text until a field asks for a type. No tag can
+run code, and a site called `no` or a version `1.10` is not turned into something else.
 """
 
 import difflib
-import math
 import re
-from collections.abc import Collection
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, ClassVar, TypeVar
 
+import pydantic
 import yaml
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.files import text
 
 MAX_BYTES = 2 * 2**20
 VERSION = 1
-REQUIRED: Any = object()
-NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 LARGEST = 1e12
+NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 # Such a name is safe in a HAProxy command, a stack's name, a URL and a log.
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
 TAG = "tag:yaml.org,2002:"
+NULL = TAG + "null"
 PLAIN_TAGS = {TAG + kind for kind in ("map", "seq", "str", "int", "float", "bool", "timestamp")}
+PROBLEMS = {
+    "missing": "is required",
+    "greater_than_equal": "{value} is below {ge:g}",
+    "less_than_equal": "{value} is above {le:g}",
+    "int_from_float": "{value} is not a whole number",
+}
 
-Entries = dict[str, tuple[yaml.Node, yaml.Node]]
+T = TypeVar("T")
+S = TypeVar("S", bound="Section")
+Entries = dict[str, tuple[yaml.Node, yaml.Node]]  # a key's node, and its value's
 
 
-def read(path: Path | str, keys: Collection[str]) -> "Section":
-    """Return the top of a document that may hold these keys, and `version`."""
-    return parse(text.read_text(path, MAX_BYTES), path, keys)
+class Fault(ValueError):
+    """For a validator to raise. keys lead from what it checks to what is wrong."""
+
+    def __init__(self, problem: str, *keys: str, node: yaml.Node | None = None) -> None:
+        super().__init__(problem)
+        self.keys, self.node = keys, node
 
 
-def parse(body: str, path: Path | str, keys: Collection[str]) -> "Section":
-    body = body.replace("\N{NO-BREAK SPACE}", " ")  # pasted from a web page
+def _scalar(node: yaml.Node) -> str:
+    if not isinstance(node, yaml.ScalarNode):
+        raise Fault("must be a single value; put text with {} in quotes")
+    if node.tag not in {*PLAIN_TAGS, NULL, TAG + "value"}:
+        raise Fault(f"the tag {node.tag!r} is not allowed")
+    return str(node.value).strip()
+
+
+def _entries(node: yaml.Node, done: dict[int, Entries]) -> Entries:
+    """Apply `<<` merges. PyYAML's own way takes exponential time, and hides a repeated key."""
+    if not isinstance(node, yaml.MappingNode) or node.tag not in PLAIN_TAGS:
+        raise Fault("must be a mapping of `key: value` lines")
+    if id(node) not in done:
+        merged: Entries = {}
+        own: Entries = {}
+        for key, value in node.value:
+            if key.tag == TAG + "merge":
+                for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                    merged = _entries(source, done) | merged
+            elif (name := _scalar(key)) in own:
+                first = own[name][0].start_mark.line + 1
+                raise Fault(f"is already on line {first}", name, node=key)
+            else:
+                own[name] = key, value
+        done[id(node)] = merged | own
+    return done[id(node)]
+
+
+def mapping(node: yaml.Node) -> dict[str, yaml.Node]:
     try:
-        documents = [
-            node for node in yaml.compose_all(body, yaml.SafeLoader) if node.tag != TAG + "null"
-        ]
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        hint = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
-        raise KdqnError(f"{path}, line {line}: not YAML: {error.problem}{hint}") from error
-    except (yaml.YAMLError, ValueError) as error:
-        raise KdqnError(f"{path}: not YAML: {str(error).splitlines()[0]}") from error
+        return {name: value for name, (_, value) in _entries(node, {}).items()}
     except RecursionError:
-        raise KdqnError(f"{path}: nested too deeply") from None
-    if len(documents) != 1:
-        raise KdqnError(f"{path}: holds {len(documents)} YAML documents, but one is needed")
-    top = Section(path, "", documents[0], [*keys, "version"])
-    if top.integer("version", VERSION) != VERSION:
-        raise top.error(f"this release reads version {VERSION} only", "version")
-    return top
+        raise Fault("merges itself, or too many others") from None
 
 
-class Section:
-    """A mapping. A getter returns its default for a key that is absent or has no value."""
+def scalar(node: yaml.Node) -> str:
+    if node.tag == NULL:
+        raise Fault("is required")
+    return _scalar(node)
 
-    def __init__(
-        self, path: Path | str, place: str, node: yaml.Node, keys: Collection[str] | None
-    ) -> None:
-        self._path, self._place, self._node = path, place, node
-        try:
-            self._entries = self._flatten(node, {})
-        except RecursionError:
-            raise self._error_at(node, "", "merges itself, or too many others") from None
-        for key in self._entries:
-            if keys is not None and key not in keys:
+
+def _number(node: yaml.Node) -> float:
+    if not NUMBER.fullmatch(written := scalar(node)):
+        hint = "write it like 1234.5, with no unit: the key's name gives the unit"
+        raise Fault(f"{written[:80]!r} is not a plain number; {hint}")
+    if abs(value := float(written)) > LARGEST:
+        raise Fault(f"{written[:80]} is too large")
+    return value
+
+
+def _texts(node: yaml.Node) -> list[str]:
+    if isinstance(node, yaml.SequenceNode):
+        return list(map(_scalar, node.value))
+    return [word.strip() for word in scalar(node).split(",") if word.strip()]
+
+
+def not_a_name(value: str) -> str:
+    rule = "up to 63 ASCII letters, digits and _.-, starting with a letter or digit"
+    return f"{value[:80]!r} is not a name; use {rule}"
+
+
+def _name(value: str) -> str:
+    if not NAME.fullmatch(value):
+        raise Fault(not_a_name(value))
+    return value
+
+
+def between(least: float, most: float) -> Any:
+    return Field(ge=least, le=most)
+
+
+def one_of(*choices: str) -> BeforeValidator:
+    def choose(node: yaml.Node) -> str:
+        if (value := scalar(node)).lower() not in choices:
+            raise Fault(f"{value[:80]!r} is not one of {', '.join(choices)}")
+        return value.lower()
+
+    return BeforeValidator(choose)
+
+
+Text = Annotated[str, BeforeValidator(scalar)]
+Texts = Annotated[list[str], BeforeValidator(_texts)]  # a list, one value, or `a, b`
+Name = Annotated[Text, AfterValidator(_name)]
+Number = Annotated[float, Field(ge=0), BeforeValidator(_number)]
+Integer = Annotated[int, Field(ge=0), BeforeValidator(_number)]
+Mapping = Annotated[dict[str, T], BeforeValidator(mapping)]
+
+
+class Section(pydantic.BaseModel):
+    """A mapping with known keys."""
+
+    blank_is_absent: ClassVar[bool] = True  # or else a key with no value is a fault
+
+    # Only the commands that read such a file pay for building its schema.
+    model_config = pydantic.ConfigDict(defer_build=True)
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _from_node(cls, node: Any) -> dict[str, yaml.Node]:
+        given = node if isinstance(node, dict) else mapping(node)
+        keys = [field.alias or key for key, field in cls.model_fields.items()]
+        for key in given:
+            if key not in keys:
                 close = difflib.get_close_matches(key.lower(), keys, 1)
                 hint = f"did you mean {close[0]}?" if close else f"use {', '.join(keys)}"
-                raise self.error(f"unknown key; {hint}", key)
-
-    def names(self) -> list[str]:
-        return list(self._entries)
+                raise Fault(f"unknown key; {hint}", key)
+        return {
+            key: value
+            for key, value in given.items()
+            if value.tag != NULL or not cls.blank_is_absent
+        }
 
     def has(self, key: str) -> bool:
-        return key in self._entries and self._entries[key][1].tag != TAG + "null"
+        return key in self.model_fields_set
 
-    def has_section(self, key: str) -> bool:
-        return self.has(key) and isinstance(self._entries[key][1], yaml.MappingNode)
+    def stated(self) -> dict[str, Any]:
+        return self.model_dump(exclude_unset=True)
 
-    def error(self, problem: str, key: str = "") -> KdqnError:
-        node = self._entries[key][0] if key in self._entries else self._node
-        return self._error_at(node, key, problem)
 
-    def section(self, key: str, keys: Collection[str] | None = None) -> "Section":
-        """Return the mapping under key, empty if absent. Without keys, it may hold any."""
-        node: yaml.Node = yaml.MappingNode(TAG + "map", [], self._node.start_mark)
-        if self.has(key):
-            node = self._entries[key][1]
-        return Section(self._path, self._below(key), node, keys)
+class Top(Section):
+    """The top of a file."""
 
-    def text(self, key: str, default: Any = REQUIRED) -> str:
-        if self.has(key):
-            return self._scalar(self._entries[key][1], key)
-        if default is REQUIRED:
-            raise self.error("is required", key)
-        return default
+    version: Integer = VERSION
 
-    def texts(self, key: str) -> list[str]:
-        """Return a list, which may also be written as one value or as `a, b`."""
-        if not self.has(key):
-            return []
-        node = self._entries[key][1]
-        if isinstance(node, yaml.SequenceNode):
-            return [self._scalar(item, key) for item in node.value]
-        return [word.strip() for word in self.text(key).split(",") if word.strip()]
+    @pydantic.field_validator("version")
+    @classmethod
+    def _is_known(cls, version: int) -> int:
+        if version != VERSION:
+            raise Fault(f"this release reads version {VERSION} only")
+        return version
 
-    def name(self, value: str, key: str) -> str:
-        """Return value, found at key, if it is fit to be a name."""
-        if not NAME.fullmatch(value):
-            rule = "up to 63 ASCII letters, digits and _.-, starting with a letter or digit"
-            raise self.error(f"{value[:80]!r} is not a name; use {rule}", key)
-        return value
 
-    def choice(self, key: str, choices: Collection[str], default: Any = REQUIRED) -> str:
-        value = self.text(key, default)
-        if self.has(key) and value.lower() not in choices:
-            raise self.error(f"{value[:80]!r} is not one of {', '.join(choices)}", key)
-        return value.lower() if self.has(key) else value
+class Document:
+    def __init__(self, body: str, path: Path | str) -> None:
+        """Raises KdqnError unless body is one YAML document."""
+        body = body.replace("\N{NO-BREAK SPACE}", " ")  # pasted from a web page
+        try:
+            nodes = [node for node in yaml.compose_all(body, yaml.SafeLoader) if node.tag != NULL]
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            hint = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
+            raise KdqnError(f"{path}, line {line}: not YAML: {error.problem}{hint}") from error
+        except (yaml.YAMLError, ValueError) as error:
+            raise KdqnError(f"{path}: not YAML: {str(error).splitlines()[0]}") from error
+        except RecursionError:
+            raise KdqnError(f"{path}: nested too deeply") from None
+        if len(nodes) != 1:
+            raise KdqnError(f"{path}: holds {len(nodes)} YAML documents, but one is needed")
+        self._path, self._root = path, nodes[0]
+        self._flattened: dict[int, Entries] = {}
 
-    def number(
-        self, key: str, default: Any = REQUIRED, minimum: float = 0, maximum: float = LARGEST
-    ) -> float:
-        if not self.has(key) and default is not REQUIRED:
-            return default
-        written = self.text(key)
-        if not NUMBER.fullmatch(written):
-            hint = "write it like 1234.5, with no unit: the key's name gives the unit"
-            raise self.error(f"{written[:80]!r} is not a plain number; {hint}", key)
-        if not minimum <= (value := float(written)) <= maximum:
-            bound = f"below {minimum:g}" if value < minimum else f"above {maximum:g}"
-            raise self.error(f"{written[:80]} is {bound}", key)
-        return value
+    def check(self, model: type[S], *keys: str) -> S:
+        """Return the whole document, or the part that keys lead to. Raises KdqnError."""
+        try:
+            return model.model_validate(self._find(keys)[1])
+        except pydantic.ValidationError as error:
+            first = error.errors()[0]
+            context = first.get("ctx", {})
+            keys += tuple(map(str, first["loc"]))
+            if isinstance(fault := context.get("error"), Fault):
+                raise self.error(str(fault), *keys, *fault.keys, node=fault.node) from None
+            problem = str(fault or first["msg"])
+            if template := PROBLEMS.get(first["type"]):
+                problem = template.format(value=self._find(keys)[1].value[:80], **context)
+            raise self.error(problem, *keys) from None
 
-    def integer(
-        self, key: str, default: Any = REQUIRED, minimum: float = 0, maximum: float = LARGEST
-    ) -> int:
-        value = self.number(key, default, minimum, maximum)
-        if not self.has(key):
-            return default
-        if value != math.floor(value):
-            raise self.error(f"{value:g} is not a whole number", key)
-        return int(value)
+    def error(self, problem: str, *keys: str, node: yaml.Node | None = None) -> KdqnError:
+        line = (node or self._find(keys)[0]).start_mark.line + 1
+        place = ".".join(k if k.isprintable() and len(k) <= 80 else repr(k[:80]) for k in keys)
+        where = filter(None, [str(self._path), f"line {line}", place])
+        return KdqnError(f"{', '.join(where)}: {problem}")
 
-    def _scalar(self, node: yaml.Node, key: str) -> str:
-        if not isinstance(node, yaml.ScalarNode):
-            raise self._error_at(node, key, "must be a single value; put text with {} in quotes")
-        if node.tag not in PLAIN_TAGS and node.tag not in (TAG + "null", TAG + "value"):
-            raise self._error_at(node, key, f"the tag {node.tag!r} is not allowed")
-        return str(node.value).strip()
+    def _find(self, keys: Sequence[str]) -> tuple[yaml.Node, yaml.Node]:
+        """Follow keys as far as they lead. Return the last one's node, and its value's."""
+        found = self._root, self._root
+        for key in keys:
+            try:
+                found = _entries(found[1], self._flattened)[key]
+            except (Fault, KeyError, RecursionError):
+                break
+        return found
 
-    def _flatten(self, node: yaml.Node, done: dict[int, Entries]) -> Entries:
-        """Apply `<<` merges. Each mapping is visited once, however often it is aliased."""
-        if not isinstance(node, yaml.MappingNode) or node.tag not in PLAIN_TAGS:
-            raise self._error_at(node, "", "must be a mapping of `key: value` lines")
-        if id(node) not in done:
-            merged: Entries = {}
-            own: Entries = {}
-            for key, value in node.value:
-                if key.tag == TAG + "merge":
-                    for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
-                        merged = self._flatten(source, done) | merged
-                elif (name := self._scalar(key, "")) in own:
-                    first = own[name][0].start_mark.line + 1
-                    raise self._error_at(key, name, f"is already on line {first}")
-                else:
-                    own[name] = key, value
-            done[id(node)] = merged | own
-        return done[id(node)]
 
-    def _below(self, key: str) -> str:
-        shown = key if key.isprintable() and len(key) <= 80 else repr(key[:80])
-        return ".".join(filter(None, [self._place, shown]))
-
-    def _error_at(self, node: yaml.Node, key: str, problem: str) -> KdqnError:
-        where = [str(self._path), f"line {node.start_mark.line + 1}", self._below(key)]
-        return KdqnError(f"{', '.join(filter(None, where))}: {problem}")
+def read(path: Path | str, model: type[S]) -> S:
+    return Document(text.read_text(path, MAX_BYTES), path).check(model)

@@ -1,17 +1,21 @@
 """Whole files as text: gzipped or not, in any encoding that an editor or spreadsheet writes."""
 
-import codecs
 import contextlib
 import gzip
+import math
 import os
 import secrets
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
+import charset_normalizer
+
 from kdqn_daemon.errors import KdqnError
 
 MAX_BYTES = 512 * 2**20
+# cp1252 is what Windows calls ANSI, and latin_1 takes the five bytes that it leaves undefined.
+PREFERENCE = {"utf_32": 0, "utf_16": 1, "utf_8": 2, "cp1252": 3, "latin_1": 4}
 
 
 def read_bytes(path: Path | str, limit: int = MAX_BYTES) -> bytes:
@@ -27,25 +31,24 @@ def read_bytes(path: Path | str, limit: int = MAX_BYTES) -> bytes:
     return data
 
 
-def _encoding(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if data[1:4:2] == b"\0\0":
-        return "utf-16-le"
-    return "utf-16-be" if data[0:4:2] == b"\0\0" else "utf-8-sig"
+def _is_text(reading: charset_normalizer.CharsetMatch) -> bool:
+    """Nearly any bytes pass for UTF-16 without a byte order mark, as a run of ideographs."""
+    text = str(reading)
+    return "\0" not in text and (reading.encoding in PREFERENCE or text[0] <= "\xff")
 
 
 def read_text(path: Path | str, limit: int = MAX_BYTES) -> str:
     """Return the file's text, with every line ending as a newline."""
-    data = read_bytes(path, limit)
-    try:
-        text = data.decode(_encoding(data))
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")  # what Windows calls ANSI
-    if "\0" in text:
+    # Tables are not prose, so no reading is dropped or preferred for how its language looks.
+    readings = charset_normalizer.from_bytes(
+        read_bytes(path, limit),
+        cp_isolation=[*PREFERENCE, "utf_16_le", "utf_16_be"],
+        threshold=math.inf,
+    )
+    texts = list(filter(_is_text, readings))
+    if not texts:
         raise KdqnError(f"{path}: not a text file; save it as plain text (a table as CSV)")
+    text = str(min(texts, key=lambda each: PREFERENCE.get(each.encoding, len(PREFERENCE))))
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -3,20 +3,16 @@
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Self
+
+import pydantic
+from pydantic import Field
 
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.files import documents
-from kdqn_daemon.files.documents import Section
+from kdqn_daemon.files.documents import Fault, Integer, Number, Section, Text, between, one_of
 from kdqn_daemon.scaling.policy import FORECASTERS, MAX_BOOT_MINUTES, PLANNERS, Policy
 
-RESOURCES = ("cpu", "memory", "disk", "bandwidth")
-SIZING_KEYS = (
-    *("min_size", "max_size", "boot_minutes", "scale_in_minutes", "unserved_percent"),
-    *("forecaster", "planner", "steps", "load", "mode"),
-)
-TARGET_KEYS = ("stack", "resource", "parameter", "signals", "cloud", "region")
-LOAD_KEYS = ("weights", "member_query", "total_query", "full", "warm_up_minutes", "past_members")
 MAX_SIZE = 100_000
 
 
@@ -53,103 +49,151 @@ class Group:
     mode: str = ""  # empty to follow the daemon
 
 
+Share = Annotated[Number, between(0, 1)]
+Size = Annotated[Integer, between(1, MAX_SIZE)]
+
+
+class _Weights(Section):
+    blank_is_absent = False
+
+    cpu: Share = 0
+    memory: Share = 0
+    disk: Share = 0
+    bandwidth: Share = 0
+
+    @pydantic.model_validator(mode="after")
+    def _add_up(self) -> Self:
+        if not math.isclose(total := sum(self.stated().values()), 1, abs_tol=0.011):
+            raise Fault(f"they add up to {total:g}, not 1")
+        return self
+
+
+class _Load(Section):
+    weights: _Weights | None = None
+    member_query: Text = ""
+    total_query: Text = ""
+    full: Annotated[Number, Field(ge=1e-9)] = Source.full
+    warm_up_minutes: Annotated[Number, between(0, 1440)] | None = None
+    past_members: Text = ""
+
+    @pydantic.model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        given = [key for key in ("weights", "member_query", "total_query") if self.has(key)]
+        if len(given) > 1:
+            raise Fault(f"give either `{given[0]}` or `{given[1]}`", given[1])
+        if self.weights or not given:
+            if not 0.05 <= self.full <= 0.95:
+                raise Fault(f"{self.full:g} is not a share from 0.05 to 0.95", "full")
+        elif not getattr(self, given[0]):
+            raise Fault("is empty", given[0])
+        elif not self.has("full"):  # a query's unit is unknown, so there is no default
+            raise Fault("is required", "full")
+        return self
+
+    def source(self, boot_minutes: int) -> Source:
+        weights: dict[str, float] = {} if self.member_query or self.total_query else {"cpu": 1}
+        if self.weights:
+            weights = {name: share for name, share in self.weights if share}
+        return Source(**{"warm_up_minutes": boot_minutes, **self.stated(), "weights": weights})
+
+
+class _Steps(Section):
+    above: Annotated[Number, Field(ge=0.01)] = Policy.step_above
+    below: Number = Policy.step_below
+    out: Annotated[Number, between(1, 100)] = Policy.step_out
+    in_: Share = Field(default=Policy.step_in, alias="in")
+
+    @pydantic.model_validator(mode="after")
+    def _are_in_order(self) -> Self:
+        if self.below >= self.above:
+            raise Fault(f"{self.below:g} must be less than `above`, {self.above:g}", "below")
+        return self
+
+
+class Sizing(Section):
+    """What a group and an application's `autoscale` both state."""
+
+    min_size: Size = Policy.min_size
+    max_size: Size
+    boot_minutes: Annotated[Integer, between(0, MAX_BOOT_MINUTES)] = Policy.boot_minutes
+    scale_in_minutes: Annotated[Integer, between(0, 1440)] = Policy.scale_in_minutes
+    unserved_percent: Annotated[Number, between(0.001, 50)] = Policy.unserved_percent
+    forecaster: Annotated[str, one_of(*FORECASTERS)] = Policy.forecaster
+    planner: Annotated[str, one_of(*PLANNERS)] = Policy.planner
+    steps: _Steps = Field(default_factory=_Steps)
+    load: _Load = Field(default_factory=_Load)
+    mode: Annotated[str, one_of("active", "shadow")] = ""
+
+    @pydantic.model_validator(mode="after")
+    def _has_room(self) -> Self:
+        if self.max_size < self.min_size:
+            raise Fault(f"{self.max_size} is below {self.min_size}", "max_size")
+        return self
+
+    def plain(self) -> dict[str, Any]:
+        """Return plain values, which an application stores until restore()."""
+        policy = {key: value for key, value in self if key in Policy.__dataclass_fields__}
+        policy |= {f"step_{key.rstrip('_')}": value for key, value in self.steps}
+        source = vars(self.load.source(self.boot_minutes))
+        return {"policy": policy, "source": source, "mode": self.mode}
+
+
+class _Signals(Section):
+    out: Text
+    in_: Text = Field(alias="in")
+
+
+class _Group(Sizing):
+    stack: Text
+    resource: Text
+    parameter: Text = ""
+    signals: _Signals | None = None
+    cloud: Text = ""
+    region: Text = ""
+
+    @pydantic.model_validator(mode="after")
+    def _can_be_resized(self) -> Self:
+        if self.has("parameter") == self.has("signals"):
+            raise Fault("give either `parameter` or `signals`")
+        if self.has("region") and not self.has("cloud"):
+            raise Fault("needs `cloud` beside it", "region")
+        return self
+
+    def target(self) -> Target:
+        out, in_ = (self.signals.out, self.signals.in_) if self.signals else ("", "")
+        return Target(self.stack, self.resource, self.parameter, out, in_, self.cloud, self.region)
+
+
+class _File(documents.Top):
+    groups: documents.Mapping[Any] = Field(default_factory=dict)  # each is checked alone
+
+
 def parse_groups(body: str, path: Path | str) -> dict[str, Group | KdqnError]:
     """A fault in one group takes that group's place. A fault in the whole file is raised."""
-    listed = documents.parse(body, path, ["groups"]).section("groups")
+    document = documents.Document(body, path)
     groups: dict[str, Group | KdqnError] = {}
     owners: dict[tuple[str, ...], str] = {}
     spellings: dict[str, str] = {}
-    for name in listed.names():
-        if spellings.setdefault(name.lower(), name) != name:  # MariaDB would take them for one
-            raise listed.error(f"differs from {spellings[name.lower()]} only in letter case", name)
+    for name in document.check(_File).groups:
+        if (other := spellings.setdefault(name.lower(), name)) != name:
+            # MariaDB would take them for one.
+            raise document.error(f"differs from {other} only in letter case", "groups", name)
+        if not documents.NAME.fullmatch(name):
+            groups[ascii(name)[:200]] = document.error(documents.not_a_name(name), "groups", name)
+            continue
         try:
-            section = listed.section(listed.name(name, name), [*TARGET_KEYS, *SIZING_KEYS])
-            target = _target(section)
-            group = restore(target, read_sizing(section))
+            group = document.check(_Group, "groups", name)
             owner = owners.setdefault(
-                (target.cloud, target.region, target.stack, target.resource), name
+                (group.cloud, group.region, group.stack, group.resource), name
             )
             if owner != name:
-                raise section.error(f"the group {owner} already scales this resource", "resource")
-            groups[name] = group
+                problem = f"the group {owner} already scales this resource"
+                raise document.error(problem, "groups", name, "resource")
+            groups[name] = restore(group.target(), group.plain())
         except KdqnError as error:
-            groups[name if documents.NAME.fullmatch(name) else ascii(name)[:200]] = error
+            groups[name] = error
     return groups
-
-
-def read_sizing(section: Section) -> dict[str, Any]:
-    """Read SIZING_KEYS into plain values, which an application stores until restore()."""
-    policy = _policy(section)
-    return {
-        "policy": policy,
-        "source": _source(section.section("load", LOAD_KEYS), policy["boot_minutes"]),
-        "mode": section.choice("mode", ["active", "shadow"], ""),
-    }
 
 
 def restore(target: Target, sizing: dict[str, Any]) -> Group:
     return Group(target, Source(**sizing["source"]), Policy(**sizing["policy"]), sizing["mode"])
-
-
-def _target(group: Section) -> Target:
-    if group.has("parameter") == group.has("signals"):
-        raise group.error("give either `parameter` or `signals`")
-    if group.has("region") and not group.has("cloud"):
-        raise group.error("needs `cloud` beside it", "region")
-    signals = group.section("signals", ["out", "in"])
-    return Target(
-        stack=group.text("stack"),
-        resource=group.text("resource"),
-        parameter=group.text("parameter", ""),
-        signal_out=signals.text("out") if group.has("signals") else "",
-        signal_in=signals.text("in") if group.has("signals") else "",
-        cloud=group.text("cloud", ""),
-        region=group.text("region", ""),
-    )
-
-
-def _policy(group: Section) -> dict[str, Any]:
-    min_size = group.integer("min_size", Policy.min_size, 1, MAX_SIZE)
-    steps = group.section("steps", ["above", "below", "out", "in"])
-    above = steps.number("above", Policy.step_above, 0.01)
-    if (below := steps.number("below", Policy.step_below)) >= above:
-        raise steps.error(f"{below:g} must be less than `above`, {above:g}", "below")
-    return {
-        "min_size": min_size,
-        "max_size": group.integer("max_size", minimum=min_size, maximum=MAX_SIZE),
-        "boot_minutes": group.integer("boot_minutes", Policy.boot_minutes, 0, MAX_BOOT_MINUTES),
-        "scale_in_minutes": group.integer("scale_in_minutes", Policy.scale_in_minutes, 0, 1440),
-        "unserved_percent": group.number("unserved_percent", Policy.unserved_percent, 0.001, 50),
-        "forecaster": group.choice("forecaster", FORECASTERS, Policy.forecaster),
-        "planner": group.choice("planner", PLANNERS, Policy.planner),
-        "step_above": above,
-        "step_below": below,
-        "step_out": steps.number("out", Policy.step_out, 1, 100),
-        "step_in": steps.number("in", Policy.step_in, 0, 1),
-    }
-
-
-def _source(load: Section, boot_minutes: int) -> dict[str, Any]:
-    given = [key for key in ("weights", "member_query", "total_query") if load.has(key)]
-    if len(given) > 1:
-        raise load.error(f"give either `{given[0]}` or `{given[1]}`", given[1])
-    listed = load.section("weights", RESOURCES)
-    weights = {name: listed.number(name, maximum=1) for name in listed.names()}
-    if load.has("weights") and not math.isclose(sum(weights.values()), 1, abs_tol=0.011):
-        raise load.error(f"they add up to {sum(weights.values()):g}, not 1", "weights")
-    by_query = bool(given) and not weights
-    if by_query and not load.text(given[0]):
-        raise load.error("is empty", given[0])
-    return {
-        "weights": {name: share for name, share in weights.items() if share}
-        if given
-        else {"cpu": 1},
-        "member_query": load.text("member_query", ""),
-        "total_query": load.text("total_query", ""),
-        # A query's unit is unknown, so there is no default for what one member can take.
-        "full": load.number("full", minimum=1e-9)
-        if by_query
-        else load.number("full", Source.full, 0.05, 0.95),
-        "warm_up_minutes": load.number("warm_up_minutes", boot_minutes, maximum=1440),
-        "past_members": load.text("past_members", ""),
-    }

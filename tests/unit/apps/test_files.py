@@ -54,6 +54,8 @@ def test_the_example_groups_are_valid():
         ("app", "version: 1", "strategy: {cost: 0}", "one must be above 0"),
         ("app", "  vcpus", "\tvcpus", "line 8: not YAML"),
         ("sites", "99.99", "0.9999", "frankfurt.network.availability_percent: is a percentage"),
+        ("sites", "vcpus: 2048", "vcpus: ", "line 6, sites.frankfurt.capacity.vcpus: is required"),
+        ("sites", "  warsaw", "  war saw", "line 12, sites.war saw: 'war saw' is not a name"),
         ("sites", "load: 0.72", "load: 72", "sites.frankfurt.load: 72 is above 1"),
         ("sites", ", pue: 1.45", "", "sites.frankfurt.power.pue: is required"),
     ],
@@ -81,11 +83,12 @@ def test_a_fault_is_reported_with_its_file_and_place(tmp_path, name, old, new, m
 def test_a_file_that_is_no_document_is_refused(tmp_path, body, message):
     (tmp_path / "file").write_text(body)
     with pytest.raises(KdqnError, match=message):
-        documents.read(tmp_path / "file", ["a"])
+        application.read_app(tmp_path / "file")
 
 
 def test_merges_work_and_do_not_multiply():
-    lines = ["m0: &m0 {no: 010, b: 1}"]
-    lines += [f"m{n}: &m{n} {{<<: [*m{n - 1}, *m{n - 1}], b: {n}}}" for n in range(1, 60)]
-    last = documents.parse("\n".join(lines), "f", [f"m{n}" for n in range(60)]).section("m59")
-    assert (last.text("no"), last.integer("no"), last.integer("b")) == ("010", 10, 59)
+    lines = ["groups:", "  m0: &m0 {stack: no, resource: 1.10, parameter: p, max_size: 010}"]
+    lines += [f"  m{n}: &m{n} {{<<: [*m{n - 1}, *m{n - 1}], cloud: c{n}}}" for n in range(1, 60)]
+    last = groups.parse_groups("\n".join(lines), "f")["m59"]
+    assert last.target == groups.Target("no", "1.10", "p", cloud="c59")
+    assert last.policy.max_size == 10
