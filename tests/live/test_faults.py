@@ -75,14 +75,20 @@ def test_a_database_outage(cloud, daemon, servers, outage):
 @pytest.fixture
 def quorum_queue(any_daemon):
     """Options for one that drops a message the second time that it comes back."""
-    yield (
-        "[notifications]\npool = quorum\n[oslo_messaging_rabbit]\nrabbit_quorum_queue = true\n"
-        "rabbit_quorum_delivery_limit = 1\n"
-    )
-    any_daemon.reset()
     address = f"openstack:{layout.PASSWORD}@127.0.0.1:{layout.PORTS['notification-rabbitmq']}"
     with kombu.Connection(f"amqp://{address}/") as broker:
-        broker.channel().queue_delete("quorum")
+        # It needs a durable exchange, which this cloud's Nova does not have.
+        channel = broker.channel()
+        channel.exchange_declare("nova", "topic", durable=False, auto_delete=False)
+        channel.exchange_declare("durable", "topic", durable=True, auto_delete=False)
+        channel.exchange_bind("durable", "nova", routing_key="#")
+        yield (
+            "[notifications]\nexchange = durable\npool = quorum\n[oslo_messaging_rabbit]\n"
+            "rabbit_quorum_queue = true\nrabbit_quorum_delivery_limit = 1\n"
+        )
+        any_daemon.reset()
+        channel.queue_delete("quorum")
+        channel.exchange_delete("durable")
 
 
 def test_a_database_outage_loses_nothing_from_a_quorum_queue(
@@ -90,7 +96,8 @@ def test_a_database_outage_loses_nothing_from_a_quorum_queue(
 ):
     daemon = any_daemon
     daemon.restart(NO_POLLING + quorum_queue)
-    eventually(lambda: "poll" in daemon.notes() and "listening" in daemon.notes()["notifications"])
+    eventually(lambda: "poll" in daemon.notes())
+    eventually(lambda: "listening" in daemon.notes().get("notifications", ""), seconds=60)
     outage("kdqn-mariadb")
     booted = [servers.boot() for _ in range(6)]
     services.start("kdqn-mariadb")

@@ -7,9 +7,9 @@ OPTIONS = {
         cfg.StrOpt(
             "connection",
             secret=True,
-            help="SQLAlchemy URL, such as mysql+pymysql://kdqn:PASSWORD@HOST/kdqn. Daemons on "
-            "several controllers must share one database. By default, the SQLite file kdqn.db "
-            "under state_path.",
+            help="SQLAlchemy URL, such as mysql+pymysql://kdqn:PASSWORD@HOST/kdqn. In the "
+            "password, write @ as %40 and % as %25. Daemons on several controllers must share "
+            "one database. By default, the SQLite file kdqn.db under state_path.",
         ),
         cfg.IntOpt(
             "connection_recycle_time",
