@@ -83,13 +83,13 @@ class Builder:
                 self._cloud, "create the stack", "POST", json=body | {"stack_name": self._name}
             )
             return False
-        if heat.is_busy(stack) or _moment(stack) == self._before:
+        if heat.is_busy(stack) or _revision(stack) == self._before:
             return False
         if stack["stack_status"] in heat.WORKING and self._tag in (stack["tags"] or []):
             return True
         if self._asked:
             raise heat.Refused(heat.describe(stack))
-        self._asked, self._before = True, _moment(stack)
+        self._asked, self._before = True, _revision(stack)
         if self._autoscaled and stack["stack_status"] in heat.WORKING:
             # A new template at the busiest hour must not take the group back to its planned size.
             sizes = [each["parameters"].get(SIZE_PARAMETER, 0) for each in (stack, body)]
@@ -110,17 +110,17 @@ class Remover:
     def advance(self) -> bool:
         try:
             stack = heat.get_stack(self._cloud, self._name)
-            if stack["stack_status"] == "DELETE_IN_PROGRESS" or _moment(stack) == self._before:
+            if stack["stack_status"] == "DELETE_IN_PROGRESS" or _revision(stack) == self._before:
                 return False
             if self._before and stack["stack_status"] == "DELETE_FAILED":
                 raise heat.Refused(heat.describe(stack))
-            self._before = _moment(stack)
+            self._before = _revision(stack)
             heat.call(self._cloud, "delete the stack", "DELETE", *heat.address(stack))
         except heat.Missing:
             return True
         return False
 
 
-def _moment(stack: heat.Stack) -> tuple[str, str]:
+def _revision(stack: heat.Stack) -> tuple[str, str]:
     """Heat may show the state from before a request for a little while after accepting it."""
     return stack["stack_status"], stack["updated_time"]

@@ -11,13 +11,13 @@ from kdqn_daemon.fleet.nodes import Host
 from kdqn_daemon.fleet.outcomes import Sighting
 
 
-class Records(NamedTuple):
+class HostsAndServers(NamedTuple):
     hosts: list[Host]
     servers: list[Sighting]
     remarks: list[str]
 
 
-def read(cloud: Connection, since: float, page: int = servers.PAGE) -> Records:
+def read(cloud: Connection, since: float, page: int = servers.PAGE) -> HostsAndServers:
     hosts, _, remarks = inventory.Reader(cloud, {}, page).read()
     found: dict[str, Sighting] = {}
     listed: set[str] = set()
@@ -30,4 +30,4 @@ def read(cloud: Connection, since: float, page: int = servers.PAGE) -> Records:
                 found[outcome.uuid] = outcome
     if left_out := len(listed) - len(found):
         remarks.append(f"left out {left_out} servers that never ran, or are being built or moved")
-    return Records(hosts, list(found.values()), remarks)
+    return HostsAndServers(hosts, list(found.values()), remarks)

@@ -15,7 +15,7 @@ from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.worker import main as worker
 
 
-def give_way() -> None:
+def lower_priority() -> None:
     """Take one core, only when nothing else wants it, and die first if memory runs out."""
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     os.nice(19)
@@ -26,7 +26,7 @@ def give_way() -> None:
 
 
 def main(argv: list[str]) -> None:
-    give_way()
+    lower_priority()
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     worker.stop_with_parent()
     launch.hide_eventlet()

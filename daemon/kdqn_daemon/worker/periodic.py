@@ -35,7 +35,7 @@ class Job:
     at_exit: bool = False  # run once more when the worker stops
 
 
-def plain(function: Callable[[Context], str | None]) -> Callable[[Context], Step]:
+def stateless(function: Callable[[Context], str | None]) -> Callable[[Context], Step]:
     """Build a step from a function that keeps no state."""
     return lambda context: partial(function, context)
 

@@ -65,7 +65,7 @@ class ScaledGroup:
         """now is in minutes since the epoch. Raises KdqnError if Heat or the database fails."""
         self.figures = {}
         self._allow_for_a_clock_set_back(now)
-        view = self._look(now)
+        view = self._recent_view(now)
         if outcome := resizing.settle(self._progress, view, now):
             self.outcomes.append(outcome)
         reading = meter.read(self.group.source, view.servers)
@@ -87,20 +87,20 @@ class ScaledGroup:
             self._stack.check_owner()
         if not shadow and (obstacle := resizing.obstacle(self._progress, view, now)):
             return obstacle
-        if not shadow and (wanted != view.size or self._needs_mending(view)):
+        if not shadow and (wanted != view.size or self._left_failed_by_us(view)):
             return self._resize(view, wanted, reason, now)
-        return _at_rest(reading, reason)
+        return _verdict_without_resize(reading, reason)
 
     def _allow_for_a_clock_set_back(self, now: float) -> None:
         progress = self._progress
         progress.asked_at = min(progress.asked_at, now)
         progress.retry_at = min(progress.retry_at, now + resizing.LONGEST_BACK_OFF_MINUTES)
 
-    def _needs_mending(self, view: View) -> bool:
+    def _left_failed_by_us(self, view: View) -> bool:
         """A failed update of ours is undone even if the larger size is no longer wanted."""
         return bool(self.group.target.parameter) and self._progress.caused(view)
 
-    def _look(self, now: float) -> View:
+    def _recent_view(self, now: float) -> View:
         view, self._view = self._view, None
         # Groups take turns, so that Heat does not get all their calls in the same minute.
         due = (int(now) + zlib.crc32(self._name.encode())) % VIEW_MINUTES == 0
@@ -148,7 +148,7 @@ class ScaledGroup:
         reachable = self._stack.reachable(view.size, wanted)
         if reachable < wanted < view.size or reachable > max(self.group.policy.max_size, view.size):
             return Verdict("steady", f"{reason}; the policy's step would overshoot, to {reachable}")
-        if not self._announce(view, reachable, now):
+        if not self._store_request(view, reachable, now):
             return Verdict("waiting", "paused, or no longer the leader")
         try:
             self._stack.resize(view.size, wanted)
@@ -161,7 +161,7 @@ class ScaledGroup:
             return Verdict("resizing", "undoing the failed resize, which is no longer wanted")
         return Verdict("scaling out" if wanted > view.size else "scaling in", reason)
 
-    def _announce(self, view: View, wanted: int, now: float) -> bool:
+    def _store_request(self, view: View, wanted: int, now: float) -> bool:
         """Store the request before it is sent, so that no successor can send it again."""
         progress = dataclasses.replace(self._progress)
         progress.open(view, wanted, now)
@@ -175,7 +175,7 @@ class ScaledGroup:
         return True
 
 
-def _at_rest(reading: Reading, reason: str) -> Verdict:
+def _verdict_without_resize(reading: Reading, reason: str) -> Verdict:
     if reading.faulty:
         return Verdict("no data", reason)
     return Verdict("warming up" if math.isnan(reading.demand) else "steady", reason)

@@ -24,7 +24,7 @@ from kdqn_daemon.worker.jobs import (
     routing,
     scaling,
 )
-from kdqn_daemon.worker.periodic import Job, plain
+from kdqn_daemon.worker.periodic import Job, stateless
 
 
 def table(conf: cfg.ConfigOpts) -> list[Job]:
@@ -33,28 +33,32 @@ def table(conf: cfg.ConfigOpts) -> list[Job]:
     listens = bool(conf.notifications.transport_url)
     publishes, learns = cloud and conf.aggregates.publish, cloud and conf.learning.enabled
     inventory_seconds = conf.cloud.inventory_interval
+    publishing_seconds = min(inventory_seconds, 60)
     learning_seconds = min(conf.learning.interval_hours * 3600, 60)
     leaders = partial(Job, leader_only=True)
     return [
         Job("leader", lambda context: context.leadership.campaign, 2),
-        Job("notes", plain(_send_notes), 1),
+        Job("notes", stateless(_send_notes), 1),
         Job("records", records.Recorder, 1, at_exit=True),
         Job("notifications", notifications.Listener, 2, enabled=listens),
         Job("feed", feed.Feeder, 0.5, enabled=cloud),
         Job("load", load.LoadReader, conf.hosts.load_interval, enabled=measures),
         Job("model", model.ModelFollower, 2),
         Job("metrics", metrics.Exporter, 5, enabled=bool(conf.metrics.port)),
-        leaders("retention", plain(retention.prune), 30),
+        leaders("retention", stateless(retention.prune), 30),
         leaders("poll", poll.Poller, conf.cloud.poll_interval, enabled=cloud),
         leaders("inventory", inventory.InventoryReader, inventory_seconds, enabled=cloud),
         leaders(
-            "aggregates", plain(aggregates.publish), min(inventory_seconds, 60), enabled=publishes
+            "aggregates",
+            stateless(aggregates.publish),
+            publishing_seconds,
+            enabled=publishes,
         ),
-        leaders("learning", plain(learning.train_when_due), learning_seconds, enabled=learns),
+        leaders("learning", stateless(learning.train_when_due), learning_seconds, enabled=learns),
         Job("scaling", scaling.Autoscaler, conf.scaling.minute_seconds, leader_only=True),
         Job("routing", routing.Router, conf.applications.routing_interval),
-        Job("application labels", app_labels.Publisher, app_rollout.LABEL_SECONDS),
-        Job("application retention", plain(app_retention.prune), 3600, leader_only=True),
+        Job("application labels", app_labels.LabelSender, app_rollout.LABEL_SECONDS),
+        Job("application retention", stateless(app_retention.prune), 3600, leader_only=True),
     ]
 
 

@@ -2,7 +2,7 @@ import threading
 
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.worker import periodic
-from kdqn_daemon.worker.periodic import Job, plain
+from kdqn_daemon.worker.periodic import Job, stateless
 from tests.unit.worker_fixtures import make_context
 
 
@@ -15,9 +15,9 @@ def test_a_stuck_or_failing_job_holds_up_no_other(tmp_path):
             context.stopping.set()
 
     jobs = [
-        Job("stuck", plain(lambda context: context.stopping.wait() and None), 1),
-        Job("broken", plain(lambda context: 1 / 0), 1),
-        Job("sound", plain(count), 0.01),
+        Job("stuck", stateless(lambda context: context.stopping.wait() and None), 1),
+        Job("broken", stateless(lambda context: 1 / 0), 1),
+        Job("sound", stateless(count), 0.01),
     ]
     thread = threading.Thread(target=periodic.run, args=[jobs, context], daemon=True)
     thread.start()
@@ -31,14 +31,16 @@ def test_a_failure_is_retried_soon_and_then_ever_more_rarely(tmp_path):
         raise KdqnError("Nova is down")
 
     context = make_context(tmp_path)
-    runner = periodic.Runner(Job("poll", plain(fail), 10), context)
+    runner = periodic.Runner(Job("poll", stateless(fail), 10), context)
     assert [runner.run_once() for _ in range(4)] == [2, 4, 8, 10]
     assert context.notes == {"poll": "failing: Nova is down"}
 
 
 def test_a_leaders_job_waits_for_the_lead(tmp_path):
     context = make_context(tmp_path)
-    runner = periodic.Runner(Job("train", plain(lambda _: "done"), 10, leader_only=True), context)
+    runner = periodic.Runner(
+        Job("train", stateless(lambda _: "done"), 10, leader_only=True), context
+    )
     runner.run_once()
     assert not context.notes["train"]
     context.leadership.campaign()

@@ -6,7 +6,7 @@ from kdqn_daemon.store import applications
 from kdqn_daemon.worker.context import Context
 
 
-class Publisher:
+class LabelSender:
     """A label names a deployed application of the server's project, or else a type."""
 
     def __init__(self, context: Context) -> None:

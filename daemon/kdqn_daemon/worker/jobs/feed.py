@@ -34,9 +34,9 @@ class Feeder:
         if edition is None:  # the leader has not read the hosts yet
             return
         if edition != self._edition:
-            self._send_everything()
+            self._send_hosts_and_servers()
             self._edition, self._usage_edition = edition, None
-        while self._send_news():
+        while self._send_events():
             pass
         # After the servers, since Placement's figures already count them.
         if usage_edition != self._usage_edition:
@@ -48,7 +48,7 @@ class Feeder:
             )
             self._usage_edition = usage_edition
 
-    def _send_everything(self) -> None:
+    def _send_hosts_and_servers(self) -> None:
         context, began = self._context, time.time()
         first = self._last_event is None
         since = began - REMEMBERED_SECONDS if first else began
@@ -76,7 +76,7 @@ class Feeder:
         for batch in _batches(past[-REMEMBERED:]):
             self._context.daemon("remember", servers=batch)
 
-    def _send_news(self) -> bool:
+    def _send_events(self) -> bool:
         with self._context.database.reading() as connection:
             events = servers.events_after(connection, self._last_event or 0, BATCH)
             if not events:

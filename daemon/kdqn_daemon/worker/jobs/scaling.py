@@ -127,7 +127,7 @@ class Autoscaler:
                 figures = scaled.figures if scaled else {}
                 status = {"time": started, **figures, **verdict._asdict()}
                 news = [status | outcome._asdict() for outcome in scaled.outcomes] if scaled else []
-                for record in news + [status] * _is_news(status, rows[name].status):
+                for record in news + [status] * _is_worth_recording(status, rows[name].status):
                     LOG.info("Group %s: %s: %s", name, record["state"], record["reason"])
                     store.add_decision(connection, name, record)
                 state = scaled.stored_state() if scaled else rows[name].state
@@ -141,7 +141,7 @@ class Autoscaler:
             scaled.outcomes.clear()
 
 
-def _is_news(status: dict[str, Any], before: dict[str, Any]) -> bool:
+def _is_worth_recording(status: dict[str, Any], before: dict[str, Any]) -> bool:
     """A minute like the last one is not recorded, or holds would bury the decisions."""
     if status["state"] == "error":
         return status["reason"] != before.get("reason")
