@@ -1,6 +1,7 @@
 """Runs a real kdqn-daemon in a scratch folder, for the demo, the benchmarks and the tests."""
 
 import contextlib
+import signal
 import subprocess
 import sys
 import tempfile
@@ -12,6 +13,7 @@ from typing import Any
 from kdqn_daemon.serving import control
 
 PROGRAMS = Path(sys.executable).parent
+RELOADED = "After the reload"
 
 
 def wait_for(condition: Callable[[], Any], what: str, seconds: float = 120) -> Any:
@@ -33,6 +35,14 @@ class Daemon:
         """lines continue the [DEFAULT] section."""
         paths = f"socket_path = {self.socket_path}\nstate_path = {self.folder}/state"
         self.config.write_text(f"[DEFAULT]\n{paths}\n{lines}\n")
+
+    def reload(self, lines: str | None = None) -> None:
+        """Send SIGHUP, with a new configuration if one is given, and wait until it is read."""
+        if lines is not None:
+            self.configure(lines)
+        reloads = self.log.read_text().count(RELOADED)
+        self.process.send_signal(signal.SIGHUP)
+        wait_for(lambda: self.log.read_text().count(RELOADED) > reloads, "the reload")
 
     def start(self) -> None:
         command = [PROGRAMS / "kdqn-daemon", "--config-file", self.config]

@@ -44,6 +44,13 @@ class Scheduler(host_manager.HostManager):
             CONF.set_override("timeout_ms", 60_000, "kdqn")
         super().__init__()
 
+    @classmethod
+    def as_configured(cls) -> "Scheduler":
+        """Return another, with the options as they stand."""
+        scheduler = cls.__new__(cls)
+        host_manager.HostManager.__init__(scheduler)
+        return scheduler
+
     def refresh_cells_caches(self) -> None:
         pass
 

@@ -4,3 +4,6 @@ import os
 os.environ.setdefault("OS_NOVA_DISABLE_EVENTLET_PATCHING", "true")
 
 import nova.tests.functional  # noqa: F401
+import pytest
+
+pytest.register_assert_rewrite("tests.functional.libvirt_cloud")

@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import resource
-import signal
 import sqlite3
 import stat
 import subprocess
@@ -58,15 +57,76 @@ def test_status_clusters_goal_and_explain(daemon):
     assert unknown.returncode and "No decision about 'nobody'" in unknown.stderr
 
 
-def test_sighup_takes_a_good_edit_and_survives_a_bad_one(daemon):
-    daemon.configure("strategy = cost")
-    daemon.process.send_signal(signal.SIGHUP)
-    wait_for(lambda: daemon.call("status")["strategy"] == "cost", "the new strategy")
-    daemon.configure("strategy = load\nmode = loud")
-    daemon.process.send_signal(signal.SIGHUP)
-    wait_for(lambda: "Wrong option [DEFAULT] mode" in daemon.log.read_text(), "the complaint")
-    assert daemon.call("status")["strategy"] == "cost"
+@pytest.fixture
+def in_shadow(daemon):
+    daemon.reload("mode = shadow\nstrategy = cost")
+    yield daemon
+    daemon.reload("mode = active")
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        ("{paths}mode = loud", "Wrong option [DEFAULT] mode"),
+        ("{paths}mdoe = shadow", "Unknown options: [DEFAULT] mdoe"),
+        ("{paths}mode = active\n[placment]\ngoal = cost=1", "Unknown options: [placment] goal"),
+        ("{paths}[placement]\nmode = shadow", "Unknown options: [placement] mode"),
+        ("{paths}mode = active\n[placement]\ngoal = speed=1", "[placement] goal"),
+        ("", "The configuration is empty"),
+        ("{paths}strategy = cost", "until the file says mode = active"),
+    ],
+)
+def test_a_doubtful_reload_is_named_and_leaves_shadow_mode_on(in_shadow, text, problem):
+    daemon = in_shadow
+    daemon.config.write_text(text.format(paths=daemon.config.read_text().partition("mode =")[0]))
+    daemon.reload()
+    status = daemon.call("status")
+    assert (status["mode"], status["strategy"]) == ("shadow", "cost")
+    assert problem in status["configuration_problems"][0]
+    assert problem in daemon.log.read_text()
+
+
+def test_a_reload_says_which_edits_need_a_restart(in_shadow):
+    in_shadow.reload(
+        "mode = active\ndebug = true\n"
+        "[cloud]\npassword = secret\n[oslo_messaging_rabbit]\nssl = true"
+    )
+    status = shown(in_shadow, "status")
+    edits = "[DEFAULT] debug, [cloud] password, [oslo_messaging_rabbit] ssl"
+    assert status["configuration_problems"] == [f"Restart kdqn-daemon to apply {edits}"]
+    assert status["mode"] == "active"
+
+
+def test_a_dead_worker_shows_and_returns_although_the_file_is_broken(daemon):
+    wait_for(lambda: daemon.call("status")["notes"], "the worker")
+    daemon.config.write_text("just words")
+    (worker,) = psutil.Process(daemon.process.pid).children()
+    worker.kill()
+    seen = wait_for(lambda: (s := daemon.call("status"))["worker"] != "running" and s, "its end")
+    assert (seen["worker"], seen["notes"]) == ("ended with status -9", {})
+    wait_for(lambda: "leader" in daemon.call("status")["notes"], "its return")
+    status = daemon.call("status")
+    assert (status["worker"], status["counters"]["worker_restarts"]) == ("running", 1)
     daemon.configure()
+
+
+def test_a_fixed_goal_lasts_until_it_or_the_option_is_changed():
+    def energy():
+        return daemon.call("goal")["goal"]["energy"]
+
+    with daemon_process.running("[placement]\ngoal = energy=1\nspeed = 9") as daemon:
+        assert energy() == 1
+        assert "[placement] speed" in daemon.call("status")["configuration_problems"][0]
+        daemon.kdqn("goal", "--fix", "energy=1,cost=3")
+        daemon.reload()
+        assert energy() == 0.25
+        daemon.stop()
+        daemon.start()
+        assert energy() == 0.25
+        daemon.reload("[placement]\ngoal = energy=1,cost=1")
+        assert energy() == 0.5
+        daemon.reload("[placement]\ngoal = energy=1")
+        assert energy() == 1
 
 
 def test_a_full_disk_does_not_stop_ranking_and_the_records_catch_up(daemon):
@@ -102,6 +162,7 @@ def test_a_second_daemon_leaves_the_first_alone(daemon):
         ("[placement]\ngoal = speed=1", "[placement] goal"),
         ("[placement]\nmodel_path = {folder}/kdqn.conf", "kdqn.conf: not a placement model"),
         ("socket_group = no-such-group", "no group 'no-such-group'"),
+        ("mdoe = shadow", "Did you mean [DEFAULT] mode?"),
         ("just words", "Cannot read the configuration"),
     ],
 )

@@ -2,12 +2,8 @@
 
 import collections
 import json
-import signal
-import sys
-import warnings
 from unittest import mock
 
-import sqlalchemy
 from nova.scheduler import host_manager
 from nova.tests import fixtures as nova_fixtures
 from nova.tests.functional import integrated_helpers
@@ -15,45 +11,29 @@ from nova.tests.functional.api import client as api_client
 from nova.virt import fake
 from oslo_config import cfg
 
-from nova_kdqn import advice, client
 from tests import rogues
-from tools import daemon_process
+from tests.functional.nova_setup import WithDaemon
+from tools import nova_handlers
 
-NOVA_CONF = "etc/nova/nova-kdqn.conf"
 OTHER_IMAGE = "a2459075-d96c-40d5-893e-577ff92e721c"
 
 
-class Cloud(integrated_helpers.ProviderUsageBaseTestCase):
-    compute_driver = "fake.FakeLiveMigrateDriver"
+class Driver(fake.FakeLiveMigrateDriver):
+    vcpus, memory_mb, local_gb = 64, 131072, 4000
 
-    def _clear_attrs(self):
-        """Nova's own would remove what pytest needs."""
+    def get_available_resource(self, nodename):
+        topology = nova_handlers.kvm_topology(self.vcpus, self.memory_mb)
+        return super().get_available_resource(nodename) | {"numa_topology": topology._to_json()}
+
+
+class Cloud(WithDaemon, integrated_helpers.ProviderUsageBaseTestCase):
+    compute_driver = "fake.KvmLikeDriver"  # Nova loads drivers only from under nova.virt
 
     def setUp(self):
-        self.daemon = self.enterContext(daemon_process.running("strategy = energy"))
-        self.enterContext(mock.patch.object(advice, "BREAKER", client.Breaker()))
-        sizes = {"vcpus": 64, "memory_mb": 131072, "local_gb": 4000}
-        self.enterContext(mock.patch.multiple(fake.FakeDriver, **sizes))
-        cfg.ConfigParser(NOVA_CONF, lines := {}).parse()
-        options = lines["filter_scheduler"]
-        self.flags(
-            group="filter_scheduler",
-            available_filters=options["available_filters"],
-            enabled_filters=options["enabled_filters"][0].split(","),
-            weight_classes=options["weight_classes"][0].split(","),
-        )
-        self.flags(group="kdqn", socket_path=self.daemon.socket_path, timeout_ms=60_000)
-        self.flags(group="wsgi", api_paste_config=f"{sys.prefix}/etc/nova/api-paste.ini")
-        # Nova's database fixtures take two locks in either order, so two threads can deadlock.
-        # With no heartbeats, and each cast and spawn awaited, only one thread works at a time.
-        self.flags(report_interval=0, service_down_time=3600)
+        self.enterContext(mock.patch.object(fake, "KvmLikeDriver", Driver, create=True))
         super().setUp()
-        self.flags(rpc_response_timeout=600)
         self.useFixture(nova_fixtures.CastAsCallFixture(self))
         self.useFixture(nova_fixtures.SpawnIsSynchronousFixture())
-        # Nova's tests make errors of these, and its rebuild meets one in SQLAlchemy 2.1.
-        warnings.filterwarnings("ignore", category=sqlalchemy.exc.SADeprecationWarning)
-        self.flags(group="quota", driver="nova.quota.NoopQuotaDriver")
         for name in ("a", "b", "c"):
             self._start_compute(name)
         self.flavor = self._create_flavor(vcpu=2, memory_mb=4096, disk=1, ephemeral=0)
@@ -129,9 +109,7 @@ class TestNeverFails(Cloud):
 
     def test_shadow_mode_then_active_by_sighup(self):
         def switch(mode):
-            self.daemon.configure(f"strategy = energy\nmode = {mode}")
-            self.daemon.process.send_signal(signal.SIGHUP)
-            daemon_process.wait_for(lambda: self.daemon.call("status")["mode"] == mode, mode)
+            self.daemon.reload(f"strategy = energy\nmode = {mode}")
 
         switch("shadow")
         first, second = self.boot(), self.boot()

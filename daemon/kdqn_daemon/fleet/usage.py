@@ -76,6 +76,9 @@ class Usage:
             number = self.number(name)
             self.used[number][rows] = np.maximum(amounts, self.floor[number][rows])
 
+    def forget_reports(self, rows: Rows) -> None:
+        self.used[:, rows] = self.allocated[:, rows]
+
     def raise_to_allocated(self, rows: Rows) -> None:
         """Nova's reports leave out emulator threads, and round swap down. Our records do not."""
         basic = len(resources.BASIC)

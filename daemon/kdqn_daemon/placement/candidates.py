@@ -57,8 +57,10 @@ class Inventory:
     def set_hosts(self, hosts: Sequence[HostFacts]) -> None:
         listed = {host.uuid: host for host in hosts}
         if listed != self._listed or len(listed) != len(self._fleet.hosts):
-            self._listed = listed
+            newly_listed, self._listed = list(listed.keys() - self._listed.keys()), listed
             self._replace([self._amended(host, self._known_capacity(host.uuid)) for host in hosts])
+            # Until now, what these hosts reserve has passed for servers.
+            self._fleet.usage.forget_reports(self._fleet.rows_of(newly_listed))
 
     def _known_capacity(self, host: str) -> resources.Resources:
         row = self._fleet.row_of.get(host)

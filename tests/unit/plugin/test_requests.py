@@ -171,31 +171,3 @@ def test_novas_cpu_monitor_counts_while_it_is_fresh(daemon, nova, age, lacks_loa
     KdqnFilter().filter_all([host("a", used=(8, 8), metrics=[metric])], request_spec(SMALL))
     daemon.call("set_load", busy={})
     assert ("performance" in daemon.call("status")["lacking_inputs"]) == lacks_load
-
-
-@pytest.mark.parametrize(
-    ("allowed", "flavor", "hint", "wanted"),
-    [
-        (False, None, ["cost"], "auto"),
-        (True, None, ["cost"], "cost"),
-        (True, "sla", ["cost"], "sla"),
-        (True, None, ["cost", "sla"], "auto"),
-        (True, None, ["nonsense"], "auto"),
-        (True, None, ["x" * 9000], "auto"),
-        (True, None, ["a\nb"], "auto"),
-    ],
-)
-def test_the_hint_counts_only_where_allowed(daemon, nova, allowed, flavor, hint, wanted):
-    CONF.set_override("allow_strategy_hint", allowed, "kdqn")
-    spec = request_spec(SMALL, flavor, scheduler_hints={"kdqn:strategy": hint})
-    nova.order(uneven_hosts(2), spec)
-    assert daemon.call("explain", server=spec.instance_uuid)["strategy"] == wanted
-
-
-def test_an_application_label_gives_its_own_projects_strategy(daemon, nova):
-    daemon.call("set_app_strategies", strategies={"ours": {"shop": "cost"}})
-    for project, wanted in (("ours", "cost"), ("theirs", "auto")):
-        spec = request_spec(SMALL, project_id=project)
-        spec.flavor.extra_specs["kdqn:app"] = "shop"
-        nova.order(uneven_hosts(2), spec)
-        assert daemon.call("explain", server=spec.instance_uuid)["strategy"] == wanted

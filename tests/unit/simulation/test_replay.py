@@ -48,6 +48,16 @@ def test_the_generator_makes_tiny_clouds(hosts):
         assert len(case.fleet) == hosts and len(case.trace)
 
 
+def test_a_vm_larger_than_any_host_changes_no_later_choice():
+    case = workload.generate(2, hosts=10, days=0.5, load=0.3)
+    trace = case.trace.take(slice(400))
+    giant = dataclasses.replace(trace.take(slice(1)), size=np.array([[999.0, 1024, 0]]))
+    plain, after_giant = (
+        learned(Case(case.fleet, each), "auto") for each in (trace, Trace.merged([giant, trace]))
+    )
+    assert after_giant.placed.tolist() == [REJECTED, *plain.placed]
+
+
 def test_no_decision_depends_on_the_future():
     case = workload.generate(5, hosts=8, days=1, overcommit=3)
     past = case.trace.take(slice(min(len(case.trace) // 2, 800)))
