@@ -44,7 +44,10 @@ def notifications(nova: cfg.ConfigOpts, daemon: cfg.ConfigOpts) -> Iterator[Find
         listed = ",".join(wanted_topics)
         in_nova.append(f"[notifications] versioned_notifications_topics = {listed}")
     queues = f"{ours.topic}.info and {ours.topic}.error"
-    drain = f"leave the daemon's [notifications] pool empty, so that it drains {queues}"
+    drain = (
+        f"leave the daemon's [notifications] pool empty, so that it drains {queues}, or limit "
+        "their length with a RabbitMQ policy"
+    )
     fixes = [f"On every Nova service, set {' and '.join(in_nova)}"] if in_nova else []
     if ours.pool and ours.topic not in kept_topics:
         fixes.append(f"Also {drain}")
@@ -75,6 +78,11 @@ def daemon_health(status: Mapping[str, Any] | None) -> Iterator[Finding]:
     if status is None:
         yield skipped("The daemon's admin socket did not answer", "Run as its user, or as root")
         return
+    if (worker := status.get("worker", "running")) != "running":
+        problem = f"The daemon's worker does not run ({worker}), so nothing is recorded or learned"
+        yield fault(problem, "See the daemon's log")
+    for problem in status.get("configuration_problems", []):
+        yield warning(problem, "Mend the daemon's configuration; then reload or restart it")
     for job, state in status["notes"].items():
         if state.startswith("failing"):
             yield warning(f"The daemon's {job} job is {state}", "See the daemon's log")

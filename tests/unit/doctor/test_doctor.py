@@ -1,3 +1,4 @@
+import importlib.metadata
 import json
 import pwd
 import socketserver
@@ -6,7 +7,7 @@ import threading
 
 import pytest
 
-from kdqn_daemon.doctor import deployment, installation, lines, nova_config, roles
+from kdqn_daemon.doctor import installation, lines, nova_config, roles
 from nova_kdqn import protocol
 from tests.unit.doctor.conftest import EXAMPLE
 
@@ -17,6 +18,21 @@ DRIVER = "[oslo_messaging_notifications]\ndriver = messagingv2\n"
 
 def scheduling(line):
     return f"[filter_scheduler]\n{line}\n"
+
+
+def beside_a_daemon(doctor, **fields):
+    """Run doctor against a stand-in whose status has these fields."""
+    status = {"version": importlib.metadata.version("nova-kdqn"), "protocol": protocol.VERSION}
+    status |= {"hosts": 1, "notes": {}, "buried_hosts": [], **fields}
+
+    class Admin(socketserver.StreamRequestHandler):
+        def handle(self):
+            self.rfile.readline()
+            self.wfile.write(json.dumps({"result": status}).encode() + b"\n")
+
+    with socketserver.UnixStreamServer(f"{doctor.folder}/s.admin", Admin) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        return doctor()
 
 
 def test_the_recommended_lines_pass(doctor):
@@ -175,17 +191,8 @@ def test_a_socket_that_novas_account_may_not_use(doctor, tmp_path):
         ({"protocol": protocol.VERSION}, "warning", "Install one release"),
     ],
 )
-def test_a_daemon_of_another_release(doctor, tmp_path, served, result, fix):
-    status = {"version": "9", "hosts": 1, "notes": {}, "buried_hosts": [], **served}
-
-    class Admin(socketserver.StreamRequestHandler):
-        def handle(self):
-            self.rfile.readline()
-            self.wfile.write(json.dumps({"result": status}).encode() + b"\n")
-
-    with socketserver.UnixStreamServer(f"{tmp_path}/s.admin", Admin) as server:
-        threading.Thread(target=server.handle_request, daemon=True).start()
-        _, (finding,) = doctor()
+def test_a_daemon_of_another_release(doctor, served, result, fix):
+    _, (finding,) = beside_a_daemon(doctor, version="9", **served)
     assert (finding["check"], finding["result"]) == ("versions", result)
     assert finding["fix"].startswith(fix)
 
@@ -208,11 +215,19 @@ def test_a_python_that_will_not_do(doctor, tmp_path, script, problem):
     assert problem in finding["problem"]
 
 
-def test_the_daemons_own_troubles():
-    status = {"notes": {"poll": "failing: 401", "leader": "this daemon"}, "buried_hosts": ["a1"]}
-    job, buried = deployment.daemon_health(status)
-    assert "poll" in job.problem
-    assert "a1" in buried.problem
+@pytest.mark.parametrize(
+    ("fields", "status", "problem"),
+    [
+        ({"worker": "ended with status 1"}, 1, "worker does not run (ended with status 1)"),
+        ({"configuration_problems": ["Unknown option mdoe"]}, 0, "mdoe"),
+        ({"notes": {"poll": "failing: 401", "leader": "this daemon"}}, 0, "poll job is failing"),
+        ({"buried_hosts": ["a1"]}, 0, "ranks a1 last"),
+    ],
+)
+def test_the_daemons_own_troubles(doctor, fields, status, problem):
+    found, (finding,) = beside_a_daemon(doctor, **fields)
+    assert found == status
+    assert problem in finding["problem"]
 
 
 def test_the_defaults_are_novas():
