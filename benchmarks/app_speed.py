@@ -13,7 +13,7 @@ from pathlib import Path
 from kdqn_daemon import conf
 from kdqn_daemon.apps import planning, strategies
 from kdqn_daemon.apps.application import App
-from kdqn_daemon.apps.matching import Choice, History
+from kdqn_daemon.apps.matching import Choice, ChoiceMatcher
 from kdqn_daemon.apps.sites import PRICES, Site
 from kdqn_daemon.store import applications
 from kdqn_daemon.store.database import Database
@@ -62,7 +62,7 @@ def main() -> None:
 
     # All are of one type and project, and none has the same demand, so that no step is spared.
     choices = [choice(index) for index in range(100_000)]
-    history = History(choices)
+    history = ChoiceMatcher(choices)
     app = App(
         "app", "web", {"vcpus": 64, "memory_gb": 4}, scenarios=TAGS[:2], technologies=TAGS[:3]
     )
@@ -76,7 +76,7 @@ def main() -> None:
             connection.execute(applications.CHOICES.insert(), rows)
             report(
                 "Reading and indexing them first, from SQLite",
-                lambda: History(applications.choices(connection, 0, "web", ["p"])),
+                lambda: ChoiceMatcher(applications.choices(connection, 0, "web", ["p"])),
                 rounds=1,
             )
 

@@ -28,9 +28,9 @@ def show(label: str, result: metrics.Metrics) -> None:
 
 def learning(case: Case, model: Model, strategies: list[str]) -> None:
     """Random weights (the median of five), the DQN on made-up clouds alone, and the model."""
-    lessons, random = curriculum.Lessons(), np.random.default_rng(0)
-    curriculum.add_generated(lessons, curriculum.Lessons(), range(CLOUDS), random)
-    alone = dqn.fit(Model.untrained(0), lessons.all, range(DQN_ROUNDS), random, dqn.Settings())
+    episode_set, random = curriculum.EpisodeSet(), np.random.default_rng(0)
+    curriculum.add_generated(episode_set, curriculum.EpisodeSet(), range(CLOUDS), random)
+    alone = dqn.fit(Model.untrained(0), episode_set.all, range(DQN_ROUNDS), random, dqn.Settings())
     episode = episodes.prepare(case)
     for strategy in strategies:
         goal = STRATEGY_GOALS[strategy]

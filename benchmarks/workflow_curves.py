@@ -25,16 +25,16 @@ NODES = [Node(f"r{i}", speed_of(cores)) for i, cores in enumerate([4, 8, 8, 16],
 
 def learn(paths: list[Path], episodes: int, seed: int) -> dict[str, list[curriculum.Point]]:
     """Return each agent's curve, and print each workflow's seconds before and after."""
-    lessons = curriculum.Curriculum([read_workflow(path) for path in paths], NODES)
-    exam = lessons.exam()
+    problems = curriculum.Curriculum([read_workflow(path) for path in paths], NODES)
+    exam = problems.exam()
     seconds = {
         "worst time": [nns.worst_time(problem) for problem in exam],
         "HEFT": [makespan(heft(problem)) for problem in exam],
     }
     agents = {
-        "NNS": (nns_training.train(lessons.draw, len(NODES), episodes, seed), nns.schedule),
+        "NNS": (nns_training.train(problems.draw, len(NODES), episodes, seed), nns.schedule),
         "network": (
-            training.train(lessons.draw, episodes, seed, training.FOR_FEW_WORKFLOWS),
+            training.train(problems.draw, episodes, seed, training.FOR_FEW_WORKFLOWS),
             network.schedule,
         ),
     }

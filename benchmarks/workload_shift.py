@@ -10,7 +10,7 @@ replayed on the days after its last run.
 import argparse
 from typing import NamedTuple
 
-from kdqn_daemon.learning import promotion, training, validation
+from kdqn_daemon.learning import promotion, train, validation
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation import past, workload
 
@@ -25,10 +25,10 @@ class Result(NamedTuple):
 
 
 def run(start: Model, seed: int, effort: float, hosts: int) -> Result:
-    settings = training.Settings(seed=seed, effort=effort, threads=1)
+    settings = train.Settings(seed=seed, effort=effort, threads=1)
     before = workload.generate(1000 + seed, hosts=hosts, days=4, load=0.7)
     after = workload.generate(2000 + seed, hosts=hosts, days=LAST_DAY, load=1, overcommit=4)
-    frozen = serving = training.train(before, start, settings).model
+    frozen = serving = train.train(before, start, settings).model
     promotions = 0
     for day in TRAINING_DAYS:
         challenge = promotion.challenge(

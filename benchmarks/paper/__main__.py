@@ -62,9 +62,9 @@ def make_methods(practice: Trace) -> dict[str, Callable[[Case], tuple[Indexes, f
         "kdqn": functools.partial(learned, Model.load(), "auto", NARROW),
         "kdqn, no clustering": functools.partial(learned, Model.load(), "auto", EVERY_HOST),
     }
-    lessons = [episodes.prepare(setting.busy_case(practice, hosts)) for hosts in HOSTS]
+    prepared = [episodes.prepare(setting.busy_case(practice, hosts)) for hosts in HOSTS]
     settings, random = dqn.Settings(fixed_goal=THREE_OBJECTIVES), np.random.default_rng(0)
-    single = dqn.fit(Model.untrained(0), lessons, range(40), random, settings)
+    single = dqn.fit(Model.untrained(0), prepared, range(40), random, settings)
     methods["single-reward DQN"] = functools.partial(learned, single, THREE_OBJECTIVES, EVERY_HOST)
     case = filling_case(practice, HOSTS[0])
     for name in searches.ALGORITHMS:

@@ -14,6 +14,8 @@ tests:
       - {series: 'kdqn_leader{instance="a"}', values: 1x90}
       - {series: 'kdqn_leader{instance="b"}', values: 0x90}
       - {series: 'kdqn_buried_hosts{instance="a"}', values: 0x90}
+      - {series: 'kdqn_worker_restarts_total{instance="a"}', values: 1x90}
+      - {series: 'kdqn_configuration_problems{instance="a"}', values: 0x80 1x10}
     promql_expr_test:
       - expr: ALERTS{alertstate="firing"}
         eval_time: 90m
@@ -30,6 +32,8 @@ tests:
       - {series: 'kdqn_job_healthy{instance="b", name="poll"}', values: 0x90}
       - {series: 'kdqn_leader{instance="b"}', values: 0x90}
       - {series: 'kdqn_buried_hosts{instance="b"}', values: 1x90}
+      - {series: 'kdqn_worker_restarts_total{instance="b"}', values: 0x85 1x5}
+      - {series: 'kdqn_configuration_problems{instance="b"}', values: 1x90}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 90m
@@ -41,3 +45,5 @@ tests:
           - {labels: '{alertname="KdqnJobFailing"}', value: 1}
           - {labels: '{alertname="KdqnNoSingleLeader"}', value: 1}
           - {labels: '{alertname="KdqnHostsBuried"}', value: 1}
+          - {labels: '{alertname="KdqnWorkerRestarted"}', value: 1}
+          - {labels: '{alertname="KdqnConfigurationProblem"}', value: 1}

@@ -48,7 +48,7 @@ class Match(NamedTuple):
     reason: str
 
 
-class History:
+class ChoiceMatcher:
     """Choices under one type label, newest first, arranged for matching."""
 
     def __init__(self, choices: Sequence[Choice]) -> None:
@@ -123,7 +123,7 @@ def for_labels(choices: Iterable[Choice], shared: bool) -> dict[str, dict[str, s
         by_label["*" if shared else each.project, each.type].append(each)
     table: dict[str, dict[str, str]] = {}
     for (project, label), found in by_label.items():
-        weights = strategies.parse(History(found).match(App("", label), "").strategy)
+        weights = strategies.parse(ChoiceMatcher(found).match(App("", label), "").strategy)
         table.setdefault(project, {})[label] = strategies.for_servers(weights)
     return table
 

@@ -9,7 +9,7 @@ from oslo_config import cfg
 from kdqn_daemon.apps import deployment, planning, strategies
 from kdqn_daemon.apps.application import App
 from kdqn_daemon.apps.deployment import Deployment
-from kdqn_daemon.apps.matching import Choice, History, Match
+from kdqn_daemon.apps.matching import Choice, ChoiceMatcher, Match
 from kdqn_daemon.apps.sites import Site
 from kdqn_daemon.store import applications
 from kdqn_daemon.store.database import Database
@@ -43,7 +43,7 @@ def decide(conf: cfg.ConfigOpts, app: App, choices: Sequence[Choice]) -> Match:
     if app.strategy:
         return Match(strategies.spell(app.strategy), "named", "the operator chose it")
     default = conf.applications.default_strategy
-    return History(choices).match(
+    return ChoiceMatcher(choices).match(
         app, random.choice(strategies.NAMES) if default == "random" else default
     )
 

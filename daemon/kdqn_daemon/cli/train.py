@@ -40,12 +40,12 @@ class Train(base.Lister):
         if args.from_scratch and args.model:
             raise KdqnError("Give --model or --from-scratch, not both")
         from kdqn_daemon.files import text
-        from kdqn_daemon.learning import training
+        from kdqn_daemon.learning import train
         from kdqn_daemon.placement.model import Model
 
         start = Model.untrained(args.seed) if args.from_scratch else Model.load(args.model)
         case = case_arguments.read_case(args)
-        settings = training.Settings(
+        settings = train.Settings(
             seed=args.seed,
             effort=args.effort,
             generated=args.generated,
@@ -56,7 +56,7 @@ class Train(base.Lister):
             raise KdqnError(f"Cannot write {args.out}: it is a folder")
         with text.replacing(args.out) as scratch:
             scratch.touch()  # fail now, and not after the work
-            result = training.train(case, start, settings)
+            result = train.train(case, start, settings)
             result.model.save(scratch)
         rows = [[s, round(loss, 3), round(result.after[s], 3)] for s, loss in result.before.items()]
         return ["strategy", "loss_before", "loss_after"], rows

@@ -56,15 +56,15 @@ class Train(base.Lister):
         run: Any
         if args.method == "nns":
             count = len(machines) or nns.PAPER_NODES
-            lessons = curriculum.Curriculum(workflows, machines, count, nns.PAPER_TASKS)
-            agent, run = nns, nns_training.train(lessons.draw, count, episodes, args.seed)
+            problems = curriculum.Curriculum(workflows, machines, count, nns.PAPER_TASKS)
+            agent, run = nns, nns_training.train(problems.draw, count, episodes, args.seed)
         else:
-            lessons = curriculum.Curriculum(workflows, machines)
+            problems = curriculum.Curriculum(workflows, machines)
             settings = training.FOR_FEW_WORKFLOWS if workflows else training.Settings()
-            agent, run = network, training.train(lessons.draw, episodes, args.seed, settings)
+            agent, run = network, training.train(problems.draw, episodes, args.seed, settings)
 
         about = {"episodes": episodes, "seed": args.seed, "generated": not workflows}
-        curve = curriculum.learning_curve(run, episodes, lessons.exam(), agent.schedule)
+        curve = curriculum.learning_curve(run, episodes, problems.exam(), agent.schedule)
         with text.replacing(args.out) as scratch:
             scratch.touch()  # fail now, not after minutes of training
             points = list(progress.track(curve, "Training", unit="tenth"))

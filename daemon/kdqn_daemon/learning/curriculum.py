@@ -23,7 +23,7 @@ LARGE_FLEETS = (200, 300, 500, 1000, 2000)
 
 
 @dataclasses.dataclass
-class Lessons:
+class EpisodeSet:
     tight: list[Episode] = dataclasses.field(default_factory=list)
     roomy: list[Episode] = dataclasses.field(default_factory=list)
     wide: list[Episode] = dataclasses.field(default_factory=list)  # for energy, cost and auto
@@ -74,8 +74,8 @@ def _known_and_split(trace: Trace) -> tuple[Trace, float]:
 
 
 def add_case(
-    training: Lessons,
-    validation: Lessons,
+    training: EpisodeSet,
+    validation: EpisodeSet,
     case: Case,
     numbers: Iterable[int],
     random: Generator,
@@ -110,7 +110,11 @@ def add_case(
 
 
 def add_wide(
-    training: Lessons, validation: Lessons, case: Case, numbers: Iterable[int], random: Generator
+    training: EpisodeSet,
+    validation: EpisodeSet,
+    case: Case,
+    numbers: Iterable[int],
+    random: Generator,
 ) -> None:
     """As add_case, but variations that differ more from the trace. The roomy ones last longer."""
     known, split = _known_and_split(case.trace)
@@ -137,7 +141,7 @@ def add_wide(
 
 
 def add_generated(
-    training: Lessons, validation: Lessons, numbers: Iterable[int], random: Generator
+    training: EpisodeSet, validation: EpisodeSet, numbers: Iterable[int], random: Generator
 ) -> None:
     def cloud(loads: tuple[float, float], hosts: int = 0, days: float = 0) -> Episode:
         overcommit = float(random.choice([1, 1, 1, 1, 2, 3, 4, 4, 6]))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from kdqn_daemon.fleet.resources import Size
 from kdqn_daemon.learning.lanes import WIDTH
 from kdqn_daemon.placement.features import CAPACITY, FEATURES, OVERCOMMIT_FEATURES, ROW
-from kdqn_daemon.placement.history import History
+from kdqn_daemon.placement.history import RequestHistory
 from kdqn_daemon.placement.table import Table, empty
 from kdqn_daemon.simulation.cases import Case, Floats, Indexes, Trace
 
@@ -29,7 +29,7 @@ class Episode(NamedTuple):
     project: Indexes  # 0 is none
     series: Indexes
     usage: NDArray[np.float32]  # no rows when every vCPU is fully busy
-    mixes: NDArray[np.float32]  # each History.mix in turn
+    mixes: NDArray[np.float32]  # each RequestHistory.mix in turn
     mix: Indexes  # which of them each VM met
     # For the loss alone, since it knows the future. A row has a flavor's vCPUs, its memory, its
     # share of the vCPUs asked for, and how many places its usual surge takes.
@@ -51,8 +51,8 @@ class Episode(NamedTuple):
 def _foresee(
     trace: Trace, leaving_order: Indexes, is_possible: list[bool]
 ) -> tuple[Floats, NDArray[np.float32], Indexes]:
-    """Run the daemon's History over a trace once, as if no VM were rejected."""
-    history, outlooks, mix, gone = History(), [], [], 0
+    """Run the daemon's RequestHistory over a trace once, as if no VM were rejected."""
+    history, outlooks, mix, gone = RequestHistory(), [], [], 0
     mixes = [history.mix]
     leaving, ends = leaving_order.tolist(), trace.end.tolist()
     arrivals = zip(trace.start.tolist(), trace.size.tolist(), trace.project, strict=True)

@@ -7,13 +7,13 @@ import numpy as np
 
 from kdqn_daemon.fleet.load import ASSUMED_BUSY
 from kdqn_daemon.fleet.residence import AGEING_SECONDS
-from kdqn_daemon.learning import kernel_pool as pool
+from kdqn_daemon.learning import kernel_fleet as fleet
 from kdqn_daemon.learning import kernel_scoring as scoring
 from kdqn_daemon.learning.episodes import Episode
 from kdqn_daemon.learning.lanes import WIDTH, inline, load, store
 from kdqn_daemon.placement import feedback
 from kdqn_daemon.placement.features import ROW, Summary, Vm
-from kdqn_daemon.placement.history import SHAPES
+from kdqn_daemon.placement.history import MIX_FLAVORS
 from kdqn_daemon.placement.inputs import SURVEY_EVERY
 from kdqn_daemon.placement.model import Array, Scorer
 from kdqn_daemon.simulation import metrics
@@ -28,7 +28,7 @@ def _run(
     scorers: tuple[Scorer, ...],
     is_plain: bool,
     scratch: scoring.Scratch,
-    whims: Floats,
+    exploration_draws: Floats,
     snapshots: Array,
     loads: Floats,
 ) -> tuple[Indexes, Floats, float, float]:
@@ -38,7 +38,7 @@ def _run(
     placed = np.full(count, REJECTED)
     live, place_in_live = np.empty(count, np.int64), np.empty(count, np.int64)
     living: Any = np.int64(0)  # a plain 0 would be typed as a constant
-    room, shapes = np.empty(WIDTH, np.float32), np.empty((4, SHAPES), np.float32)
+    room, shapes = np.empty(WIDTH, np.float32), np.empty((4, MIX_FLAVORS), np.float32)
     state: Any = np.int64(feedback.SLACK)
     scorer = scorers[state]
     starved, changed, rejected, risk = 0.0, -np.inf, -np.inf, 0.0
@@ -57,14 +57,14 @@ def _run(
                     break
                 gone += 1
                 if placed[old] != REJECTED:
-                    crowding += pool.allocate(table, own, episode, old, placed[old], aged, -1)
+                    crowding += fleet.allocate(table, own, episode, old, placed[old], aged, -1)
                     living -= 1
                     live[place_in_live[old]] = live[living]
                     place_in_live[live[living]] = place_in_live[old]
             if moment == now:
                 break
-            pool.count_demand(demand, table, episode, tick, live[:living], placed)
-            busy = pool.measure(table, episode, demand, busy, sample)
+            fleet.count_demand(demand, table, episode, tick, live[:living], placed)
+            busy = fleet.measure(table, episode, demand, busy, sample)
             if sample[5]:
                 starved = _smoothed(starved, sample[6] / sample[5], TICK_SECONDS)
             if moment >= episode.scored_from:
@@ -81,9 +81,9 @@ def _run(
 
         if now // AGEING_SECONDS * AGEING_SECONDS != aged:
             aged = now // AGEING_SECONDS * AGEING_SECONDS
-            table[ROW.known_cpu : ROW.elders + 1] = 0
+            table[ROW.known_cpu : ROW.old_vms + 1] = 0
             for resident in live[:living]:
-                pool.reside(table, episode, resident, placed[resident], aged, 1)
+                fleet.reside(table, episode, resident, placed[resident], aged, 1)
         if until_survey == 0:
             mix = episode.mixes[episode.mix[vm]]
             summary = scoring.survey(table, episode.hosts, busy, mix, shapes, room)
@@ -100,12 +100,12 @@ def _run(
         if best == REJECTED:
             rejected = now if episode.is_possible[vm] else rejected
             continue
-        if vm < len(whims) and whims[vm] >= 0:
+        if vm < len(exploration_draws) and exploration_draws[vm] >= 0:
             fitting = np.flatnonzero(scratch.scores[: episode.hosts] > scoring.UNFIT)
-            best = fitting[int(whims[vm] * len(fitting))]
+            best = fitting[int(exploration_draws[vm] * len(fitting))]
         placed[vm], live[living], place_in_live[vm] = best, vm, living
         living += 1
-        crowding += pool.allocate(table, own, episode, vm, best, aged, 1)
+        crowding += fleet.allocate(table, own, episode, vm, best, aged, 1)
     return placed, total, risk, crowded
 
 
@@ -114,30 +114,37 @@ class Run(NamedTuple):
     metrics: metrics.Metrics
     vcpu_ticks: float  # the work that was served
     risk_pct: float  # the mean of scoring.risk over the ticks; 0 unless the episode has flavors
-    crowded_pct: float  # of the allocated vCPUs; see pool.allocate
+    crowded_pct: float  # of the allocated vCPUs; see fleet.allocate
     snapshots: Array  # the host table at each tick after the first arrival, if asked for
     loads: Floats  # the pool's busy share at those ticks
 
 
-def run(episode: Episode, scorer: Scorer | list[Scorer], whims: Floats | None = None) -> Run:
+def run(
+    episode: Episode, scorer: Scorer | list[Scorer], exploration_draws: Floats | None = None
+) -> Run:
     """Replay an episode. Releases the global lock, so threads run side by side.
 
     A list of scorers has one for each state of the feedback, which then picks among them.
 
-    whims makes it explore, and keep snapshots. Where a VM's whim is not negative, it picks among
+    With exploration_draws it explores, and keeps snapshots. A draw that is not negative picks among
     the hosts that fit, from 0 for the first to just under 1 for the last.
     """
     first, last = episode.start[[0, -1]] / TICK_SECONDS
     ticks = max(int(np.ceil(last) - np.floor(first)) - 1, 0)  # strictly between the two
-    snapshots = np.zeros((0 if whims is None else ticks, *episode.table.shape), np.float32)
-    loads, whims = np.zeros(len(snapshots)), np.zeros(0) if whims is None else whims
+    snapshots = np.zeros(
+        (0 if exploration_draws is None else ticks, *episode.table.shape), np.float32
+    )
+    loads, exploration_draws = (
+        np.zeros(len(snapshots)),
+        np.zeros(0) if exploration_draws is None else exploration_draws,
+    )
     scorers = scorer if isinstance(scorer, list) else [scorer] * len(feedback.STATES)
     is_plain, scratch = (
         all(map(scoring.is_plain, scorers)),
         scoring.Scratch.for_table(episode.table),
     )
     placed, total, risk, crowded = _run(
-        episode, tuple(scorers), is_plain, scratch, whims, snapshots, loads
+        episode, tuple(scorers), is_plain, scratch, exploration_draws, snapshots, loads
     )
     vcpus = np.where(episode.start >= episode.scored_from, episode.vms[:, 0], 0)
     sample = metrics.Sample(*total)

@@ -10,7 +10,7 @@ from kdqn_daemon.learning.lanes import WIDTH, fill, highest, inline, load, store
 from kdqn_daemon.placement import features
 from kdqn_daemon.placement.features import FEATURES, ROW, Hosts, RoomLost, Summary, Vm
 from kdqn_daemon.placement.goals import OBJECTIVES
-from kdqn_daemon.placement.history import SHAPES
+from kdqn_daemon.placement.history import MIX_FLAVORS
 from kdqn_daemon.placement.model import HIDDEN, Array, Scorer
 from kdqn_daemon.placement.table import Table
 from kdqn_daemon.simulation.cases import REJECTED
@@ -112,7 +112,7 @@ def survey(
         ram_used += table[ROW.ram_used, h]
         cpu_total += table[ROW.cpu_capacity, h]
         ram_total += table[ROW.ram_capacity, h]
-    for k in range(SHAPES):
+    for k in range(MIX_FLAVORS):
         size, demand = mix[0, k], mix[2, k]
         shapes[0, k], shapes[1, k], shapes[2, k] = 1 / size, 1 / mix[1, k], demand * size
         room = size * _places(table, shapes[0, k], shapes[1, k], scratch)
@@ -130,7 +130,7 @@ def _room_lost(host: Hosts, vm: Vm, shapes: Array) -> RoomLost:
     cpu, ram = host.cpu_capacity - host.cpu_used, host.ram_capacity - host.ram_used
     later_cpu, later_ram = cpu + host.leaving_cpu, ram + host.leaving_ram
     usual = scarce = lasting = fill(0)
-    for k in range(SHAPES):
+    for k in range(MIX_FLAVORS):
         a, b = shapes[0, k], shapes[1, k]
         now = _slots(cpu, ram, a, b) - _slots(cpu - vm.cpu, ram - vm.ram, a, b)
         later = _slots(later_cpu, later_ram, a, b)

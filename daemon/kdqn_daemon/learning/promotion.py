@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kdqn_daemon.errors import KdqnError
-from kdqn_daemon.learning import episodes, training, validation
+from kdqn_daemon.learning import episodes, train, validation
 from kdqn_daemon.placement.goals import AUTO_GOALS, STRATEGY_GOALS
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation import past
@@ -65,9 +65,9 @@ def judge(candidate: Model, rival: Model, case: Case, since: float, strategy: st
     return Verdict(float(gains.mean()), bool(won))
 
 
-def challenge(case: Case, rival: Model, strategy: str, settings: training.Settings) -> Challenge:
+def challenge(case: Case, rival: Model, strategy: str, settings: train.Settings) -> Challenge:
     """Train on from rival with the earlier history, and judge on the rest. Raises KdqnError."""
     known, moment = split(case)
-    candidate = training.train(known, rival, settings).model
+    candidate = train.train(known, rival, settings).model
     verdict = judge(candidate, rival, case, moment, strategy)
     return Challenge(candidate, len(known.trace), len(case.trace) - len(known.trace), verdict)

@@ -41,7 +41,7 @@ def _by_class(columns: Columns, prefix: str) -> dict[str, Amounts]:
     return {name[len(prefix) :]: columns[name] for name in columns if name.startswith(prefix)}
 
 
-class Inventory:
+class KnownHosts:
     """Hosts are those that the worker lists from Placement, and any others that Nova offers.
 
     Placement's word holds for what it knows, since a ratio may have been set there. NUMA cells and

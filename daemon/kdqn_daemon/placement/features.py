@@ -36,8 +36,8 @@ class Hosts(NamedTuple):
     leaving_cpu: Values
     leaving_ram: Values
     young_cpu: Values
-    anchors: Values
-    elders: Values
+    lasting_vms: Values
+    old_vms: Values
     project_cpu: Values  # vCPUs of the requesting project
 
 
@@ -45,7 +45,7 @@ ROW = Hosts(*range(len(Hosts._fields)))
 CAPACITY = slice(ROW.cpu_capacity, ROW.disk_capacity + 1)
 USED = slice(ROW.cpu_used, ROW.disk_used + 1)
 LOAD = slice(ROW.excess_load, ROW.measured_cpu + 1)
-RESIDENCE = slice(ROW.known_cpu, ROW.elders + 1)
+RESIDENCE = slice(ROW.known_cpu, ROW.old_vms + 1)
 
 
 class Vm(NamedTuple):
@@ -107,10 +107,10 @@ def context(vm: Vm, pool: Summary) -> tuple[float, ...]:
 
 OVERCOMMIT_FEATURES = ("load", "peak_load", "overcommit", "unmeasured", "own_load")
 FEATURES = (
-    *("empty", "cpu_after", "ram_after", "tightness", "crumbs", "disk_pressure"),
+    *("empty", "cpu_after", "ram_after", "tightness", "leftover_room", "disk_pressure"),
     *("skew", "skew_change", "shape", "shape_mismatch", "vm_share", "bulk"),
     *("room_lost", "scarce_room_lost", "lasting_room_lost"),
-    *("staying_share", "staying_fraction", "anchor", "elder", "maturity"),
+    *("staying_share", "staying_fraction", "has_lasting_vm", "has_old_vm", "maturity"),
     *("life_extension", "life_match", "own_fraction"),
     *("dynamic_watts", "idle_watts", "price", "waking_watts", "waking_price"),
     *OVERCOMMIT_FEATURES,
@@ -138,9 +138,9 @@ def describe(host: Hosts, vm: Vm, pool: Summary, lost: RoomLost) -> tuple[Values
     staying_cpu = np.maximum(host.cpu_used - host.leaving_cpu, 0)
     staying_share = staying_cpu * per_cpu
     staying_fraction = staying_cpu * per_used
-    strangers = np.maximum(host.cpu_used - host.known_cpu, 0)  # older than our records
-    anchor = np.minimum(host.anchors + strangers, 1)
-    elders = host.elders + strangers
+    untracked_usage = np.maximum(host.cpu_used - host.known_cpu, 0)  # older than our records
+    has_lasting_vm = np.minimum(host.lasting_vms + untracked_usage, 1)
+    old_vms = host.old_vms + untracked_usage
 
     cpu_total = host.cpu_used + vm.cpu
     # Without overcommit no VM can be starved, so the load features vanish.
@@ -171,10 +171,10 @@ def describe(host: Hosts, vm: Vm, pool: Summary, lost: RoomLost) -> tuple[Values
         lost.lasting / (lost.lasting + vm.cpu) * (4 * vm.lasting),
         staying_share * 2,
         staying_fraction,
-        anchor,
-        elders / (elders + 0.3),
+        has_lasting_vm,
+        old_vms / (old_vms + 0.3),
         np.maximum(host.cpu_used - host.young_cpu, 0) * per_used,
-        (1 - anchor) * (3 * vm.lasting),
+        (1 - has_lasting_vm) * (3 * vm.lasting),
         staying_share * (6 * vm.lasting - 1.5),
         np.minimum(host.project_cpu * per_used, 1),
         host.dynamic_watts * (6 * pool.busy),

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from kdqn_daemon.fleet.resources import Size
 
-SHAPES = 8  # how many flavors the mix holds
+MIX_FLAVORS = 8  # how many flavors the mix holds
 MIX_SECONDS = 900  # how often it is revised
 MIX_HALF_LIFE_SECONDS = 3 * 86400
 BURST_GAP_SECONDS = 300
@@ -36,10 +36,10 @@ class _Recent(collections.OrderedDict):
             self.popitem(last=False)
 
 
-class History:
+class RequestHistory:
     def __init__(self) -> None:
         # Rows: vCPUs, memory, share of the requested vCPUs. Replaced, never changed in place.
-        self.mix: NDArray[np.float32] = np.ones((3, SHAPES), np.float32)
+        self.mix: NDArray[np.float32] = np.ones((3, MIX_FLAVORS), np.float32)
         self._demand: dict[tuple[float, float], float] = {}
         self._mix_period = self.requests = 0
         self._bursts = _Recent()
@@ -104,12 +104,12 @@ class History:
         is_new = shape not in self._demand
         if period > self._mix_period:
             keep = 0.5 ** ((period - self._mix_period) * MIX_SECONDS / MIX_HALF_LIFE_SECONDS)
-            self._demand = {known: vcpus * keep for known, vcpus in self._top(20 * SHAPES)}
+            self._demand = {known: vcpus * keep for known, vcpus in self._top(20 * MIX_FLAVORS)}
         self._demand[shape] = self._demand.get(shape, 0.0) + size.vcpus
-        if period > self._mix_period or (is_new and len(self._demand) <= 4 * SHAPES):
+        if period > self._mix_period or (is_new and len(self._demand) <= 4 * MIX_FLAVORS):
             self._mix_period = period
-            mix = np.array([[1], [1], [0]], np.float32).repeat(SHAPES, axis=1)
-            for column, (known, vcpus) in enumerate(self._top(SHAPES)):
+            mix = np.array([[1], [1], [0]], np.float32).repeat(MIX_FLAVORS, axis=1)
+            for column, (known, vcpus) in enumerate(self._top(MIX_FLAVORS)):
                 mix[:, column] = (*known, vcpus)
             mix[2] /= mix[2].sum()
             self.mix = mix

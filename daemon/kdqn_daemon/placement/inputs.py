@@ -27,7 +27,7 @@ class Survey(NamedTuple):
 
 
 def survey(table: Table, busy: float, mix: NDArray[np.float32]) -> Survey:
-    """Sum up the whole pool, given History.mix."""
+    """Sum up the whole pool, given RequestHistory.mix."""
     capacity, used, leaving = table[CPU_AND_RAM]
     shares = (np.concatenate([used, used - leaving]) / np.tile(capacity, (2, 1))).mean(axis=1)
     totals, allocated = capacity.sum(axis=1), used.sum(axis=1)

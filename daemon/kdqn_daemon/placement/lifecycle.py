@@ -11,7 +11,7 @@ from kdqn_daemon.fleet.usage import Amounts, Rows
 from kdqn_daemon.placement import goals, inputs
 from kdqn_daemon.placement.feedback import Feedback
 from kdqn_daemon.placement.goals import Goal
-from kdqn_daemon.placement.history import LONG_LIFE_SECONDS, History, Outlook
+from kdqn_daemon.placement.history import LONG_LIFE_SECONDS, Outlook, RequestHistory
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.placement.ranking import SEARCH_WIDTH, Query, Ranker, Ranking, Tiers
 
@@ -20,7 +20,7 @@ class Lifecycle:
     """Keeps the fleet, the history of requests and the goal of auto in step."""
 
     def __init__(self, fleet: Fleet, model: Model, search_width: int = SEARCH_WIDTH) -> None:
-        self.fleet, self.history, self.feedback = fleet, History(), Feedback()
+        self.fleet, self.history, self.feedback = fleet, RequestHistory(), Feedback()
         self.ranker = Ranker(model, search_width=search_width)
         self._surveyed_hosts, self._until_survey = fleet.hosts, 0
 

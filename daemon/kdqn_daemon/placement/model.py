@@ -29,7 +29,7 @@ EXPECTATION_HIDDEN = 32
 
 _GOALS, _INPUTS = len(OBJECTIVES), len(FEATURES)
 _SHARED = len(CONTEXT) + _GOALS + 1  # the context, the goal and a constant
-SHAPES = {
+WEIGHT_SHAPES = {
     "hidden": (_GOALS, HIDDEN, _INPUTS),
     "hidden_shared": (_GOALS, HIDDEN, _SHARED),
     # Each head reads the features and its own objective's hidden units.
@@ -66,7 +66,7 @@ class Model:
         random = np.random.default_rng(seed)
         weights = {
             name: (random.normal(size=shape) / np.sqrt(shape[-1])).astype(np.float32)
-            for name, shape in SHAPES.items()
+            for name, shape in WEIGHT_SHAPES.items()
         }
         weights["heads"] *= 0.1
         weights["blend"] *= 0
@@ -76,10 +76,10 @@ class Model:
     def load(cls, path: Path | str | None = None) -> "Model":
         """Read a model file, by default the shipped one. Raises KdqnError."""
         about, weights = arrays.load(path or SHIPPED, KIND, FORMAT_VERSION)
-        for name, shape in SHAPES.items():
+        for name, shape in WEIGHT_SHAPES.items():
             if name not in weights or weights[name].shape != shape:
                 raise KdqnError(f"{path}: damaged {KIND}: {name} is missing or has a wrong shape")
-        return cls({name: weights[name] for name in SHAPES}, about)
+        return cls({name: weights[name] for name in WEIGHT_SHAPES}, about)
 
     def save(self, path: Path | str) -> None:
         arrays.save(path, KIND, FORMAT_VERSION, self.about, self.weights)
@@ -90,7 +90,7 @@ class Model:
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        content = b"".join(self.weights[name].tobytes() for name in SHAPES)
+        content = b"".join(self.weights[name].tobytes() for name in WEIGHT_SHAPES)
         return hashlib.sha256(content).hexdigest()[:12]
 
     def _long_run_heads(self, goal: Array) -> Array:

@@ -11,7 +11,7 @@ from kdqn_daemon.fleet.facts import Server
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Rows
 from kdqn_daemon.placement import candidates, strategies, tiers
-from kdqn_daemon.placement.candidates import Candidates, Inventory
+from kdqn_daemon.placement.candidates import Candidates, KnownHosts
 from kdqn_daemon.placement.clock import Clock
 from kdqn_daemon.placement.failures import Failures
 from kdqn_daemon.placement.history import Outlook
@@ -41,7 +41,7 @@ class Placer:
         self.settings, self.clock = settings, clock or Clock()
         self.fleet = Fleet()
         self.lifecycle = Lifecycle(self.fleet, model, settings.search_width)
-        self.inventory, self.measurements = Inventory(self.fleet), Measurements()
+        self.known_hosts, self.measurements = KnownHosts(self.fleet), Measurements()
         self.journal, self.failures = Journal(), Failures(settings.failure_penalty_seconds)
         self.counters = collections.Counter(dict.fromkeys(COUNTERS, 0))
         self.latencies: collections.deque[float] = collections.deque(maxlen=TIMED_REQUESTS)
@@ -70,7 +70,7 @@ class Placer:
         self.expire(now)
         if not is_repeat:
             self.fleet.cancel(server.uuid)
-        found = self.inventory.update(request, columns)
+        found = self.known_hosts.update(request, columns)
         self.counters["requests"] += 1
         self.counters["fallbacks"] += request.fallbacks
         if "busy" in columns:
@@ -126,7 +126,7 @@ class Placer:
         self,
         request: protocol.Request,
         outlook: Outlook,
-        choice: strategies.Choice,
+        choice: strategies.ChosenStrategy,
         rows: Rows,
         concerns: list[tiers.Concern],
         ranking: Ranking,

@@ -77,7 +77,7 @@ class Ranker:
         return None if number == UNCLUSTERED else self.clusters[number].label
 
     def survey(self, fleet: Fleet, mix: Array) -> Survey:
-        """Sum up the whole fleet, given History.mix."""
+        """Sum up the whole fleet, given RequestHistory.mix."""
         whole = table.filled(self._layout_of(fleet).blank, fleet, "")
         return inputs.survey(whole, fleet.load.busy, mix)
 

@@ -32,7 +32,7 @@ TURN_SECONDS, BUSY_SHARE = 0.0001, 0.25
 VERSION = importlib.metadata.version("nova-kdqn")
 
 
-async def _gently(items: Sequence[T]) -> AsyncIterator[T]:
+async def _giving_way(items: Sequence[T]) -> AsyncIterator[T]:
     """Give way to requests often, but keep a share of the time when they never let up."""
     until = time.perf_counter() + TURN_SECONDS
     for item in items:
@@ -116,7 +116,7 @@ class Commands:
                 "capacity": host.capacity,
                 "used": {name: used[name][row] for name in host.capacity},
             }
-            async for row, host in _gently(list(enumerate(self._fleet.hosts)))
+            async for row, host in _giving_way(list(enumerate(self._fleet.hosts)))
         }
 
     async def explain(self, server: str) -> Json | None:
@@ -126,7 +126,7 @@ class Commands:
 
     async def records(self, after: int, limit: int) -> Json:
         """Each record is a JSON text, since encoding them all at once would hold up a request."""
-        decisions = _gently(self._placer.journal.after(after, limit))
+        decisions = _giving_way(self._placer.journal.after(after, limit))
         return {"run": self._run, "records": [json.dumps(d.record()) async for d in decisions]}
 
     async def goal(self, weights: dict[str, float] | None = None, free: bool = False) -> Json:
@@ -142,11 +142,11 @@ class Commands:
 
     async def set_hosts(self, hosts: list[Json]) -> None:
         """Replace the inventory with these HostFacts."""
-        self._placer.inventory.set_hosts([HostFacts(**host) for host in hosts])
+        self._placer.known_hosts.set_hosts([HostFacts(**host) for host in hosts])
 
     async def set_usage(self, usage: dict[str, Resources]) -> None:
         """Take Placement's usage, by host, of the classes that Nova's requests do not report."""
-        async for host, used in _gently(list(usage.items())):
+        async for host, used in _giving_way(list(usage.items())):
             self._news.usage(host, used)
 
     async def set_load(self, busy: dict[str, float]) -> None:
@@ -157,22 +157,22 @@ class Commands:
 
     async def servers_placed(self, servers: list[Json]) -> None:
         """These ServerFacts hold now."""
-        async for fields in _gently(servers):
+        async for fields in _giving_way(servers):
             self._news.placed(ServerFacts(**fields))
 
     async def servers_gone(self, servers: list[Json]) -> None:
         """These servers were deleted, or lost their host."""
-        async for server in _gently(servers):
+        async for server in _giving_way(servers):
             self._news.gone(server["uuid"], float(server["ended"]))
 
     async def set_servers(self, servers: list[str], before: float) -> None:
         """Forget every other server that was last reported before that time."""
-        async for server in _gently(list(self._fleet.servers.keys() - servers)):
+        async for server in _giving_way(list(self._fleet.servers.keys() - servers)):
             self._news.unlisted(server, before)
 
     async def remember(self, servers: list[Json]) -> None:
         """Learn from the lifetimes of servers from before this process began."""
-        async for past in _gently(servers):
+        async for past in _giving_way(servers):
             server = Server(past["uuid"], past["resources"], past["project"])
             self._news.lifetime(server, past["started"], past["ended"])
 

@@ -8,10 +8,10 @@ from oslo_config import cfg
 from oslo_log import log
 
 from kdqn_daemon import conf as options
-from kdqn_daemon import config_files
-from kdqn_daemon.config_files import Key
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.placement import goals
+from kdqn_daemon.serving import config_files
+from kdqn_daemon.serving.config_files import Key
 
 LOG = log.getLogger(__name__)
 MODE = ("DEFAULT", "mode")

@@ -3,7 +3,7 @@ import time
 import pytest
 
 from kdqn_daemon.apps.application import App
-from kdqn_daemon.apps.matching import Choice, History
+from kdqn_daemon.apps.matching import Choice, ChoiceMatcher
 from kdqn_daemon.backends import app_planning
 from kdqn_daemon.store import applications
 from kdqn_daemon.worker.jobs import app_labels
@@ -17,7 +17,7 @@ def choice(name, strategy, replica=FAR, scenarios=(), technologies=(), project="
 
 
 def match(choices, replica, **tags):
-    return History(choices).match(App("new", "web", replica, **tags), "auto")
+    return ChoiceMatcher(choices).match(App("new", "web", replica, **tags), "auto")
 
 
 def test_with_no_history_the_default_decides():

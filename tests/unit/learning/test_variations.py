@@ -42,7 +42,11 @@ def test_a_brief_or_broken_trace_gives_wide_episodes(seconds, gap):
     case = workload.generate(1, hosts=8, days=1)
     start = np.linspace(0, seconds, 30) + gap * (np.arange(30) // 10)
     trace = dataclasses.replace(case.trace.take(slice(30)), start=start, end=start + 50)
-    learned, held, random = curriculum.Lessons(), curriculum.Lessons(), np.random.default_rng(0)
+    learned, held, random = (
+        curriculum.EpisodeSet(),
+        curriculum.EpisodeSet(),
+        np.random.default_rng(0),
+    )
     curriculum.add_wide(learned, held, dataclasses.replace(case, trace=trace), range(6), random)
     assert (len(learned.wide), len(held.wide)) == (6, 2)
     assert all(len(episode.start) for episode in learned.wide + held.wide)

@@ -8,7 +8,7 @@ SMALL, LARGE = Size(1, 2048, 0), Size(16, 65536, 0)
 
 
 def test_lifetimes_are_learned_by_flavor_and_by_project():
-    past = history.History()
+    past = history.RequestHistory()
     for hour in range(60):
         now = hour * 3600
         for size, project, life in ((SMALL, "ci", 60), (SMALL, "web", 1e9), (LARGE, "", 1e9)):
@@ -28,7 +28,7 @@ def test_an_older_vm_is_surer_to_stay():
 
 def test_tenants_cannot_grow_it_without_bound(monkeypatch):
     monkeypatch.setattr(history, "MAX_GROUPS", 50)
-    past = history.History()
+    past = history.RequestHistory()
     for number in range(500):
         past.remember(str(number), SMALL, f"project{number}", number, number + 1)
     assert len(past._records) == len(past._bursts) == 50

@@ -41,7 +41,7 @@ def rewritten(version=1, kind=model.KIND, **changes):
         (rewritten(version=2), "format version 2"),
         (rewritten(kind="workflow model"), "holds a workflow model"),
         (rewritten(hidden=np.zeros(3)), "hidden is missing or has a wrong shape"),
-        (rewritten(blend=np.full(model.SHAPES["blend"], np.nan)), "not a finite number"),
+        (rewritten(blend=np.full(model.WEIGHT_SHAPES["blend"], np.nan)), "not a finite number"),
     ],
 )
 def test_a_bad_file_is_named_with_its_fault(tmp_path, write, cause):

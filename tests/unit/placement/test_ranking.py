@@ -7,7 +7,7 @@ from kdqn_daemon.fleet.resources import Size
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.placement import clustering
 from kdqn_daemon.placement.goals import Goal
-from kdqn_daemon.placement.history import History
+from kdqn_daemon.placement.history import RequestHistory
 from kdqn_daemon.placement.lifecycle import Lifecycle
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.placement.ranking import Query, Ranker
@@ -52,7 +52,11 @@ def test_unknown_watts_are_not_zero_watts():
 
 
 def test_ranking_changes_nothing_and_gives_the_same_on_a_copy():
-    fleet, ranker, history = Fleet(fleet_of([HUNGRY, FRUGAL], 9)), Ranker(Model.load()), History()
+    fleet, ranker, history = (
+        Fleet(fleet_of([HUNGRY, FRUGAL], 9)),
+        Ranker(Model.load()),
+        RequestHistory(),
+    )
     churn(fleet, np.random.default_rng(0))
     query = Query(SIZE, "p1", history.request(SIZE, "p1", 0), Goal(energy=1))
     before = contents(fleet)

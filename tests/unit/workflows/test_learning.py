@@ -39,10 +39,10 @@ def test_the_network_learns_when_spreading_out_pays():
         return Workflow(list("abcd"), [8] * 4, [{}, {0: 0}, {0: 0}, {1: output, 2: output}])
 
     # HEFT spreads both out, and waits 100 s for the large outputs of the second.
-    lessons = curriculum.Curriculum([diamond(0), diamond(100 * MIB)], NODES[1:3])
-    run = training.train(lessons.draw, 1200, seed=0, settings=training.FOR_FEW_WORKFLOWS)
+    problems = curriculum.Curriculum([diamond(0), diamond(100 * MIB)], NODES[1:3])
+    run = training.train(problems.draw, 1200, seed=0, settings=training.FOR_FEW_WORKFLOWS)
     lengths = [
-        [makespan(network.schedule(problem, weights)) for problem in lessons.exam()]
+        [makespan(network.schedule(problem, weights)) for problem in problems.exam()]
         for _, weights in run
     ]
     assert lengths[0] != [12, 16] == lengths[-1]

@@ -3,8 +3,8 @@
 import concurrent.futures
 from typing import NamedTuple
 
-from kdqn_daemon.learning import trainers
-from kdqn_daemon.learning.trainers import Settings
+from kdqn_daemon.learning import recipes
+from kdqn_daemon.learning.recipes import Settings
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation.cases import Case
 
@@ -20,9 +20,9 @@ def train(case: Case | None, start: Model, settings: Settings) -> Result:
 
     The same arguments give the same model. Raises KdqnError if the trace is too short.
     """
-    course = trainers.FromTrained if start.is_trained else trainers.FromScratch
+    recipe = recipes.FromTrained if start.is_trained else recipes.FromScratch
     with concurrent.futures.ThreadPoolExecutor(settings.threads) as workers:
-        trainer = course(settings, workers)
+        trainer = recipe(settings, workers)
         trainer.prepare(case)
         model = trainer.improve(start)
         before, after = trainer.losses(start), trainer.losses(model)

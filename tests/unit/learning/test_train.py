@@ -11,11 +11,11 @@ from kdqn_daemon.learning import (
     curriculum,
     dqn,
     episodes,
+    evolution,
     kernel,
     kernel_scoring,
-    trainers,
-    training,
-    tuning,
+    recipes,
+    train,
     validation,
 )
 from kdqn_daemon.placement.features import CONTEXT, FEATURES
@@ -25,7 +25,7 @@ from kdqn_daemon.simulation import replay, workload
 from kdqn_daemon.simulation.cases import Case
 
 ENERGY = STRATEGY_GOALS["energy"]
-QUICK = training.Settings(effort=0.04, dqn_settings=dqn.Settings(samples=20, updates=3))
+QUICK = train.Settings(effort=0.04, dqn_settings=dqn.Settings(samples=20, updates=3))
 
 
 @pytest.fixture(scope="module")
@@ -142,21 +142,21 @@ def test_fitting_the_forecasts_leaves_the_ranking_alone(case):
 
 def test_training_improves_an_unseen_cloud_and_repeats_by_seed(case):
     start = Model.untrained(0)
-    result = training.train(case, start, QUICK)
+    result = train.train(case, start, QUICK)
     assert sum(result.after.values()) < sum(result.before.values())
     unseen = workload.generate(8, hosts=12, days=1, load=0.8)
     assert validation.judge(result.model, unseen, 0) < validation.judge(start, unseen, 0)
-    again = training.train(case, start, dataclasses.replace(QUICK, threads=1))
+    again = train.train(case, start, dataclasses.replace(QUICK, threads=1))
     assert again.model.fingerprint == result.model.fingerprint
 
 
 def test_a_search_from_zero_finds_a_plain_head_that_saves_energy(case):
     start, trial = Model.untrained(1), (episodes.prepare(case), ENERGY)
     blank = adapting.with_blank_head(start, adapting.ENERGY)
-    noise = tuning.head_noise(adapting.ENERGY, kernel_scoring.PLAIN, 0.12)
-    random, settings = np.random.default_rng(0), tuning.Settings(rate=1)
+    noise = evolution.head_noise(adapting.ENERGY, kernel_scoring.PLAIN, 0.12)
+    random, settings = np.random.default_rng(0), evolution.Settings(rate=1)
     with concurrent.futures.ThreadPoolExecutor(2) as workers:
-        *_, found = tuning.tune(
+        *_, found = evolution.tune(
             blank, noise, lambda count: [trial] * count, 20, iter, random, workers, settings
         )
     unseen = episodes.prepare(workload.generate(1, hosts=16, days=1, load=0.6))
@@ -194,12 +194,12 @@ def test_an_unblended_model_adds_up_the_pure_scores_and_a_copy_keeps_them():
 def test_training_goes_on_from_a_trained_model(overcommit):
     case = workload.generate(2, hosts=8, days=1, load=0.7, overcommit=overcommit)
     poor = Model(Model.untrained(0).weights, {"started_from": "nothing"})
-    result = training.train(case, poor, QUICK)
+    result = train.train(case, poor, QUICK)
     assert sum(result.after.values()) < sum(result.before.values())
 
 
 def test_made_up_clouds_teach_packing_too(case):
-    trainer = trainers.FromTrained(dataclasses.replace(QUICK, generated=2), workers=None)
+    trainer = recipes.FromTrained(dataclasses.replace(QUICK, generated=2), workers=None)
     trainer.prepare(case)
     is_wide = [
         any(e.start is w.start for w in trainer.training.wide) for e in trainer.training.roomy
@@ -208,15 +208,19 @@ def test_made_up_clouds_teach_packing_too(case):
 
 
 def test_a_model_that_validates_worse_is_never_returned(case, monkeypatch):
-    monkeypatch.setattr(trainers.Trainer, "improve", lambda self, start: Model.untrained(0))
+    monkeypatch.setattr(recipes.Trainer, "improve", lambda self, start: Model.untrained(0))
     start = Model.load()
-    assert training.train(case, start, QUICK).model is start
+    assert train.train(case, start, QUICK).model is start
 
 
 @pytest.mark.parametrize("add", [curriculum.add_case, curriculum.add_wide])
 def test_training_episodes_know_nothing_of_the_validation_stretch(case, add):
-    def lessons(trace):
-        learned, held, random = curriculum.Lessons(), curriculum.Lessons(), np.random.default_rng(0)
+    def learned_from(trace):
+        learned, held, random = (
+            curriculum.EpisodeSet(),
+            curriculum.EpisodeSet(),
+            np.random.default_rng(0),
+        )
         add(learned, held, dataclasses.replace(case, trace=trace), [2, 5], random)
         drawn = learned.all + learned.wide
         assert len(drawn) == (2 if add is curriculum.add_case else 4)
@@ -226,10 +230,10 @@ def test_training_episodes_know_nothing_of_the_validation_stretch(case, add):
     split = np.quantile(trace.start, 0.8)
     size = np.where(trace.start[:, None] >= split, 1, trace.size)
     other = dataclasses.replace(trace, size=size, end=np.where(trace.end > split, 9e9, trace.end))
-    assert lessons(other) == lessons(trace)
+    assert learned_from(other) == learned_from(trace)
 
 
 def test_too_short_a_trace_is_refused(case):
     short = dataclasses.replace(case, trace=case.trace.take(slice(5)))
     with pytest.raises(KdqnError, match="too short"):
-        training.train(short, Model.load(), QUICK)
+        train.train(short, Model.load(), QUICK)

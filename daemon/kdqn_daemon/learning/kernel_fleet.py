@@ -23,8 +23,8 @@ def reside(table: Table, episode: Episode, vm: int, host: int, aged: float, sign
     table[ROW.leaving_cpu, host] += sign * terms[1]
     table[ROW.leaving_ram, host] += sign * terms[2]
     table[ROW.young_cpu, host] += sign * terms[3]
-    table[ROW.anchors, host] += sign * terms[4]
-    table[ROW.elders, host] += sign * terms[5]
+    table[ROW.lasting_vms, host] += sign * terms[4]
+    table[ROW.old_vms, host] += sign * terms[5]
 
 
 @inline

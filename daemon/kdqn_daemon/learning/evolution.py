@@ -15,7 +15,7 @@ from numpy.random import Generator
 from kdqn_daemon.learning import kernel, validation
 from kdqn_daemon.learning.validation import Trial
 from kdqn_daemon.placement.goals import Goal
-from kdqn_daemon.placement.model import SHAPES, Model
+from kdqn_daemon.placement.model import WEIGHT_SHAPES, Model
 from kdqn_daemon.simulation.cases import Floats
 
 PAIRS = 8  # in each step
@@ -34,18 +34,18 @@ class Settings:
 
 
 def _flat(weights: dict[str, np.ndarray]) -> Floats:
-    return np.concatenate([weights[name].ravel() for name in SHAPES]).astype(np.float64)
+    return np.concatenate([weights[name].ravel() for name in WEIGHT_SHAPES]).astype(np.float64)
 
 
 def _model(flat: Floats) -> Model:
-    ends = np.cumsum([np.prod(shape) for shape in SHAPES.values()])
-    parts = zip(SHAPES.items(), np.split(flat.astype(np.float32), ends[:-1]), strict=True)
+    ends = np.cumsum([np.prod(shape) for shape in WEIGHT_SHAPES.values()])
+    parts = zip(WEIGHT_SHAPES.items(), np.split(flat.astype(np.float32), ends[:-1]), strict=True)
     return Model({name: part.reshape(shape) for (name, shape), part in parts})
 
 
 def objective_noise(objective: int, settings: Settings) -> Floats:
     """How far to nudge each weight for the strategy of one objective, which no other reads."""
-    noise = {name: np.zeros(shape) for name, shape in SHAPES.items()}
+    noise = {name: np.zeros(shape) for name, shape in WEIGHT_SHAPES.items()}
     noise["heads"][objective, -1] = settings.head_noise
     noise["hidden"][objective] = settings.hidden_noise
     noise["hidden_shared"][objective] = 2 * settings.hidden_noise
@@ -54,14 +54,14 @@ def objective_noise(objective: int, settings: Settings) -> Floats:
 
 def head_noise(objective: int, places: Sequence[int], spread: float) -> Floats:
     """The same for some weights of that objective's long-run head alone."""
-    noise = {name: np.zeros(shape) for name, shape in SHAPES.items()}
+    noise = {name: np.zeros(shape) for name, shape in WEIGHT_SHAPES.items()}
     noise["heads"][objective, -1, places] = spread
     return _flat(noise)
 
 
 def blend_noise(settings: Settings) -> Floats:
     """The same for mixed goals, through the weights that no pure goal reads."""
-    noise = {name: np.zeros(shape) for name, shape in SHAPES.items()}
+    noise = {name: np.zeros(shape) for name, shape in WEIGHT_SHAPES.items()}
     noise["blend"][:] = settings.blend_noise
     return _flat(noise)
 
@@ -79,7 +79,7 @@ def with_objective(model: Model, donor: Model, objective: int) -> Model:
 def _felt_in(trial: Trial) -> Floats:
     """Mark the weights that matter in a trial. Nudging the others would only make them drift."""
     episode, goal = trial
-    mask = {name: np.ones(shape) for name, shape in SHAPES.items()}
+    mask = {name: np.ones(shape) for name, shape in WEIGHT_SHAPES.items()}
     active = np.array(goal) > 0
     mask["blend"] *= (np.outer(active, active) * (1 - np.eye(len(goal))))[..., None]
     for name in ("hidden", "heads", "blend"):

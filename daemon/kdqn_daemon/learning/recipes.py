@@ -1,4 +1,4 @@
-"""The two courses of training: a new network in full, and the heads of a trained one."""
+"""The two recipes for training: a new network in full, and the heads of a trained one."""
 
 import abc
 import concurrent.futures
@@ -16,15 +16,15 @@ from kdqn_daemon.learning import (
     curriculum,
     dqn,
     episodes,
+    evolution,
     kernel_scoring,
-    tuning,
     validation,
 )
-from kdqn_daemon.learning.curriculum import Lessons
+from kdqn_daemon.learning.curriculum import EpisodeSet
 from kdqn_daemon.learning.episodes import Episode
 from kdqn_daemon.learning.validation import Trial
 from kdqn_daemon.placement.goals import AUTO_GOALS, STRATEGY_GOALS, Goal
-from kdqn_daemon.placement.model import SHAPES, Model
+from kdqn_daemon.placement.model import WEIGHT_SHAPES, Model
 from kdqn_daemon.simulation.cases import Case, Floats
 
 VARIATIONS, WIDE = 96, 72
@@ -67,7 +67,7 @@ class Settings:
     threads: int = 2  # the result does not depend on it
     show_progress: bool = False
     dqn_settings: dqn.Settings = dataclasses.field(default_factory=dqn.Settings)
-    tuning_settings: tuning.Settings = dataclasses.field(default_factory=tuning.Settings)
+    evolution_settings: evolution.Settings = dataclasses.field(default_factory=evolution.Settings)
 
 
 def _judges(trials: Iterable[Trial]) -> list[Judge]:
@@ -80,7 +80,7 @@ class Trainer(abc.ABC):
     def __init__(self, settings: Settings, workers: concurrent.futures.Executor) -> None:
         self.settings, self.workers = settings, workers
         self.random = np.random.default_rng(settings.seed)
-        self.training, self.validation = Lessons(), Lessons()
+        self.training, self.validation = EpisodeSet(), EpisodeSet()
 
     @abc.abstractmethod
     def tune_strategy(self, model: Model, strategy: str) -> Model:
@@ -101,12 +101,12 @@ class Trainer(abc.ABC):
         return max(round(count * min(self.settings.effort, most_effort)), least)
 
     def prepare(self, case: Case | None) -> None:
-        lessons = self.training, self.validation
+        sets = self.training, self.validation
         if case:
             numbers = self.track("episodes", range(self.scaled(VARIATIONS, 8, most_effort=1.5)))
-            curriculum.add_case(*lessons, case, numbers, self.random)
+            curriculum.add_case(*sets, case, numbers, self.random)
         numbers = self.track("made-up clouds", range(self.settings.generated))
-        curriculum.add_generated(*lessons, numbers, self.random)
+        curriculum.add_generated(*sets, numbers, self.random)
 
     def loss(self, model: Model, strategy: str) -> float:
         judges = self.judges(strategy)
@@ -130,9 +130,9 @@ class Trainer(abc.ABC):
         donors: Sequence[Model] = (start, self.fit(start, "DQN", settings))
         for strategy, goal in STRATEGY_GOALS.items():
             objective = goal.index(1)
-            starts = (tuning.with_objective(model, donor, objective) for donor in donors)
+            starts = (evolution.with_objective(model, donor, objective) for donor in donors)
             model = self.best(starts, strategy)
-            model = tuning.with_objective(model, self.tune_strategy(model, strategy), objective)
+            model = evolution.with_objective(model, self.tune_strategy(model, strategy), objective)
         calm = dataclasses.replace(settings, epsilon=0.05, forecasts_only=True)
         return self.fit(self.tune_mixes(model), "forecasts", calm)
 
@@ -146,14 +146,14 @@ class FromScratch(Trainer):
 
     def tune_strategy(self, model: Model, strategy: str) -> Model:
         objective = STRATEGY_GOALS[strategy].index(1)
-        noise = tuning.objective_noise(objective, self.settings.tuning_settings)
+        noise = evolution.objective_noise(objective, self.settings.evolution_settings)
         return self._tune(model, strategy, noise)
 
     def tune_mixes(self, model: Model) -> Model:
-        return self._tune(model, "auto", tuning.blend_noise(self.settings.tuning_settings))
+        return self._tune(model, "auto", evolution.blend_noise(self.settings.evolution_settings))
 
     def _tune(self, model: Model, strategy: str, noise: Floats) -> Model:
-        checkpoints = tuning.tune(
+        checkpoints = evolution.tune(
             model,
             noise,
             functools.partial(self._draw, strategy),
@@ -161,7 +161,7 @@ class FromScratch(Trainer):
             functools.partial(self.track, strategy),
             self.random,
             self.workers,
-            self.settings.tuning_settings,
+            self.settings.evolution_settings,
         )
         return self.best([model, *checkpoints], strategy)
 
@@ -194,10 +194,10 @@ class FromTrained(Trainer):
             numbers = self.track("wide episodes", range(self.scaled(WIDE, 2, most_effort=1.5)))
             curriculum.add_wide(self.training, self.validation, case, numbers, self.random)
         busier = functools.partial(episodes.with_busier_tenants, random=self.random)
-        for lessons, copies in ((self.training, 4), (self.validation, 1)):
-            lessons.roomy = [busier(episode) for episode in lessons.roomy * copies]
-            lessons.wide = [busier(episode) for episode in lessons.wide * copies]
-            lessons.tight = [episodes.with_risk(episode) for episode in lessons.tight]
+        for episode_set, copies in ((self.training, 4), (self.validation, 1)):
+            episode_set.roomy = [busier(episode) for episode in episode_set.roomy * copies]
+            episode_set.wide = [busier(episode) for episode in episode_set.wide * copies]
+            episode_set.tight = [episodes.with_risk(episode) for episode in episode_set.tight]
 
     def judges(self, strategy: str) -> list[Judge]:
         held = self.validation
@@ -236,16 +236,16 @@ class FromTrained(Trainer):
         """Return model with another head for the strategy. That of auto takes energy's place."""
         goal = STRATEGY_GOALS["energy" if strategy == "auto" else strategy]
         objective = goal.index(1)
-        places = kernel_scoring.PLAIN if search.anew else range(SHAPES["heads"][-1])
-        *_, found = tuning.tune(
+        places = kernel_scoring.PLAIN if search.anew else range(WEIGHT_SHAPES["heads"][-1])
+        *_, found = evolution.tune(
             adapting.with_blank_head(model, objective) if search.anew else model,
-            tuning.head_noise(objective, places, search.spread),
+            evolution.head_noise(objective, places, search.spread),
             lambda count: [(each, goal) for each in curriculum.draw(pool, count, self.random)],
             search.steps,
             functools.partial(self.track, strategy),
             self.random,
             self.workers,
-            tuning.Settings(rate=search.rate, averaging=0),
+            evolution.Settings(rate=search.rate, averaging=0),
             (lambda run, _: validation.auto_loss(run)) if strategy == "auto" else validation.loss,
         )
-        return tuning.with_objective(model, found, objective)
+        return evolution.with_objective(model, found, objective)
