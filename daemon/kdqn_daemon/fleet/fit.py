@@ -1,5 +1,7 @@
 """The one rule for whether a server fits a host, and why not."""
 
+import functools
+import itertools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -19,10 +21,8 @@ CELLS = "NUMA cells"
 
 def hosts(fleet: "Fleet", server: Server) -> Mask:
     """Return, for each host, whether the server fits."""
-    (_, fits), *others = (*_rules(fleet, server), *_room(fleet, server))
-    for _, passes in others:
-        fits &= passes
-    return fits
+    checks = itertools.chain(_rules(fleet, server), _room(fleet, server))
+    return functools.reduce(np.logical_and, [passes for _, passes in checks])
 
 
 def why_not(fleet: "Fleet", server: Server, row: int) -> list[str]:

@@ -1,7 +1,8 @@
 """How much of each host's load is likely to stay."""
 
 import copy
-from collections.abc import Iterable, Mapping
+import itertools
+from collections.abc import Hashable
 from typing import Any, Self
 
 import numpy as np
@@ -38,33 +39,45 @@ class Residence:
 
     def __init__(self) -> None:
         self.sums = np.zeros((0, TERMS))  # double precision, so that a removal leaves no residue
+        # Plain numbers, since all are read at each ageing: row, vCPUs, memory, lasting, started.
+        self._figures: dict[Hashable, tuple[int, float, float, float, float]] = {}
         self._aged_at = 0.0
 
     def copy(self) -> Self:
         twin = copy.copy(self)
-        twin.sums = self.sums.copy()
+        twin.sums, twin._figures = self.sums.copy(), self._figures.copy()
         return twin
 
     def set_hosts(self, count: int, old_rows: Rows, new_rows: Rows) -> None:
         old, self.sums = self.sums, np.zeros((count, TERMS))
         self.sums[new_rows] = old[old_rows]
+        if (old_rows != new_rows).any():
+            moved = dict(zip(old_rows.tolist(), new_rows.tolist(), strict=True))
+            self._figures = {key: (moved[old[0]], *old[1:]) for key, old in self._figures.items()}
 
-    def change(self, row: int, resident: Resident, sign: int) -> None:
+    def add(self, key: Hashable, row: int, resident: Resident) -> None:
         if resident.lasting is not None:
-            age = max(self._aged_at - resident.started, 0)
-            parts = terms(resident.size.vcpus, resident.size.memory_mb, resident.lasting, age)
-            self.sums[row] += parts if sign > 0 else [-part for part in parts]
+            cpu, ram, _ = resident.size
+            self._figures[key] = row, cpu, ram, resident.lasting, resident.started
+            self._apply(np.add, *self._figures[key])
 
-    def age(self, now: float, residents: Iterable[Resident], row_of: Mapping[str, int]) -> None:
-        """Revise the sums, at most once in AGEING_SECONDS."""
+    def remove(self, key: Hashable) -> None:
+        if figures := self._figures.pop(key, None):
+            self._apply(np.subtract, *figures)
+
+    def _apply(
+        self, operation: np.ufunc, row: int, cpu: float, ram: float, lasting: float, started: float
+    ) -> None:
+        sums = self.sums[row]
+        operation(sums, terms(cpu, ram, lasting, max(self._aged_at - started, 0)), out=sums)
+
+    def age(self, now: float) -> None:
+        """Revise, every AGEING_SECONDS, how likely each server is to stay."""
         moment = now // AGEING_SECONDS * AGEING_SECONDS
         if moment == self._aged_at:
             return
         self._aged_at = moment
-        self.sums[:] = 0
-        if known := [resident for resident in residents if resident.lasting is not None]:
-            _, hosts, _, sizes, started, lasting = zip(*known, strict=True)
-            cpu, ram, _ = map(np.array, zip(*sizes, strict=True))
-            parts = terms(cpu, ram, np.array(lasting), np.maximum(moment - np.array(started), 0))
-            rows = np.array(list(map(row_of.__getitem__, hosts)))
-            self.sums.T[:] = [np.bincount(rows, part, len(self.sums)) for part in parts]
+        flat = np.fromiter(itertools.chain.from_iterable(self._figures.values()), float)
+        rows, cpu, ram, lasting, started = flat.reshape(-1, 5).T
+        parts = terms(cpu, ram, lasting, np.maximum(moment - started, 0))
+        self.sums.T[:] = [np.bincount(rows.astype(int), part, len(self.sums)) for part in parts]

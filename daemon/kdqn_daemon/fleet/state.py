@@ -1,7 +1,6 @@
 """The state of a cloud. fleet/fit.py says what fits on it."""
 
 import copy
-import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Self
 
@@ -14,6 +13,8 @@ from kdqn_daemon.fleet.load import Load
 from kdqn_daemon.fleet.residence import Residence
 from kdqn_daemon.fleet.tally import Tally
 from kdqn_daemon.fleet.usage import Amounts, Mask, Rows, Usage
+
+BOOKED = "booked"  # a server that is moving is on its source too
 
 
 class Fleet:
@@ -102,12 +103,14 @@ class Fleet:
         self.servers[server.uuid] = resident
         self._servers_on.add(resident.host, server.uuid, 1)
         self._counts[row] += 1
+        self.residence.add(server.uuid, row, resident)
         self._count(resident, 1, used=0 if may_be_reported else 1)
 
     def remove(self, server: str) -> None:
         if resident := self.servers.pop(server, None):
             self._servers_on.add(resident.host, server, -1)
             self._counts[self.row_of[resident.host]] -= 1
+            self.residence.remove(server)
             self._count(resident, -1, used=-1)
 
     def move(self, server: str, row: int) -> None:
@@ -123,10 +126,6 @@ class Fleet:
 
     def wake(self, row: int) -> None:
         self.asleep.discard(self.hosts[row].uuid)
-
-    def age(self, now: float) -> None:
-        booked = (booking.resident for booking in self.bookings)
-        self.residence.age(now, itertools.chain(self.servers.values(), booked), self.row_of)
 
     def report(
         self, rows: Rows, used: Mapping[str, Amounts], instances: Amounts | None = None
@@ -154,6 +153,7 @@ class Fleet:
         levels = {name: reported[name] for name in names if name in reported}
         other_builds = max(builds - len(self.bookings.on(resident.host)), 0)
         self.bookings.add(Booking(resident, levels, other_builds, expires))
+        self.residence.add((server.uuid, BOOKED), row, resident)
         self._count(resident, 1, used=1)
         self._set_floor(resident)
 
@@ -169,13 +169,15 @@ class Fleet:
 
     def _unbook(self, booking: Booking, has_landed: bool) -> None:
         self.bookings.remove(booking.resident.server.uuid, has_landed=has_landed)
+        self.residence.remove((booking.resident.server.uuid, BOOKED))
         self._count(booking.resident, -1, used=0 if has_landed else -1)
         self._set_floor(booking.resident)
 
     def _set_floor(self, changed: Resident) -> None:
         floors, row = self.bookings.floors.get(changed.host, {}), self.row_of[changed.host]
         for name in changed.claim:
-            self.usage.floor[self.usage.classes[name], row] = floors.get(name, 0)
+            number = self.usage.number(name)
+            self.usage.floor[number, row] = floors.get(name, 0)
 
     def _resident(
         self, server: Server, row: int, started: float, lasting: float | None
@@ -187,7 +189,6 @@ class Fleet:
     def _count(self, resident: Resident, sign: int, used: int) -> None:
         server, row = resident.server, self.row_of[resident.host]
         self.usage.change(row, resident.claim, sign, used)
-        self.residence.change(row, resident, sign)
         if server.project:
             self.project_vcpus.add(server.project, resident.host, sign * resident.size.vcpus)
         if server.group:

@@ -1,4 +1,4 @@
-"""Sums by project or server group, and then by host."""
+"""Sums under two keys, such as a project's vCPUs on each host."""
 
 from collections.abc import Mapping
 from typing import Self
@@ -10,17 +10,17 @@ class Tally:
 
     def copy(self) -> Self:
         twin = type(self)()
-        twin._sums = {key: sums.copy() for key, sums in self._sums.items()}
+        twin._sums = self._sums.copy()
         return twin
 
     def of(self, key: str) -> Mapping[str, float]:
-        """Return the sums that are above 0, by host."""
+        """Return the sums that are above 0."""
         return self._sums.get(key, {})
 
-    def add(self, key: str, host: str, amount: float) -> None:
-        sums = self._sums.setdefault(key, {})
-        sums[host] = sums.get(host, 0) + amount
-        if sums[host] < 1e-6:
-            del sums[host]
+    def add(self, key: str, part: str, amount: float) -> None:
+        sums = self._sums[key] = dict(self.of(key))  # a new one, since copies share the old
+        sums[part] = sums.get(part, 0) + amount
+        if sums[part] < 1e-6:
+            del sums[part]
         if not sums:
             del self._sums[key]

@@ -67,9 +67,10 @@ class Usage:
     def change(self, row: int, claim: Resources, allocated: int, used: int) -> None:
         """Add a claim to the two tables, so many times each. used never ends below allocated."""
         for name, amount in claim.items():
-            place = self.number(name), row
-            self.allocated[place] = held = self.allocated[place] + allocated * amount
-            self.used[place] = max(self.used[place] + used * amount, held)
+            if amount:
+                place = self.number(name), row
+                self.allocated[place] = held = self.allocated.item(place) + allocated * amount
+                self.used[place] = max(self.used.item(place) + used * amount, held)
 
     def report(self, rows: Rows, used: Mapping[str, Amounts]) -> None:
         for name, amounts in used.items():

@@ -81,7 +81,8 @@ class RoomLost(NamedTuple):
 
 def slots(free_cpu: Values, free_ram: Values, per_cpu: Values, per_ram: Values) -> Values:
     """Return how many VMs of one shape fit; per_cpu and per_ram are the shape's reciprocals."""
-    return np.floor(np.maximum(np.minimum(free_cpu * per_cpu, free_ram * per_ram), 0) + 1e-3)
+    free_cpu, free_ram = np.maximum(free_cpu, 0), np.maximum(free_ram, 0)
+    return np.floor(np.minimum(free_cpu * per_cpu, free_ram * per_ram) + 1e-3)
 
 
 def scarcity(demand_share: Values, free_cpu: Values, pool_cpu: float) -> Values:
@@ -127,9 +128,10 @@ def describe(host: Hosts, vm: Vm, pool: Summary, lost: RoomLost) -> tuple[Values
     cpu_after, ram_after = cpu + vm_cpu, ram + vm_ram
     tightness = np.maximum(cpu_after, ram_after)
     disk_after = (host.disk_used + vm.disk) / host.disk_capacity
-    per_vm = 1 / (vm_cpu + vm_ram)
+    vm_share = vm_cpu + vm_ram
+    per_vm = 1 / vm_share
     cpu_weight, ram_weight = vm_cpu * per_vm, vm_ram * per_vm
-    shape = cpu_weight - ram_weight
+    shape = (cpu_weight - ram_weight) * 2
     skew = abs(cpu_after - ram_after)
 
     occupied = np.minimum(host.cpu_used * 100, 1)
@@ -145,6 +147,7 @@ def describe(host: Hosts, vm: Vm, pool: Summary, lost: RoomLost) -> tuple[Values
     cpu_total = host.cpu_used + vm.cpu
     # Without overcommit no VM can be starved, so the load features vanish.
     exposure = np.maximum(1 / host.cores - per_cpu, 0)
+    double_exposure = exposure * 2
     usual_load = cpu_total * pool.busy
 
     staying_ram_share = (host.ram_used - host.leaving_ram) * per_ram
@@ -152,7 +155,8 @@ def describe(host: Hosts, vm: Vm, pool: Summary, lost: RoomLost) -> tuple[Values
     staying_skew = staying_share - staying_ram_share
     # The share of vCPUs that memory would strand: with VMs like this one, and like the pool's.
     footprint = np.maximum(1 - vm_cpu / vm_ram, 0)
-    misfit = np.maximum(1 - host.ram_capacity * per_cpu * pool.cpu_per_ram, 0)
+    misfit = np.maximum(1 - host.ram_capacity * per_cpu * pool.cpu_per_ram, 0) * 4
+    idle_watts, price = host.idle_watts * 4, host.price * 4
     return (
         empty,
         cpu_after * 2,
@@ -162,9 +166,9 @@ def describe(host: Hosts, vm: Vm, pool: Summary, lost: RoomLost) -> tuple[Values
         np.minimum(np.maximum(disk_after - tightness, 0), 1) * min(vm.disk * 4, 4.0),
         skew * 4,
         (skew - abs(cpu - ram)) * per_vm * 2,
-        shape * 2,
-        abs(shape) * 2,
-        vm_cpu + vm_ram,
+        shape,
+        abs(shape),
+        vm_share,
         host.bulk,
         lost.usual / (lost.usual + vm.cpu) * 2,
         lost.scarce / (lost.scarce + vm.cpu) * 2,
@@ -178,15 +182,15 @@ def describe(host: Hosts, vm: Vm, pool: Summary, lost: RoomLost) -> tuple[Values
         staying_share * (6 * vm.lasting - 1.5),
         np.minimum(host.project_cpu * per_used, 1),
         host.dynamic_watts * (6 * pool.busy),
-        host.idle_watts * 4,
-        host.price * 4,
-        host.idle_watts * empty * 4,
-        host.price * empty * 4,
+        idle_watts,
+        price,
+        idle_watts * empty,
+        price * empty,
         np.maximum(usual_load + host.excess_load, 0) * exposure * 4,
         np.maximum(usual_load + host.peak_excess_load, 0) * exposure * 3,
         cpu_total * exposure * 0.7,
-        np.maximum(cpu_total - host.measured_cpu, 0) * exposure * 2,
-        (host.project_cpu + vm.cpu) * exposure * 2,
+        np.maximum(cpu_total - host.measured_cpu, 0) * double_exposure,
+        (host.project_cpu + vm.cpu) * double_exposure,
         (
             vm_cpu * (cpu + cpu_after - 2 * pool.cpu_share)
             + vm_ram * (ram + ram_after - 2 * pool.ram_share)
@@ -203,6 +207,6 @@ def describe(host: Hosts, vm: Vm, pool: Summary, lost: RoomLost) -> tuple[Values
         footprint * 5,
         footprint * (8 * vm.lasting),
         (abs(staying_skew + vm_cpu - vm_ram) - abs(staying_skew)) * per_vm * (4 * vm.lasting),
-        misfit * 4,
-        misfit * empty * 4,
+        misfit,
+        misfit * empty,
     )

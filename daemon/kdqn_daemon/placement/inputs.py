@@ -11,13 +11,6 @@ from kdqn_daemon.placement.features import ROW, Hosts, RoomLost, Summary, Vm
 from kdqn_daemon.placement.table import Table
 
 SURVEY_EVERY = 8  # requests; one VM barely moves the pool
-CPU_AND_RAM = np.array(
-    [
-        [ROW.cpu_capacity, ROW.ram_capacity],
-        [ROW.cpu_used, ROW.ram_used],
-        [ROW.leaving_cpu, ROW.leaving_ram],
-    ]
-)
 
 
 class Survey(NamedTuple):
@@ -26,10 +19,16 @@ class Survey(NamedTuple):
     weights: NDArray[np.float32]  # turns slots lost, by flavor, into the rows of RoomLost
 
 
+def _cpu_and_ram(table: Table) -> tuple[Table, Table, Table]:
+    """Return those two rows of the capacity, of what is used, and of what will soon leave."""
+    capacity, used, leaving = ROW.cpu_capacity, ROW.cpu_used, ROW.leaving_cpu
+    return table[capacity : capacity + 2], table[used : used + 2], table[leaving : leaving + 2]
+
+
 def survey(table: Table, busy: float, mix: NDArray[np.float32]) -> Survey:
     """Sum up the whole pool, given RequestHistory.mix."""
-    capacity, used, leaving = table[CPU_AND_RAM]
-    shares = (np.concatenate([used, used - leaving]) / np.tile(capacity, (2, 1))).mean(axis=1)
+    capacity, used, leaving = _cpu_and_ram(table)
+    shares = np.concatenate([used / capacity, (used - leaving) / capacity]).mean(axis=1)
     totals, allocated = capacity.sum(axis=1), used.sum(axis=1)
     cpu, _, demand = mix
     summary = Summary(
@@ -45,17 +44,21 @@ def survey(table: Table, busy: float, mix: NDArray[np.float32]) -> Survey:
     free = capacity - used
     room = features.slots(free[0], free[1], *reciprocals).sum(axis=1) * cpu
     scarce = np.sqrt(demand) * cpu * features.scarcity(demand, room, float(totals[0]))
-    return Survey(summary, reciprocals, np.stack([demand * cpu, scarce]))
+    return Survey(summary, reciprocals, np.array([demand * cpu, scarce]))
 
 
 def describe(table: Table, vm: Vm, pool: Survey) -> NDArray[np.float32]:
     """Return a row for each of features.FEATURES and a column for each host."""
-    capacity, used, leaving = table[CPU_AND_RAM]
-    free = np.empty((2, 2, 2, 1, table.shape[1]), np.float32)  # without/with, now/later, cpu/ram
-    free[0, 0, :, 0] = capacity - used
-    free[0, 1, :, 0] = free[0, 0, :, 0] + leaving
-    free[1] = free[0] - np.array([[[vm.cpu]], [[vm.ram]]], np.float32)
-    slots = features.slots(free[:, :, 0], free[:, :, 1], *pool.reciprocals)
-    now, later = pool.weights @ (slots[0] - slots[1])
-    lost = RoomLost(now[0], now[1], later[1])
-    return np.array(features.describe(Hosts(*table), vm, pool.summary, lost))
+    capacity, used, leaving = _cpu_and_ram(table)
+    count = table.shape[1]
+    free = np.empty((2, 2, 2, count), np.float32)  # cpu/ram, without/with, now/later
+    np.subtract(capacity, used, out=free[:, 0, 0])
+    np.add(free[:, 0, 0], leaving, out=free[:, 0, 1])
+    np.subtract(free[0, 0], vm.cpu, out=free[0, 1])
+    np.subtract(free[1, 0], vm.ram, out=free[1, 1])
+    # One long row for each flavor is much quicker than four short ones.
+    slots = features.slots(free[0].ravel(), free[1].ravel(), *pool.reciprocals)
+    by_weight = pool.weights @ (slots[:, : 2 * count] - slots[:, 2 * count :])
+    lost = RoomLost(by_weight[0, :count], by_weight[1, :count], by_weight[1, count:])
+    rows = features.describe(Hosts._make(table), vm, pool.summary, lost)
+    return np.concatenate(rows).reshape(len(rows), -1)

@@ -44,7 +44,7 @@ class Lifecycle:
         tiers: Tiers | None = None,
     ) -> Ranking:
         """Bring the estimates up to date, and then rank the candidate rows."""
-        self.fleet.age(now)
+        self.fleet.residence.age(now)
         if not self._until_survey or self._surveyed_hosts is not self.fleet.hosts:
             self._survey = self.ranker.survey(self.fleet, self.history.mix)
             self.feedback.update(self._survey.summary.fullness, now)

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from kdqn_daemon.fleet import usage
 from kdqn_daemon.fleet.facts import HostFacts
 from kdqn_daemon.fleet.state import Fleet
-from kdqn_daemon.placement.features import CAPACITY, LOAD, RESIDENCE, ROW
+from kdqn_daemon.placement.features import CAPACITY, LOAD, RESIDENCE, ROW, USED
 
 Table = NDArray[np.float32]  # a column for each host
 
@@ -39,11 +40,12 @@ def empty(hosts: Sequence[HostFacts]) -> Table:
 
 def filled(blank: Table, fleet: Fleet, project: str) -> Table:
     """Return the table as one project sees it. blank is empty(fleet.hosts), which is slow."""
-    table, used = blank.copy(), fleet.usage.used
-    table[ROW.cpu_used] = used[0] + used[1]
-    table[ROW.ram_used : ROW.disk_used + 1] = used[2:4]
+    table = blank.copy()
+    table[USED] = usage.sizes(fleet.usage.used)
     table[LOAD] = fleet.load.table
     table[RESIDENCE] = fleet.residence.sums.T
     if held := fleet.project_vcpus.of(project):
-        table[ROW.project_cpu][fleet.rows_of(list(held))] = list(held.values())
+        own, row_of = table[ROW.project_cpu], fleet.row_of
+        for host, vcpus in held.items():
+            own[row_of[host]] = vcpus
     return table

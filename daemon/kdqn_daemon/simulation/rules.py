@@ -19,13 +19,13 @@ class Fixed(Policy):
     def __init__(self, case: Case, rule: str) -> None:
         super().__init__(case)
         self._score = RULES[rule]
-        self.capacity = np.maximum(case.capacity, 1e-9)
+        self.capacity = np.maximum(case.capacity.T, 1e-9, order="C")  # this and free go by resource
         self.cores, _, self.peak_watts, self.price = case.running_costs
         self.busy = np.zeros(len(case.fleet))
 
     def choose(self, server: Server, fitting: Indexes, now: float) -> int:
         size, tables = resources.size(server.resources), self.fleet.usage
-        free = usage.sizes(tables.capacity - tables.used).T[fitting]
+        free = usage.sizes(tables.capacity - tables.used).take(fitting, axis=1)
         host = int(fitting[self._score(self, size, fitting, free).argmax()])
         self.busy[host] += ASSUMED_BUSY * size.vcpus
         return host
@@ -36,16 +36,17 @@ class Fixed(Policy):
 
 def _stock_weighers(fleet: Fixed, vm: Size, hosts: Indexes, free: Floats) -> Floats:
     """Nova's RAM, CPU and disk weighers: each is what is free, over the most that any host has."""
-    most = free.max(axis=0)
-    return (free / np.where(most > 0, most, 1)).sum(axis=1)
+    most = free.max(axis=1, keepdims=True)
+    return (free / np.where(most > 0, most, 1)).sum(axis=0)
 
 
 def _room_left(fleet: Fixed, vm: Size, hosts: Indexes, free: Floats) -> Floats:
-    return ((free - vm) / fleet.capacity[hosts]).sum(axis=1)
+    return ((free - np.array(vm)[:, None]) / fleet.capacity.take(hosts, axis=1)).sum(axis=0)
 
 
 def _alignment(fleet: Fixed, vm: Size, hosts: Indexes, free: Floats) -> Floats:
-    return (free / fleet.capacity[hosts] * (vm / fleet.capacity[hosts])).sum(axis=1)
+    capacity = fleet.capacity.take(hosts, axis=1)
+    return (free / capacity * (np.array(vm)[:, None] / capacity)).sum(axis=0)
 
 
 def _near_target_load(fleet: Fixed, vm: Size, hosts: Indexes, free: Floats) -> Floats:
