@@ -3,7 +3,6 @@
 python -m benchmarks.scheduler_speed
 """
 
-import dataclasses
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -46,12 +45,10 @@ def milliseconds(work: Callable[..., Any], *arguments: Any) -> float:
 
 def round_trips(socket_path: str, hosts: list[Any], count: int) -> list[float]:
     """Time from the first byte sent to the last received."""
-    (columns, _, locations), times = reports.of(nova_handlers.request_spec(SIZE), hosts), []
+    (columns, _, locations, _), times = reports.of(nova_handlers.request_spec(SIZE), hosts), []
     for _ in range(count):
         request = describe.request(nova_handlers.request_spec(SIZE), hosts, 0)
-        message = protocol.encode_request(
-            dataclasses.replace(request, locations=locations), columns
-        )
+        message = protocol.encode_request(request._replace(locations=locations), columns)
         times.append(milliseconds(client.exchange, socket_path, message, 10))
     return times
 

@@ -1,6 +1,5 @@
 """One ranking for each pass, shared by the filter and the weigher. Nothing here raises."""
 
-import dataclasses
 import threading
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -39,10 +38,10 @@ def _ask(hosts: Sequence[HostState], spec: RequestSpec) -> Advice:
     if spec is _pass.failed_spec or not BREAKER.allows(options.retry_seconds):
         BREAKER.fell_back()
         return Advice()
-    columns, aggregates, locations = reports.of(spec, hosts)
-    if preference := last_word.configured().preference(spec, hosts):
+    columns, aggregates, locations, metadata = reports.of(spec, hosts)
+    if preference := last_word.configured().preference(spec, hosts, metadata):
         columns["preference"] = preference
-    request = dataclasses.replace(request, aggregates=aggregates, locations=locations)
+    request = request._replace(aggregates=aggregates, locations=locations)
     try:
         message = protocol.encode_request(request, columns)
         body = client.exchange(options.socket_path, message, options.timeout_ms / 1000)

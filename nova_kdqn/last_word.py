@@ -12,7 +12,7 @@ from nova.scheduler import weights
 
 from nova_kdqn import weigher_roles
 from nova_kdqn.conf import CONF
-from nova_kdqn.describe import HostState, RequestSpec, field
+from nova_kdqn.describe import HostState, RequestSpec
 from nova_kdqn.weigher_roles import Role
 
 HANDLER = weights.HostWeightHandler()
@@ -34,9 +34,13 @@ class Weighers:
             elif stock and role in (Role.HONOURED, Role.OUTVOTED):
                 self._novas.append((stock, cls()))
 
-    def preference(self, spec: RequestSpec, hosts: Sequence[HostState]) -> list[int] | None:
-        """Return each host's level, 0 for the best; None if no such weigher has an opinion."""
-        metadata = _metadata(hosts)
+    def preference(
+        self, spec: RequestSpec, hosts: Sequence[HostState], metadata: Sequence[Mapping[str, str]]
+    ) -> list[int] | None:
+        """Return each host's level, 0 for the best; None if no such weigher has an opinion.
+
+        metadata is that of the hosts' aggregates.
+        """
         voters = self._operators + [
             weigher
             for stock, weigher in self._novas
@@ -60,11 +64,6 @@ def configured() -> Weighers:
 
 
 _load = functools.cache(Weighers)
-
-
-def _metadata(hosts: Sequence[HostState]) -> list[Mapping[str, str]]:
-    aggregates = {id(aggregate): aggregate for host in hosts for aggregate in host.aggregates}
-    return [field(aggregate, "metadata") or {} for aggregate in aggregates.values()]
 
 
 def _is_raised(weigher: weigher_roles.Stock, metadata: Sequence[Mapping[str, str]]) -> bool:

@@ -6,7 +6,6 @@ for each host. A reply's body is a JSON object. Numbers are little-endian. Unkno
 are ignored, and a column that is left out is 0. docs/formats.md describes the columns.
 """
 
-import dataclasses
 import json
 import struct
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -44,23 +43,22 @@ class Location(TypedDict):
     aggregates: list[int]  # places in Request.aggregates
 
 
-@dataclasses.dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     server: str
     resources: dict[str, float]  # by class
-    hosts: list[str]  # Placement root provider UUIDs
-    names: list[str]
+    hosts: Sequence[str]  # Placement root provider UUIDs
+    names: Sequence[str]
     limit: int  # how many hosts to rank with care; the others follow them
-    columns: list[str] = dataclasses.field(default_factory=list)
-    aggregates: list[Aggregate] = dataclasses.field(default_factory=list)
-    locations: list[Location] = dataclasses.field(default_factory=list)
+    columns: Sequence[str] = ()
+    aggregates: Sequence[Aggregate] = ()
+    locations: Sequence[Location] = ()
     numa_nodes: int = 0
     request_id: str = ""
     project: str = ""
     strategy: str = ""
     strategy_source: str = "the flavor or a hint"
     app: str = ""
-    ignored: list[str] = dataclasses.field(default_factory=list)  # why hints did not count
+    ignored: Sequence[str] = ()  # why hints did not count
     group: str = ""
     policy: str = ""  # "affinity" or "anti-affinity", hard or soft
     move: bool = False
@@ -112,7 +110,10 @@ def _object(text: bytes) -> dict[str, Any]:
 
 
 def encode_request(request: Request, columns: Columns) -> bytes:
-    fields = json.dumps({**vars(request), "columns": list(columns)}).encode()
+    usual = Request._field_defaults
+    given = request._replace(columns=list(columns))._asdict()
+    unusual = {key: value for key, value in given.items() if value != usual.get(key)}
+    fields = json.dumps(unusual, separators=(",", ":")).encode()
     pack = struct.Struct(f"<{len(request.hosts)}f").pack
     packed = b"".join([pack(*column) for column in columns.values()])
     return frame(_LENGTH.pack(len(fields)) + fields + packed)
@@ -155,12 +156,12 @@ _CHECK_BY_TYPE: dict[Any, Callable[[Any], bool]] = {
     str: is_text,
     int: _is_count,
     bool: lambda value: type(value) is bool,
-    list[str]: _are_names,
+    Sequence[str]: _are_names,
     dict[str, float]: _are_resources,
-    list[Aggregate]: _list_of(_record(name=is_text, hosts=_is_count, strategy=is_text)),
-    list[Location]: _list_of(_record(zone=is_text, aggregates=_list_of(_is_count))),
+    Sequence[Aggregate]: _list_of(_record(name=is_text, hosts=_is_count, strategy=is_text)),
+    Sequence[Location]: _list_of(_record(zone=is_text, aggregates=_list_of(_is_count))),
 }
-_CHECKS = {field.name: _CHECK_BY_TYPE[field.type] for field in dataclasses.fields(Request)}
+_CHECKS = {name: _CHECK_BY_TYPE[kind] for name, kind in Request.__annotations__.items()}
 _REQUIRED = ("server", "resources", "hosts", "names", "limit")
 
 
@@ -174,7 +175,7 @@ def split_request(body: bytes) -> tuple[dict[str, Any], bytes]:
 
 def checked_request(given: Mapping[str, Any], packed_bytes: int) -> Request:
     """Raises ProtocolError."""
-    known = {name: given.get(name) for name in _CHECKS if name in given or name in _REQUIRED}
+    known = dict.fromkeys(_REQUIRED) | {name: given[name] for name in given.keys() & _CHECKS}
     for name, value in known.items():
         if not _CHECKS[name](value):
             raise ProtocolError(f"the field {name} is missing or wrong")

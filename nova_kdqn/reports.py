@@ -1,7 +1,7 @@
 """Describes the candidate hosts, a column at a time. This runs for every host of every request."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from nova.scheduler import utils as scheduler_utils
@@ -21,22 +21,27 @@ class Reports(NamedTuple):
     columns: Columns
     aggregates: list[protocol.Aggregate]
     locations: list[protocol.Location]
+    metadata: list[Mapping[str, str]]  # of those aggregates
 
 
 def of(spec: RequestSpec, hosts: Sequence[HostState]) -> Reports:
-    aggregates, locations, places = _aggregates(hosts)
-    columns = {**_resources(hosts), **_devices(hosts), "location": places}
+    found = _aggregates(hosts)
+    columns = {**_resources(hosts), **_devices(hosts)}
     if field(spec, "numa_topology"):  # other servers take nothing from a cell
         columns |= _cells(hosts)
-    return Reports(columns | _conditions(spec, hosts), aggregates, locations)
+    found.columns.update({name: column for name, column in columns.items() if any(column)})
+    found.columns.update(_conditions(spec, hosts))
+    return found
 
 
 def _dedicated_cpus(host: HostState) -> tuple[int, int]:
     """Return how many CPUs Placement has as PCPU, and how many of them are taken."""
     total = pinned = 0
     for cell in host.numa_topology.cells:
-        # With neither cpu_dedicated_set nor cpu_shared_set, libvirt puts every CPU in both sets.
-        if (dedicated := cell.pcpuset) and dedicated.isdisjoint(cell.cpuset):
+        if dedicated := cell.pcpuset:
+            # With neither cpu_dedicated_set nor cpu_shared_set, libvirt puts every CPU in both.
+            if not dedicated.isdisjoint(cell.cpuset):
+                break
             total += len(dedicated)
             pinned += len(cell.pinned_cpus)
     return total, pinned
@@ -46,7 +51,7 @@ def _resources(hosts: Sequence[HostState]) -> Columns:
     """Capacity is the total times the ratio, and usage includes what the host reserves."""
     rows = []
     for host in hosts:
-        dedicated, pinned = _dedicated_cpus(host) if host.numa_topology else (0, 0)
+        dedicated, pinned = (0, 0) if host.numa_topology is None else _dedicated_cpus(host)
         rows.append(
             (
                 host.vcpus_total + dedicated,
@@ -78,7 +83,6 @@ _RESOURCE_COLUMNS = (
 
 
 def _devices(hosts: Sequence[HostState]) -> Columns:
-    """Nova drops a pool once it is used up, so these columns go out even when they are all 0."""
     ports, others = [0] * len(hosts), [0] * len(hosts)
     for place, host in enumerate(hosts):
         for pool in host.pci_stats.pools if host.pci_stats else ():
@@ -141,9 +145,7 @@ def _is_buried(host: HostState) -> bool:
     return scheduler_utils.get_weight_multiplier(host, option, CONF.filter_scheduler[option]) > 0
 
 
-def _aggregates(
-    hosts: Sequence[HostState],
-) -> tuple[list[protocol.Aggregate], list[protocol.Location], list[int]]:
+def _aggregates(hosts: Sequence[HostState]) -> Reports:
     """Return the aggregates, each combination of them that occurs, and each host's combination."""
     numbers: dict[tuple[int, ...], int] = {}
     # All hosts share Nova's one object for an aggregate, whose fields are slow to read.
@@ -165,4 +167,4 @@ def _aggregates(
         zones = filter(None, (metadata[key].get("availability_zone") for key in keys))
         zone = text(next(zones, None) or CONF.default_availability_zone)
         locations.append(protocol.Location(zone=zone, aggregates=[places[key] for key in keys]))
-    return aggregates, locations, column
+    return Reports({"location": column}, aggregates, locations, list(metadata.values()))

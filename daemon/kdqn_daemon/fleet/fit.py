@@ -35,8 +35,9 @@ def is_full(fleet: "Fleet", server: Server) -> Mask:
     """For hosts that Nova offers. They have what the server needs, even where we know of none."""
     full = np.zeros(len(fleet.hosts), bool)
     for name, passes in _room(fleet, server):
-        known = resources.in_cell(resources.MEMORY_MB, 0) if name == CELLS else name
-        full |= ~passes & (fleet.usage.total(known) > 0)
+        if not passes.all():
+            known = resources.in_cell(resources.MEMORY_MB, 0) if name == CELLS else name
+            full |= ~passes & (fleet.usage.total(known) > 0)
     return full
 
 

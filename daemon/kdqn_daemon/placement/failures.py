@@ -4,6 +4,8 @@ Nova's own penalty lasts until a build succeeds there, which a buried host never
 ends by itself.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from kdqn_daemon.fleet.usage import Mask
@@ -24,7 +26,7 @@ class Failures:
         self._until = {host: until for host, until in self._until.items() if until > now}
         return set(self._until)
 
-    def observe(self, hosts: list[str], columns: Columns, now: float) -> Mask | None:
+    def observe(self, hosts: Sequence[str], columns: Columns, now: float) -> Mask | None:
         """Note each rise in Nova's count. Returns which of these hosts we penalise, if any."""
         if self._counts or "failed_builds" in columns:
             counts = columns.get("failed_builds", np.zeros(len(hosts)))

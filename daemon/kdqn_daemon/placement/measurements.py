@@ -1,5 +1,7 @@
 """The hosts' load, from Prometheus or else from Nova's CPU monitor."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from kdqn_daemon.fleet.state import Fleet
@@ -19,7 +21,7 @@ class Measurements:
     def from_prometheus(self, shares: dict[str, float], now: float) -> None:
         self._queried, self._queried_at = shares, now
 
-    def from_nova(self, hosts: list[str], shares: Amounts, now: float) -> None:
+    def from_nova(self, hosts: Sequence[str], shares: Amounts, now: float) -> None:
         for place in np.flatnonzero(shares <= 1).tolist():  # NaN is unknown
             self._monitored[hosts[place]] = shares[place], now
 

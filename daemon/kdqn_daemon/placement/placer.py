@@ -11,11 +11,12 @@ from kdqn_daemon.fleet.facts import Server
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Rows
 from kdqn_daemon.placement import candidates, strategies, tiers
-from kdqn_daemon.placement.candidates import Candidates, KnownHosts
+from kdqn_daemon.placement.candidates import Candidates
 from kdqn_daemon.placement.clock import Clock
 from kdqn_daemon.placement.failures import Failures
 from kdqn_daemon.placement.history import Outlook
 from kdqn_daemon.placement.journal import HOSTS_SHOWN, Decision, Journal
+from kdqn_daemon.placement.known_hosts import KnownHosts
 from kdqn_daemon.placement.lifecycle import Lifecycle
 from kdqn_daemon.placement.measurements import Measurements
 from kdqn_daemon.placement.model import Model
@@ -84,11 +85,11 @@ class Placer:
         failed = self.failures.observe(request.hosts, columns, now)
         builds = self.settings.max_concurrent_builds
         concerns = tiers.concerns(self.fleet, request, server, found, failed, builds)
-        levels = tiers.assign(concerns, len(found.rows))
+        levels = tiers.assign(concerns)
         ranking = self.lifecycle.rank(
             server, outlook, choice.strategy, found.rows, now, request.limit, levels
         )
-        order = _with_unsearched(ranking, levels)
+        order = _with_unsearched(ranking, levels, len(found.rows))
         send(protocol.Reply(order.tolist(), active))
         if not is_repeat:
             self.counters["decisions"] += 1
@@ -165,12 +166,12 @@ class Placer:
         self.journal.add(Decision(fields, outlook, goal, hosts, predictions))
 
 
-def _with_unsearched(ranking: Ranking, levels: Tiers) -> Rows:
+def _with_unsearched(ranking: Ranking, levels: Tiers | None, count: int) -> Rows:
     """Return all the candidates in order. Those that were not scored come last in their tiers."""
     order = ranking.order
-    if len(order) == len(levels):
+    if len(order) == count:
         return order
-    is_unsearched = np.ones(len(levels), bool)
+    is_unsearched = np.ones(count, bool)
     is_unsearched[order] = False
     order = np.concatenate([order, np.flatnonzero(is_unsearched)])
-    return order[np.argsort(levels[order], kind="stable")]
+    return order if levels is None else order[np.argsort(levels[order], kind="stable")]

@@ -50,12 +50,13 @@ def concerns(
     return [Concern(note, levels) for note, levels in found if levels is not None and levels.any()]
 
 
-def assign(found: list[Concern], count: int) -> Tiers:
-    tiers = np.zeros(count, np.int64)
-    if found:
-        levels = np.array([concern.levels for concern in reversed(found)], np.float64)
-        order = np.lexsort(levels)
-        tiers[order[1:]] = np.diff(levels[:, order]).any(axis=0).cumsum()
+def assign(found: list[Concern]) -> Tiers | None:
+    if len(found) <= 1:
+        return found[0].levels.astype(np.int64) if found else None
+    levels = np.array([concern.levels for concern in reversed(found)], np.float64)
+    order = np.lexsort(levels)
+    tiers = np.zeros(len(order), np.int64)
+    tiers[order[1:]] = np.diff(levels[:, order]).any(axis=0).cumsum()
     return tiers
 
 

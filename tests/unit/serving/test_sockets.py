@@ -34,7 +34,7 @@ REPORT = {
 
 def message(report=REPORT, **changes):
     columns = {name: [value] * 2 for name, value in report.items()}
-    return protocol.encode_request(dataclasses.replace(REQUEST, **changes), columns)
+    return protocol.encode_request(REQUEST._replace(**changes), columns)
 
 
 @pytest.fixture
