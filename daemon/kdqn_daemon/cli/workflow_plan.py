@@ -98,7 +98,7 @@ def _nodes(args: argparse.Namespace) -> list["Node"]:
         return nodes.read_nodes(args.nodes, args.bandwidth)
 
     from kdqn_daemon.cloud import connection
-    from kdqn_daemon.cloud import nodes as servers
+    from kdqn_daemon.cloud import workflow_nodes as servers
 
     cloud = connection.from_clouds_yaml(args.os_cloud)
     if args.tag is not None:

@@ -1,4 +1,4 @@
-"""Decision records, from every daemon. docs/architecture.md lists their fields."""
+"""Decision records, from every daemon. docs/formats.md lists their fields."""
 
 from collections.abc import Sequence
 from typing import Any

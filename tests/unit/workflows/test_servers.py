@@ -4,7 +4,7 @@ from unittest import mock
 import pytest
 from openstack.compute.v2.server import Server
 
-from kdqn_daemon.cloud import nodes
+from kdqn_daemon.cloud import workflow_nodes
 from kdqn_daemon.cloud.connection import CloudError
 from kdqn_daemon.workflows.nodes import Node
 
@@ -20,7 +20,7 @@ def cloud_with(*rows):
 
 def test_only_running_servers_become_nodes_and_namesakes_are_told_apart(caplog):
     cloud = cloud_with(("w", "ACTIVE", 1), ("w", "ACTIVE", 3), ("off", "SHUTOFF", 8))
-    found = nodes.by_tag(cloud, "batch", 50)
+    found = workflow_nodes.by_tag(cloud, "batch", 50)
     assert found == [Node("w-id0", math.log(2), 50), Node("w-id1", math.log(4), 50)]
     assert "'off', which is SHUTOFF" in caplog.text
 
@@ -28,4 +28,4 @@ def test_only_running_servers_become_nodes_and_namesakes_are_told_apart(caplog):
 @pytest.mark.parametrize(("tag", "cause"), [("batch", "No server with the tag"), ("", "is empty")])
 def test_a_tag_that_selects_nothing_is_refused(tag, cause):
     with pytest.raises(CloudError, match=cause):
-        nodes.by_tag(cloud_with(("off", "SHUTOFF", 8)), tag, 10)
+        workflow_nodes.by_tag(cloud_with(("off", "SHUTOFF", 8)), tag, 10)
