@@ -31,7 +31,8 @@ OPTIONS = {
         cfg.StrOpt(
             "pool",
             default="kdqn",
-            help="Name of the queue. Daemons that share it must share a database too.",
+            help="Name of the queue. Daemons that share it must share a database too. If it is "
+            "empty, the daemon drains Nova's own queues, which nothing else may then read.",
         ),
     ],
     "hosts": [
