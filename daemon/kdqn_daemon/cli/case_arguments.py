@@ -36,10 +36,19 @@ def add_case(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
     )
 
 
+def add_takeover(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--takeover",
+        type=between(float, 0, 1e12),
+        metavar="SECONDS",
+        help="leave earlier VMs on the trace's hosts, and count from here with every host powered",
+    )
+
+
 def read_case(args: argparse.Namespace) -> "Case":
     from kdqn_daemon.simulation import cases
 
-    return cases.read_case(args.fleet, args.trace, args.usage)
+    return cases.read_case(args.fleet, args.trace, args.usage, getattr(args, "takeover", None))
 
 
 STRATEGY_HELP = f"{', '.join(names.STRATEGIES)}, or weights such as energy=2,cost=1"

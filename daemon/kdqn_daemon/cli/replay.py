@@ -16,6 +16,12 @@ class Replay(base.ShowOne):
         parser.add_argument("--strategy", default="auto", help=case_arguments.STRATEGY_HELP)
         case_arguments.add_seed(parser, "orders the hosts, which breaks ties")
         parser.add_argument("--placements", metavar="CSV", help="write each VM's host here")
+        case_arguments.add_takeover(parser)
+        parser.add_argument(
+            "--actions",
+            metavar="CSV",
+            help="write what was done, and when, here; implies a takeover, by default at 0",
+        )
 
     def take_action(self, args: argparse.Namespace) -> Any:
         from kdqn_daemon.files import tables
@@ -24,10 +30,21 @@ class Replay(base.ShowOne):
         from kdqn_daemon.simulation.cases import REJECTED
 
         strategy, model = case_arguments.strategy(args.strategy), Model.load(args.model)
+        if args.actions and args.takeover is None:
+            args.takeover = 0.0
         case = case_arguments.read_case(args).shuffled(args.seed)
         outcome = replay.replay(case, replay.Learned(case, model, strategy), args.strategy)
+        hosts = {REJECTED: ""} | {row: host.name for row, host in enumerate(case.fleet)}
         if args.placements:
-            hosts = ["" if row == REJECTED else case.fleet[row].name for row in outcome.placed]
-            rows = zip(case.trace.names, hosts, strict=True)
+            rows = zip(case.trace.names, map(hosts.get, outcome.placed), strict=True)
             tables.write_table(args.placements, ["vm", "host"], rows)
-        return outcome.metrics._fields, outcome.metrics.rounded()
+        if args.actions:
+            done = (
+                (each.time, each.action, case.trace.names[each.vm], hosts[each.row])
+                for each in outcome.actions
+            )
+            tables.write_table(args.actions, ["time", "action", "vm", "host"], done)
+        figures = dict(zip(outcome.metrics._fields, outcome.metrics.rounded(), strict=True))
+        if outcome.rejected_gpu_pct is not None:
+            figures["rejected_gpu_pct"] = round(outcome.rejected_gpu_pct, 3)
+        return list(figures), list(figures.values())

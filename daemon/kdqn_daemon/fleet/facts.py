@@ -20,6 +20,7 @@ class HostFacts:
     reserved: Resources = dataclasses.field(default_factory=dict)  # Nova reports this as used
     zone: str = ""  # empty when unknown
     aggregates: Sequence[str] = dataclasses.field(default_factory=list)  # their names, sorted
+    traits: Sequence[str] = dataclasses.field(default_factory=list)  # sorted
 
     @property
     def size(self) -> Size:
@@ -37,6 +38,7 @@ class Server(NamedTuple):
     numa_nodes: int = 0  # its CPUs and memory are split evenly over this many cells
     group: str = ""
     policy: str = ""  # the group's, if it is binding: "affinity" or "anti-affinity"
+    traits: tuple[str, ...] = ()  # a host must have these, and none that starts with "!"
 
 
 class Resident(NamedTuple):

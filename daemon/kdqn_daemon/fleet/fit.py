@@ -25,6 +25,12 @@ def hosts(fleet: "Fleet", server: Server) -> Mask:
     return functools.reduce(np.logical_and, [passes for _, passes in checks])
 
 
+def allowed(fleet: "Fleet", server: Server) -> Mask:
+    """Return, for each host, whether the rules let the server use it, full or not."""
+    masks = (passes for _, passes in _rules(fleet, server))
+    return functools.reduce(np.logical_and, masks, np.ones(len(fleet.hosts), bool))
+
+
 def why_not(fleet: "Fleet", server: Server, row: int) -> list[str]:
     """Return the rules and the resource classes that keep the server off a host."""
     checks = (*_rules(fleet, server), *_room(fleet, server))
@@ -75,10 +81,12 @@ def _rules(fleet: "Fleet", server: Server) -> Iterator[tuple[str, Mask]]:
     if fleet.asleep:
         yield "asleep", np.array([host.uuid not in fleet.asleep for host in fleet.hosts])
     if server.zone:
-        yield "zone", np.array([host.zone == server.zone for host in fleet.hosts], bool)
+        yield "zone", fleet.having("zone", server.zone)
     if server.aggregate:
-        is_member = [server.aggregate in host.aggregates for host in fleet.hosts]
-        yield "aggregate", np.array(is_member, bool)
+        yield "aggregate", fleet.having("aggregate", server.aggregate)
+    for trait in server.traits:
+        name = trait.removeprefix("!")
+        yield f"trait {trait}", fleet.having("trait", name) == (name == trait)
     if server.policy:
         members = fleet.by_row(fleet.group_members.of(server.group))
         if (own := fleet.servers.get(server.uuid)) and own.server.group == server.group:

@@ -1,5 +1,6 @@
 """The state of a cloud. fleet/fit.py says what fits on it."""
 
+import collections
 import copy
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Self
@@ -15,6 +16,16 @@ from kdqn_daemon.fleet.tally import Tally
 from kdqn_daemon.fleet.usage import Amounts, Mask, Rows, Usage
 
 BOOKED = "booked"  # a server that is moving is on its source too
+
+
+def _rows_by_label(hosts: Sequence[HostFacts]) -> Mapping[tuple[str, str], Rows]:
+    found = collections.defaultdict(list)
+    for row, host in enumerate(hosts):
+        kinds = {"zone": [host.zone], "aggregate": host.aggregates, "trait": host.traits}
+        for kind, names in kinds.items():
+            for name in names:
+                found[kind, name].append(row)
+    return {label: np.array(rows) for label, rows in found.items()}
 
 
 class Fleet:
@@ -54,6 +65,7 @@ class Fleet:
         self.hosts = tuple(by_uuid.values())
         self.row_of = {host: row for row, host in enumerate(by_uuid)}
         self.cores = np.array([host.cores for host in self.hosts], np.float64)
+        self._labelled = _rows_by_label(self.hosts)
         new_rows = self.rows_of(remaining)
         self.usage.set_hosts(self.hosts, old_rows, new_rows)
         self.residence.set_hosts(len(by_uuid), old_rows, new_rows)
@@ -63,6 +75,13 @@ class Fleet:
     def rows_of(self, hosts: Sequence[str]) -> Rows:
         """Raises KeyError for an unknown UUID."""
         return np.fromiter(map(self.row_of.__getitem__, hosts), np.intp, len(hosts))
+
+    def having(self, kind: str, name: str) -> Mask:
+        """Return which hosts have a "zone", an "aggregate" or a "trait"."""
+        mask = np.zeros(len(self.hosts), bool)
+        if (rows := self._labelled.get((kind, name))) is not None:
+            mask[rows] = True
+        return mask
 
     def by_row(self, values: Mapping[str, float]) -> Amounts:
         """Return figures that go by a host's UUID as an array, with 0 for the other hosts."""

@@ -54,6 +54,19 @@ class Lifecycle:
         query = Query(size, server.project, outlook, self.goal(strategy))
         return self.ranker.rank(self.fleet, self._survey, query, rows, limit, tiers)
 
+    def preferences(
+        self, fleet: Fleet, server: Server, rows: Rows, strategy: str | Goal = "auto"
+    ) -> Amounts:
+        """Score a server on some hosts of any fleet, such as a copy. It changes nothing.
+
+        With a running server taken off its host, a host's score less that one's prices the move.
+        """
+        size = resources.size(server.resources)
+        outlook = self.history.outlook(size, server.project)
+        query = Query(size, server.project, outlook, self.goal(strategy))
+        survey = self.ranker.survey(fleet, self.history.mix)
+        return self.ranker.rank(fleet, survey, query, rows, len(rows)).scores.astype(float)
+
     def placed(
         self,
         server: Server,

@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.files import tables
 from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.facts import HostFacts
+from kdqn_daemon.fleet.facts import HostFacts, Server
+from kdqn_daemon.simulation import hardware
+from kdqn_daemon.simulation.hardware import Needs
 
 Floats = NDArray[np.float64]
 Indexes = NDArray[np.int64]
@@ -26,6 +28,11 @@ FLEET_COLUMNS = (
 TRACE_COLUMNS = ("vm", "start", "end", "vcpus", "memory_mb", "disk_gb", "project")
 
 
+def objects(values: Sequence[object]) -> NDArray[np.object_]:
+    """Return a flat array, even of tuples."""
+    return np.fromiter(values, object, len(values))
+
+
 @dataclasses.dataclass(frozen=True)
 class Trace:
     """VMs in order of arrival."""
@@ -36,9 +43,27 @@ class Trace:
     size: Floats  # a row for each VM: vCPUs, memory in MB, disk in GB
     project: NDArray[np.object_]  # empty when unknown
     series: Indexes  # each VM's column in Case.usage
+    # These three may be left out: VMs are then plain and movable, with no recorded host.
+    needs: NDArray[np.object_] = dataclasses.field(default_factory=lambda: objects([]))
+    host: NDArray[np.object_] = dataclasses.field(default_factory=lambda: objects([]))
+    movable: NDArray[np.bool_] = dataclasses.field(default_factory=lambda: np.ones(0, bool))
+
+    def __post_init__(self) -> None:
+        for name, usual in (("needs", Needs()), ("host", ""), ("movable", True)):
+            if not len(given := getattr(self, name)):
+                object.__setattr__(self, name, objects([usual] * len(self)).astype(given.dtype))
 
     def __len__(self) -> int:
         return len(self.start)
+
+    def server(self, vm: int) -> Server:
+        """Return a VM as the fleet knows it. Its UUID is its position in the trace."""
+        size = resources.Size(*self.size[vm].tolist())
+        return self.needs[vm].server(str(vm), size, self.project[vm])
+
+    def amounts(self, name: str) -> Floats:
+        """Return what each VM asks for of a class that is no part of its size."""
+        return np.array([dict(needs.extras).get(name, 0.0) for needs in self.needs])
 
     @classmethod
     def merged(cls, traces: Sequence["Trace"]) -> "Trace":
@@ -56,6 +81,9 @@ class Case:
     trace: Trace
     # A row for each tick, repeating, of busy shares. Without it every vCPU is fully busy.
     usage: NDArray[np.float32] | None = None
+    # With this, VMs that started earlier run on their recorded hosts, the figures count from
+    # here, and an empty host draws its idle watts.
+    takeover: float | None = None
 
     def shuffled(self, seed: int) -> "Case":
         """Return it with the hosts in an arbitrary order, as Nova offers them."""
@@ -102,7 +130,7 @@ def read_fleet(path: Path | str) -> list[HostFacts]:
         costs = [None if math.isnan(figure) else figure for figure in row[4:]]
         capacity = resources.plain(*row[1:4])
         hosts.append(HostFacts(name, name, row[0], capacity, costs[0], costs[1], costs[2]))
-    return hosts
+    return hardware.equipped(hosts, table)
 
 
 def _read_usage(path: Path | str) -> tuple[dict[str, int], NDArray[np.float32]]:
@@ -117,7 +145,28 @@ def _are_day_numbers(start: Floats) -> bool:
     return bool(36_526 <= start.min() < 55_000 and np.ptp(start) < 1000 and (start % 1).any())
 
 
-def read_case(fleet: Path | str, trace: Path | str, usage: Path | str | None = None) -> Case:
+def _movable(table: tables.Table) -> NDArray[np.bool_]:
+    words = np.array([cell.lower() for cell in table.text("movable")])
+    stays = np.isin(words, ["0", "0.0", "0,0", "no", "false"])
+    moves = np.isin(words, ["", "1", "1.0", "1,0", "yes", "true"])
+    table.require(stays | moves, "movable", "is neither 0 nor 1")
+    return moves
+
+
+def _require_recorded_hosts(table: tables.Table, hosts: list[HostFacts], early: NDArray) -> None:
+    if early.any() and not table.has("host"):
+        raise KdqnError(f"{table.path}: a takeover needs a host column, to say where VMs ran")
+    names = {"", *(host.name for host in hosts)}
+    is_known = np.array([name in names for name in table.text("host")])
+    table.require(is_known | ~early, "host", "is not in the fleet")
+
+
+def read_case(
+    fleet: Path | str,
+    trace: Path | str,
+    usage: Path | str | None = None,
+    takeover: float | None = None,
+) -> Case:
     """Read the files of docs/formats.md. Raises KdqnError with the file, line and column."""
     hosts = read_fleet(fleet)
     table = tables.read_table(trace, TRACE_COLUMNS[:6] + (("usage",) if usage else ()))
@@ -145,40 +194,61 @@ def read_case(fleet: Path | str, trace: Path | str, usage: Path | str | None = N
         np.stack(size, axis=1),
         np.array(table.text("project"), dtype=object),
         series,
+        objects(hardware.read_needs(table)),
+        objects(table.text("host")),
+        _movable(table),
     )
+    if takeover is not None:
+        if takeover > start.max():
+            raise KdqnError(f"{trace}: no VM starts after the takeover at {takeover:.15g} s")
+        _require_recorded_hosts(table, hosts, start < takeover)
+    if any(needs.numa_nodes for needs in vms.needs):
+        hosts = [hardware.with_cells(host, hardware.cell_count(host) or 1) for host in hosts]
     if (np.diff(start) < 0).any():
         # The rows' order means nothing here, so names break ties, with vm9 before vm10.
         order = sorted(range(len(vms)), key=lambda vm: (start[vm], len(names[vm]), names[vm]))
         vms = vms.take(np.array(order))
-    return Case(hosts, vms, shares)
+    return Case(hosts, vms, shares, takeover)
 
 
 def _cell(value: float | None) -> str:
     return "" if value is None or math.isinf(value) else f"{value:.15g}"
 
 
+def _write(
+    path: Path | str, header: Sequence[str], optional: Sequence[str], rows: list[list[str]]
+) -> None:
+    """Leave out the optional columns that no row fills."""
+    names = [*header, *optional]
+    kept = [n for n in range(len(names)) if n < len(header) or any(row[n] for row in rows)]
+    tables.write_table(path, [names[n] for n in kept], ([row[n] for n in kept] for row in rows))
+
+
 def write_fleet(path: Path | str, fleet: Sequence[HostFacts]) -> None:
-    rows = (
+    rows = [
         [
             h.name,
             *map(_cell, (h.cores, h.size.memory_mb, h.size.disk_gb, h.size.vcpus / h.cores)),
             *map(_cell, (h.idle_watts, h.peak_watts, h.price_per_hour)),
+            *hardware.host_cells(h),
         ]
         for h in fleet
-    )
-    tables.write_table(path, FLEET_COLUMNS, rows)
+    ]
+    _write(path, FLEET_COLUMNS, hardware.HOST_COLUMNS, rows)
 
 
 def write_trace(path: Path | str, trace: Trace, *, with_usage: bool = False) -> None:
-    header = TRACE_COLUMNS + (("usage",) if with_usage else ())
     numbers = np.column_stack([trace.start, trace.end, trace.size]).tolist()
-    rows = (
-        [name, *map(_cell, figures), project, series][: len(header)]
-        for name, figures, project, series in zip(
-            trace.names, numbers, trace.project, trace.series, strict=True
-        )
-    )
-    tables.write_table(path, header, rows)
+    rows = [
+        [
+            *(trace.names[vm], *map(_cell, numbers[vm]), trace.project[vm]),
+            str(trace.series[vm]) if with_usage else "",
+            *hardware.server_cells(trace.needs[vm]),
+            *("" if trace.movable[vm] else "0", trace.host[vm]),
+        ]
+        for vm in range(len(trace))
+    ]
+    _write(path, TRACE_COLUMNS, ("usage", *hardware.SERVER_COLUMNS, "movable", "host"), rows)
 
 
 def write_usage(path: Path | str, usage: NDArray[np.float32]) -> None:

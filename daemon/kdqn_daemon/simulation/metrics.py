@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdqn_daemon.fleet.usage import is_in_use
+from kdqn_daemon.fleet.usage import Mask, is_in_use
 from kdqn_daemon.simulation.cases import TICK_SECONDS, Floats
 
 
 class Metrics(NamedTuple):
     rejected_pct: float  # of the requested vCPUs
     density_pct: float  # allocated vCPUs over the capacity of the hosts in use
-    kwh: float  # this and cost count an empty host as powered down
+    kwh: float  # without a takeover, this and cost count an empty host as powered down
     cost: float
     imbalance: float  # standard deviation of allocation over hosts; mean of CPU and RAM
     starved_pct: float  # of CPU demand, above the physical cores
@@ -33,17 +33,23 @@ class Sample(NamedTuple):
     imbalance: float
 
 
-def sample(capacity: Floats, costs: Floats, used: Floats, busy: Floats) -> Sample:
-    """costs is Case.running_costs; busy is each host's demand for cores."""
+def sample(
+    capacity: Floats, costs: Floats, used: Floats, busy: Floats, awake: Mask | None = None
+) -> Sample:
+    """costs is Case.running_costs; busy is each host's demand for cores.
+
+    Without awake, the hosts in use are the only ones that draw power and cost money.
+    """
     cores, idle, peak, price = costs
-    on = is_in_use(used[:, 0])
+    in_use = is_in_use(used[:, 0])
+    on = in_use if awake is None else awake
     watts = idle + (peak - idle) * np.minimum(busy / cores, 1)
     return Sample(
         1,
         watts[on].sum(),
         price[on].sum(),
         used[:, 0].sum(),
-        capacity[on, 0].sum(),
+        capacity[in_use, 0].sum(),
         busy.sum(),
         np.maximum(busy - cores, 0).sum(),
         (used[:, :2] / capacity[:, :2]).std(axis=0).mean(),

@@ -35,6 +35,10 @@ class Policy(abc.ABC):
     def placed(self, server: Server, row: int, now: float) -> None:
         self.fleet.place(server, row, now)
 
+    def inherited(self, server: Server, row: int, now: float) -> None:
+        """Someone else placed the server, before the takeover."""
+        self.placed(server, row, now)
+
     def rejected(self, server: Server, now: float) -> None:  # noqa: B027
         """The server fits no host."""
 
@@ -69,11 +73,22 @@ class Learned(Policy):
     def placed(self, server: Server, row: int, now: float) -> None:
         self.lifecycle.placed(server, row, now, now, self._outlook)
 
+    def inherited(self, server: Server, row: int, now: float) -> None:
+        self._outlook = self.lifecycle.requested(server, now)
+        self.placed(server, row, now)
+
     def rejected(self, server: Server, now: float) -> None:
         self.lifecycle.rejected(server, now)
 
     def deleted(self, server: str, when: float) -> None:
         self.lifecycle.deleted(server, when)
+
+
+class Action(NamedTuple):
+    time: float
+    action: str  # "place"
+    vm: int
+    row: int  # of the host, or REJECTED
 
 
 class Outcome(NamedTuple):
@@ -82,6 +97,8 @@ class Outcome(NamedTuple):
     times: list[float]  # of the ticks
     samples: list[metrics.Sample]
     used: Floats  # each host's vCPUs, memory and disk at the end
+    actions: list[Action]  # from the takeover on
+    rejected_gpu_pct: float | None  # of the requested GPUs, if any were
 
 
 class _Cloud:
@@ -89,6 +106,8 @@ class _Cloud:
         self.case, self.policy = case, policy
         self.placed = np.full(len(case.trace), REJECTED)
         self.leaving: list[tuple[float, int]] = []
+        self.actions: list[Action] = []
+        self._row_named = {host.name: row for row, host in enumerate(case.fleet)}
 
     @property
     def used(self) -> Floats:
@@ -96,13 +115,18 @@ class _Cloud:
 
     def arrive(self, vm: int, now: float) -> None:
         trace, policy = self.case.trace, self.policy
-        server = Server(str(vm), resources.plain(*trace.size[vm].tolist()), trace.project[vm])
-        (fitting,) = fit.hosts(policy.fleet, server).nonzero()
-        if not len(fitting):
+        server = trace.server(vm)
+        if is_history := now < (self.case.takeover or 0):
+            row = self._row_named.get(trace.host[vm], REJECTED)
+        else:
+            (fitting,) = fit.hosts(policy.fleet, server).nonzero()
+            row = policy.choose(server, fitting, now) if len(fitting) else REJECTED
+            self.actions.append(Action(now, "place", vm, row))
+        if row == REJECTED:
             policy.rejected(server, now)
             return
-        self.placed[vm] = row = policy.choose(server, fitting, now)
-        policy.placed(server, row, now)
+        self.placed[vm] = row
+        (policy.inherited if is_history else policy.placed)(server, row, now)
         heapq.heappush(self.leaving, (float(trace.end[vm]), vm))
 
     def release(self, until: float) -> None:
@@ -126,14 +150,17 @@ def replay(case: Case, policy: Policy, label: str | None = None) -> Outcome:
     times: list[float] = []
     samples = []
     tick = int(trace.start[0] // TICK_SECONDS) + 1
+    awake = None if case.takeover is None else np.ones(len(case.fleet), bool)
 
     def run_tick() -> None:
         nonlocal tick
-        times.append(tick * TICK_SECONDS)
-        cloud.release(times[-1])
+        moment = tick * TICK_SECONDS
+        cloud.release(moment)
         busy = cloud.busy_cores(tick)
-        samples.append(metrics.sample(capacity, costs, cloud.used, busy))
-        policy.measured(busy, times[-1])
+        if moment > (case.takeover or 0):
+            times.append(moment)
+            samples.append(metrics.sample(capacity, costs, cloud.used, busy, awake))
+        policy.measured(busy, moment)
         tick += 1
 
     for vm in progress.track(range(len(trace)), label or "", unit="VM", show=bool(label)):
@@ -142,9 +169,11 @@ def replay(case: Case, policy: Policy, label: str | None = None) -> Outcome:
             run_tick()
         cloud.release(now)
         cloud.arrive(vm, now)
-    if tick * TICK_SECONDS == trace.start[-1]:
+    if tick * TICK_SECONDS == trace.start[-1] and case.takeover is None:
         run_tick()
     total = metrics.Sample(*np.reshape(samples, (-1, len(metrics.Sample._fields))).sum(axis=0))
-    rejected = trace.size[cloud.placed == REJECTED, 0].sum()
-    result = metrics.summarise(total, rejected, trace.size[:, 0].sum())
-    return Outcome(cloud.placed, result, times, samples, cloud.used)
+    counted, lost = trace.start >= (case.takeover or 0), cloud.placed == REJECTED
+    vcpus, gpus = trace.size[:, 0] * counted, trace.amounts(resources.GPU) * counted
+    result = metrics.summarise(total, vcpus[lost].sum(), vcpus.sum())
+    gpus_lost = float(100 * gpus[lost].sum() / gpus.sum()) if gpus.any() else None
+    return Outcome(cloud.placed, result, times, samples, cloud.used, cloud.actions, gpus_lost)

@@ -1,5 +1,6 @@
 """Fixed placement rules, to compare with. Each scores the fitting hosts; the highest wins."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -34,10 +35,17 @@ class Fixed(Policy):
         self.busy = busy_cores.copy()
 
 
-def _stock_weighers(fleet: Fixed, vm: Size, hosts: Indexes, free: Floats) -> Floats:
-    """Nova's RAM, CPU and disk weighers: each is what is free, over the most that any host has."""
+def _stock_weighers(fleet: Fixed, vm: Size, hosts: Indexes, free: Floats, sign: int = 1) -> Floats:
+    """Nova's RAM, CPU and disk weighers: each is what is free, over the most that any host has.
+
+    Its PCI weigher prefers the hosts with the fewest free devices, whatever the others' sign.
+    """
     most = free.max(axis=1, keepdims=True)
-    return (free / np.where(most > 0, most, 1)).sum(axis=0)
+    weights = sign * (free / np.where(most > 0, most, 1)).sum(axis=0)
+    if pools := [name for name in fleet.fleet.usage.devices if resources.is_novas(name)]:
+        devices = np.sum([fleet.fleet.usage.free(name)[hosts] for name in pools], axis=0)
+        weights -= (devices - devices.min()) / max(np.ptp(devices), 1)
+    return weights
 
 
 def _room_left(fleet: Fixed, vm: Size, hosts: Indexes, free: Floats) -> Floats:
@@ -56,7 +64,7 @@ def _near_target_load(fleet: Fixed, vm: Size, hosts: Indexes, free: Floats) -> F
 
 RULES: dict[str, Callable[[Fixed, Size, Indexes, Floats], Floats]] = {
     STOCK: _stock_weighers,
-    "nova-pack": lambda *state: -_stock_weighers(*state),
+    "nova-pack": functools.partial(_stock_weighers, sign=-1),
     "first-fit": lambda fleet, vm, hosts, free: np.zeros(len(hosts)),
     "best-fit": lambda *state: -_room_left(*state),
     "least-allocated": _room_left,

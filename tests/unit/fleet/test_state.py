@@ -16,8 +16,10 @@ def contents(part):
     """Everything that an object holds, in a form that == compares."""
     if isinstance(part, np.ndarray):
         return part.tolist()
+    if isinstance(part, dict):
+        return {key: contents(value) for key, value in part.items()}
     if hasattr(part, "__dict__"):
-        return {name: contents(value) for name, value in vars(part).items()}
+        return contents(vars(part))
     return copy.deepcopy(part)
 
 
