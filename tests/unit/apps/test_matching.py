@@ -104,5 +104,5 @@ def test_only_recent_choices_of_the_same_type_and_project_count(tmp_path, option
 def test_boots_are_told_what_a_label_means(tmp_path, options, table):
     context, sent = remembering(tmp_path, options), []
     context.daemon = lambda command, strategies: sent.append(strategies)
-    app_labels.Publisher(context)()
+    app_labels.LabelSender(context)()
     assert sent == [table]
