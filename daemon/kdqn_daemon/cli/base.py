@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from cliff import command, lister, show
 
+from kdqn_daemon.cli import wording
 from kdqn_daemon.errors import KdqnError
 
 if TYPE_CHECKING:
@@ -29,6 +30,12 @@ class Command(command.Command):
 
 class Lister(Command, lister.Lister):
     """Prints rows; take_action returns (column names, rows)."""
+
+    def produce_output(self, parsed_args: argparse.Namespace, column_names: Any, data: Any) -> int:
+        """Keep names from running as formulas in a spreadsheet, or as codes in a terminal."""
+        if parsed_args.formatter not in wording.STRUCTURED:
+            data = ([wording.cell(each, parsed_args.formatter) for each in row] for row in data)
+        return super().produce_output(parsed_args, column_names, list(data))
 
 
 class CheckingLister(Lister):

@@ -12,6 +12,16 @@ def printable(text: object) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
 
 
+def cell(value: Any, formatter: str) -> Any:
+    if not isinstance(value, str):
+        return value
+    if formatter == "csv":
+        from kdqn_daemon.files import tables
+
+        return tables.guarded(value)
+    return "\n".join(map(printable, value.split("\n")))
+
+
 def goal(weights: Mapping[str, float]) -> str:
     return ", ".join(f"{name} {weight:.2g}" for name, weight in weights.items() if weight)
 

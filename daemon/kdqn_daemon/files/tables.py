@@ -1,13 +1,14 @@
 """The one CSV reader and writer. Every error names the file, the line and the column."""
 
+import collections
 import csv
 import datetime
 import gzip
-import io
 import itertools
+import logging
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,11 +17,16 @@ from numpy.typing import NDArray
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.files import text
 
+LOG = logging.getLogger(__name__)
+MAX_LINES, MAX_COLUMNS, MAX_CELLS = 5_000_000, 20_000, 100_000_000
+MAX_LINE_LENGTH = 2**20
+NAMES_SHOWN = 10
 DELIMITERS = ",;\t|"
 HEADER_SEARCH_LINES = 20
 GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 or 1.234: a fraction or thousands?
 FULLY_MARKED = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")  # 1,234.5
-UNKNOWN = {"nan", "na", "n/a", "#n/a", "null", "none"}
+UNKNOWN = {"nan", "na", "n/a", "#n/a", "null", "none", "\\n"}
+NULLS = {"NULL", "\\N"}  # in a column of names, where None or NA may be a name
 TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -61,7 +67,9 @@ class Table:
 
     def text(self, column: str) -> list[str]:
         """Return a column's cells; those of an absent column are empty."""
-        return [_unguarded(cell) for cell in self._columns.get(column, [""] * len(self))]
+        if not self.has(column):
+            return [""] * len(self)
+        return ["" if cell in NULLS else _unguarded(cell) for cell in self._columns[column]]
 
     def keys(self, column: str) -> list[str]:
         """Return a column of names, none of them empty or repeated."""
@@ -76,27 +84,46 @@ class Table:
                 raise self.error(row, column, f"{name!r} is already on line {line}")
         return list(first_row)
 
+    def warn_of_others(self, known: Collection[str]) -> None:
+        """A heading that is spelt another way would otherwise pass for an absent column."""
+        if unused := [name for name in self._columns if name not in known]:
+            shown = ", ".join(map(repr, unused[:NAMES_SHOWN])) + ", ..." * (
+                len(unused) > NAMES_SHOWN
+            )
+            LOG.warning("%s: these columns are not used: %s", self.path, shown)
+
     def numbers(
-        self, column: str, *, minimum: float = 0, blank: float | None = None
+        self,
+        column: str,
+        *,
+        minimum: float = 0,
+        maximum: float = math.inf,
+        blank: float | None = None,
     ) -> NDArray[np.float64]:
-        """Return finite numbers. An empty cell or absent column is blank, if that is given."""
-        cells = self._columns.get(column, [""] * len(self))
+        """Return finite numbers. A cell with no value, or an absent column, is blank if given."""
+        if blank is not None and not self.has(column):
+            return np.full(len(self), blank, np.float64)
+        cells = (
+            self._columns.get(column, [""] * len(self)) if blank is None else self._values(column)
+        )
         filled = np.array([bool(cell) for cell in cells], dtype=bool)
         if blank is None:
             self.require(filled, column, "is empty, but a number is needed")
         values = self._parse(column, [cell or "0" for cell in cells])
         self.require(np.isfinite(values), column, "is not a number")
         self.require(~filled | (values >= minimum), column, f"is below {minimum:g}")
+        self.require(values <= maximum, column, f"is too large; the limit is {maximum:g}")
         return values if blank is None else np.where(filled, values, blank)
 
     def measurements(self, column: str) -> NDArray[np.float64]:
         """Return numbers, with NaN where a cell is empty or says that it is unknown."""
-        cells = ["" if cell.lower() in UNKNOWN else cell for cell in self._columns[column]]
-        known = Table(self.path, {column: cells}, self._lines, self._delimiter)
-        return known.numbers(column, blank=math.nan)
+        return self.numbers(column, blank=math.nan)
+
+    def _values(self, column: str) -> list[str]:
+        return ["" if cell.lower() in UNKNOWN else cell for cell in self._columns.get(column, [])]
 
     def holds_dates(self, column: str) -> bool:
-        first = next((cell for cell in self._columns.get(column, []) if cell), "")
+        first = next((cell for cell in self._values(column) if cell), "")
         return bool(re.match(r"\d{1,4}[-/. ](\d\d?[-/.]|[A-Za-z]{3,}[-/. ])\d", first))
 
     def times(
@@ -106,7 +133,7 @@ class Table:
         if not self.holds_dates(column):
             return self.numbers(column, blank=blank)
         values = np.empty(len(self))
-        for row, cell in enumerate(self._columns[column]):
+        for row, cell in enumerate(self._values(column)):
             if not cell and blank is not None:
                 values[row] = blank
                 continue
@@ -150,41 +177,56 @@ def _number(cell: str) -> float:
         return math.nan
 
 
-def _find_header(path: Path | str, body: str, required: Sequence[str]) -> tuple[int, str]:
+def _lines(path: Path | str, body: str) -> Iterator[str]:
+    """StringIO would hold a copy of the text, at four bytes a character."""
+    for number, found in enumerate(re.finditer(r"[^\n]*\n|[^\n]+", body), 1):
+        if found.end() - found.start() > MAX_LINE_LENGTH:
+            raise KdqnError(f"{path}, line {number}: longer than {MAX_LINE_LENGTH:,} characters")
+        yield found[0]
+
+
+def _find_header(
+    path: Path | str, body: str, required: Sequence[str], advice: str
+) -> tuple[int, str]:
     """Return the index and delimiter of the first line that has all the required headings."""
     closest = list(required)
-    for index, line in enumerate(itertools.islice(io.StringIO(body), HEADER_SEARCH_LINES)):
+    for index, line in enumerate(itertools.islice(_lines(path, body), HEADER_SEARCH_LINES)):
         for delimiter in sorted(DELIMITERS, key=line.count, reverse=True):
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            if len(cells) > MAX_COLUMNS:
+                raise KdqnError(f"{path}, line {index + 1}: more than {MAX_COLUMNS:,} columns")
             headings = {_key(cell) for cell in cells}
             missing = [name for name in required if name not in headings]
             if not missing:
                 return index, delimiter
             closest = min(closest, missing, key=len)
-    raise KdqnError(f"{path}: the header has no column {', '.join(closest)}")
+    problem = f"{path}: the header has no column {', '.join(closest)}"
+    raise KdqnError(f"{problem}; {advice}" if advice else problem)
 
 
-def read_table(path: Path | str, required: Sequence[str]) -> Table:
+def read_table(path: Path | str, required: Sequence[str], *, advice: str = "") -> Table:
     """Read a CSV file that has the required columns and at least one row.
 
     Headings may come in any order or letter case, below a title. Blank rows are skipped.
+    advice is added to the error for a file that lacks a required column.
     """
-    body = text.read_text(path)
+    body = text.read_text(path, max_lines=MAX_LINES)
     try:
-        skipped, delimiter = _find_header(path, body, required)
+        skipped, delimiter = _find_header(path, body, required, advice)
     except csv.Error as error:
         raise KdqnError(f"{path}: not a CSV file: {error}") from error
-    stream = itertools.islice(io.StringIO(body), skipped, None)
+    stream = itertools.islice(_lines(path, body), skipped, None)
     reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True)
-    names = [_key(cell) for cell in next(reader)]
-    if repeated := [name for index, name in enumerate(names) if name and name in names[:index]]:
-        raise KdqnError(f"{path}, line {skipped + 1}: column {repeated[0]} appears twice")
-    columns: list[list[str]] = [[] for _ in names]
-    lines = []
     try:
+        names = [_key(cell) for cell in next(reader)]
+        if repeated := [name for name, n in collections.Counter(names).items() if name and n > 1]:
+            raise csv.Error(f"column {repeated[0]} appears twice")
+        if len(names) * body.count("\n") > MAX_CELLS:
+            raise KdqnError(f"{path}: more than {MAX_CELLS:,} cells")
+        columns: list[list[str]] = [[] for _ in names]
+        lines = []
         for row in reader:
-            cells = [cell.strip() for cell in row]
-            if not any(cells):
+            if not any(row) or not any(cells := [cell.strip() for cell in row]):
                 continue
             if any(cells[len(names) :]):
                 raise csv.Error(f"{len(cells)} cells, but the header has {len(names)}")
@@ -209,7 +251,7 @@ def _unguarded(cell: str) -> str:
 
 
 def _is_formula(cell: str) -> bool:
-    return cell.lstrip("'").startswith(FORMULA_STARTS)
+    return cell.lstrip("'").startswith(FORMULA_STARTS) or cell.lstrip("'") in NULLS
 
 
 def write_table(path: Path | str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

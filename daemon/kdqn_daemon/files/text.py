@@ -2,6 +2,7 @@
 
 import contextlib
 import gzip
+import io
 import math
 import os
 import secrets
@@ -14,21 +15,27 @@ import charset_normalizer
 from kdqn_daemon.errors import KdqnError
 
 MAX_BYTES = 512 * 2**20
+CHUNK_BYTES = 2**20
 # cp1252 is what Windows calls ANSI, and latin_1 takes the five bytes that it leaves undefined.
 PREFERENCE = {"utf_32": 0, "utf_16": 1, "utf_8": 2, "cp1252": 3, "latin_1": 4}
 
 
-def read_bytes(path: Path | str, limit: int = MAX_BYTES) -> bytes:
-    """Raises KdqnError if the file is unreadable or, once unpacked, longer than limit."""
+def read_bytes(path: Path | str, limit: int = MAX_BYTES, max_lines: float = math.inf) -> bytes:
+    """Raises KdqnError if the file is unreadable or, once unpacked, past a limit."""
+    data, ends = io.BytesIO(), dict.fromkeys([b"\n", b"\r"], 0)
     try:
         with open(path, "rb") as raw:
-            packed = raw.peek(2)[:2] == b"\x1f\x8b"
-            data = gzip.GzipFile(fileobj=raw).read(limit + 1) if packed else raw.read(limit + 1)
+            stream = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+            while chunk := stream.read(CHUNK_BYTES):
+                data.write(chunk)
+                ends = {end: count + chunk.count(end) for end, count in ends.items()}
+                if data.tell() > limit:
+                    raise KdqnError(f"{path}: larger than the limit of {limit / 2**20:g} MiB")
+                if max(ends.values()) > max_lines:
+                    raise KdqnError(f"{path}: more than {max_lines:,} lines, blank ones included")
     except (OSError, EOFError, zlib.error) as error:
         raise KdqnError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
-    if len(data) > limit:
-        raise KdqnError(f"{path}: larger than the limit of {limit / 2**20:g} MiB")
-    return data
+    return data.getvalue()
 
 
 def _is_text(reading: charset_normalizer.CharsetMatch) -> bool:
@@ -37,11 +44,11 @@ def _is_text(reading: charset_normalizer.CharsetMatch) -> bool:
     return "\0" not in text and (reading.encoding in PREFERENCE or text[0] <= "\xff")
 
 
-def read_text(path: Path | str, limit: int = MAX_BYTES) -> str:
+def read_text(path: Path | str, limit: int = MAX_BYTES, max_lines: float = math.inf) -> str:
     """Return the file's text, with every line ending as a newline."""
     # Tables are not prose, so no reading is dropped or preferred for how its language looks.
     readings = charset_normalizer.from_bytes(
-        read_bytes(path, limit),
+        read_bytes(path, limit, max_lines),
         cp_isolation=[*PREFERENCE, "utf_16_le", "utf_16_be"],
         threshold=math.inf,
     )
