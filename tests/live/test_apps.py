@@ -12,6 +12,7 @@ import uuid
 import pytest
 import yaml
 
+from kdqn_daemon.apps.application import read_app
 from kdqn_daemon.apps.sites import read_sites
 from kdqn_daemon.cloud import sites as live_sites
 from tests.live.driving import eventually, run, run_json
@@ -217,12 +218,13 @@ def test_an_application_is_deployed_routed_and_deleted(
 def test_an_admin_sees_a_zones_hosts_and_a_tenant_falls_back_on_the_file(cloud, servers, tmp_path):
     write_files(tmp_path, "any", "tiny")
     (site,) = [each for each in read_sites(tmp_path / "sites.yaml") if each.zone == "zone-b"]
-    before = live_sites.read(cloud, site)
+    app = read_app(tmp_path / "app.yaml")
+    before = live_sites.read(cloud, site, app)
     servers.boot("large", availability_zone="zone-b")
-    after = live_sites.read(cloud, site)
+    after = live_sites.read(cloud, site, app)
     assert after.capacity["vcpus"] == (8 + 32) * layout.CPU_ALLOCATION_RATIO
-    free = [sum(host["memory_gb"] for host in each.free_on_hosts) for each in (before, after)]
-    assert (free[0] - free[1], after.load > before.load) == (16, True)
+    assert [each.free_on_hosts for each in (before, after)] == [(n, "free vcpus") for n in (80, 72)]
+    assert after.load > before.load
 
     identity = cloud.identity
     user = identity.create_user(
@@ -231,7 +233,7 @@ def test_an_admin_sees_a_zones_hosts_and_a_tenant_falls_back_on_the_file(cloud, 
     try:
         role = identity.find_role("member")
         identity.assign_project_role_to_user(cloud.current_project_id, user, role)
-        seen = live_sites.read(cloud.connect_as(username=user.name), site)
+        seen = live_sites.read(cloud.connect_as(username=user.name), site, app)
     finally:
         identity.delete_user(user)
     assert (seen.free_on_hosts, seen.capacity, seen.load) == (None, site.capacity, site.load)

@@ -99,7 +99,8 @@ def test_export_and_compare(cloud, servers, tmp_path):
     trace = {row["vm"]: row for row in csv.DictReader((tmp_path / "trace.csv").open())}
     assert [trace[alive][name] for name in ("end", "vcpus", "memory_mb")] == ["", "2", "4096"]
     assert all(float(trace[vm]["end"]) >= float(trace[vm]["start"]) for vm in deleted)
-    assert (tmp_path / "fleet.csv").read_text().splitlines()[1] == "a1,16,65536,500,2,120,320,0.8"
+    first = (tmp_path / "fleet.csv").read_text().splitlines()[1]
+    assert first.startswith("a1,16,65536,500,2,120,320,0.8,zone-a,")
 
     run("kdqn", "export", "--hide-names", "--os-cloud", layout.CLOUD_NAME, tmp_path)
     written = "".join(file.read_text() for file in tmp_path.iterdir())
@@ -159,7 +160,8 @@ def test_small_pages_lose_nothing(cloud, servers):
     servers.hosts(booted := servers.burst(5))
     found = history.read(cloud, since=time.time() - 5, page=2)
     assert [host.facts.name for host in found.hosts] == list(layout.HOSTS)
-    assert {server.uuid for server in found.servers if server.ended is None} >= set(booted)
+    assert found.fleet().servers.keys() >= set(booted)
+    assert not [gap for gap in found.gaps if "allocations" in gap]
 
 
 @pytest.mark.core

@@ -55,7 +55,9 @@ class Operator:
 @pytest.fixture
 def operator(tmp_path, capsys, monkeypatch):
     monkeypatch.setenv("OS_CLIENT_CONFIG_FILE", f"{tmp_path}/clouds.yaml")
-    monkeypatch.setattr(sites, "read", lambda cloud, site: dataclasses.replace(site, project="p"))
+    monkeypatch.setattr(
+        sites, "read", lambda _, site, app=None: dataclasses.replace(site, project="p")
+    )
     monkeypatch.setattr(app_rollout, "POLL_SECONDS", 0)
     monkeypatch.setattr(app_rollout, "LABEL_SECONDS", 0)
     made = Operator(tmp_path, capsys)

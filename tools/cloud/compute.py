@@ -1,5 +1,6 @@
 """Real nova-compute services on a fake hypervisor: python -m tools.cloud.compute HOST..."""
 
+import json
 import os
 import sys
 import time
@@ -41,6 +42,7 @@ class Driver(fake.FakeDriverWithoutFakeNodes):
     def get_available_resource(self, nodename: str) -> dict[str, object]:
         cells = [numa_cell(n, self.vcpus // CELLS, self.memory_mb // CELLS) for n in range(CELLS)]
         return super().get_available_resource(nodename) | {
+            "cpu_info": json.dumps({"topology": {"cells": CELLS}}),
             "numa_topology": objects.NUMATopology(cells=cells)._to_json(),
             "disk_available_least": None,  # the scheduler takes the stock fake's 0 for a full disk
         }

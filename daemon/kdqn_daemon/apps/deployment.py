@@ -30,6 +30,9 @@ class Part:
     detail: str = ""
     built: bool = False  # whether it has ever been deployed
 
+    def found_no_host(self) -> bool:
+        return self.state == "failed" and "No valid host" in self.detail
+
 
 @dataclass
 class Deployment:
@@ -131,7 +134,7 @@ def _without(site: Site, replica: dict[str, float], count: int, in_region: int) 
         site,
         quota=quota,
         load=max(site.load - count * objectives.load_added(replica, site), 0),
-        free_on_hosts=[*site.free_on_hosts, *[replica] * count],
+        free_on_hosts=site.free_on_hosts._replace(replicas=site.free_on_hosts.replicas + count),
     )
 
 

@@ -1,17 +1,11 @@
 """The hard limits: how many replicas a site may take, and what stops it taking more."""
 
 import math
-from typing import NamedTuple
 
 from kdqn_daemon.apps.application import App
-from kdqn_daemon.apps.sites import Amounts, Site
+from kdqn_daemon.apps.sites import Amounts, Room, Site
 
 UNLIMITED = 10**9
-
-
-class Room(NamedTuple):
-    replicas: int
-    limit: str
 
 
 def room(app: App, site: Site) -> Room:
@@ -23,11 +17,7 @@ def room(app: App, site: Site) -> Room:
     free = {name: total * (1 - site.load) for name, total in site.capacity.items()}
     rooms = [Room(app.max_replicas_per_site, "max_replicas_per_site")]
     if site.free_on_hosts is not None:
-        # A replica needs one host, so what is free on several does not add up.
-        on_hosts = [_fit(app, host, "free") for host in site.free_on_hosts]
-        limits = [each.limit for each in on_hosts] or ["no working host"]
-        usual = max(sorted(set(limits)), key=limits.count)
-        rooms.append(Room(sum(each.replicas for each in on_hosts), usual))
+        rooms.append(site.free_on_hosts)
         free = {name: site.capacity[name] for name in free if name == "gpu_memory_gb"}
     rooms.append(_fit(app, free | {"bandwidth_mbps": site.bandwidth_mbps}, "free"))
     return min(rooms)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, NamedTuple, Self
 
 import pydantic
 
@@ -12,6 +12,11 @@ from kdqn_daemon.files.documents import Fault, Mapping, Number, Section, Text, b
 PRICES = ("vcpu_hour", "memory_gb_hour", "disk_gb_hour", "traffic_gb")
 
 Amounts = dict[str, float]  # by the names in Resources
+
+
+class Room(NamedTuple):
+    replicas: int
+    limit: str
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,7 @@ class Site:
     parameters: dict[str, str] = field(default_factory=dict)  # for the application's template
     # Read from the cloud:
     project: str = ""
-    free_on_hosts: list[Amounts] | None = None
+    free_on_hosts: Room | None = None  # for replicas of the application that is being planned
     quota: Amounts = field(default_factory=dict)  # what is left; zones of a region share it
 
 

@@ -1,8 +1,9 @@
 """From an application and its sites to a plan, for the kdqn app commands."""
 
+import dataclasses
 import random
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from oslo_config import cfg
 
@@ -10,11 +11,12 @@ from kdqn_daemon.apps import deployment, planning, strategies
 from kdqn_daemon.apps.application import App
 from kdqn_daemon.apps.deployment import Deployment
 from kdqn_daemon.apps.matching import Choice, ChoiceMatcher, Match
-from kdqn_daemon.apps.sites import Site
+from kdqn_daemon.apps.sites import Room, Site
 from kdqn_daemon.store import applications
 from kdqn_daemon.store.database import Database
 
 DAY_SECONDS = 86400
+REFUSED = "Nova found no host for more; --replan tries again"
 
 
 def projects_of(app: App, sites: Sequence[Site]) -> list[str]:
@@ -54,10 +56,15 @@ def plan(
     match: Match,
     earlier: Deployment | None = None,
     digest: str = "",
+    refused: Mapping[str, int] | None = None,
 ) -> Deployment:
+    """refused has, by site, how many replicas had a host when Nova found none for the next."""
     weights = app.strategy or strategies.parse(match.strategy)
-    placements = planning.plan(
-        app, deployment.vacated(sites, earlier) if earlier else sites, weights
-    )
+    rooms = {name: Room(count, REFUSED) for name, count in (refused or {}).items()}
+    sites = [
+        dataclasses.replace(site, free_on_hosts=rooms.get(site.name, site.free_on_hosts))
+        for site in (deployment.vacated(sites, earlier) if earlier else sites)
+    ]
+    placements = planning.plan(app, sites, weights)
     parts = deployment.parts_for(app, placements, earlier.parts if earlier else [])
     return Deployment(app, weights, f"{match.step}: {match.reason}", digest, parts)

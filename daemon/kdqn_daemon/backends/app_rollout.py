@@ -7,9 +7,11 @@ from collections.abc import Callable, Sequence
 from kdqn_daemon.apps import strategies
 from kdqn_daemon.apps.deployment import Deployment, Part
 from kdqn_daemon.apps.matching import Choice
+from kdqn_daemon.cloud import heat, sites
 from kdqn_daemon.cloud.app_stacks import Builder, Remover, Template
 from kdqn_daemon.cloud.clouds import Clouds
 from kdqn_daemon.cloud.connection import CloudError
+from kdqn_daemon.cloud.heat_groups import HeatGroup
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.store import applications
 from kdqn_daemon.store.database import Database
@@ -34,6 +36,21 @@ def record(database: Database, new: Deployment, earlier: Deployment | None, proj
             applications.add_choice(connection, choice, time.time())
     # Every controller should know the strategy before the first server asks for a host.
     time.sleep(LABEL_SECONDS)
+
+
+def replicas_placed(
+    clouds: Clouds, deployment: Deployment, parts: Sequence[Part]
+) -> dict[str, int]:
+    """Return, by site, how many servers of those stacks are active."""
+    counts = {}
+    for part in parts:
+        cloud = clouds.get(part.site.cloud, part.site.region)
+        try:
+            members = HeatGroup(cloud, deployment.target(part)).view().servers
+        except heat.Missing:
+            members = {}
+        counts[part.site.name] = len(members.keys() & sites.active_servers(cloud))
+    return counts
 
 
 class Rollout:

@@ -39,7 +39,7 @@ class Plan(base.Lister):
 
         conf = base.load_config(args)
         app, listed = _read_inputs(args)
-        sites = _reachable(Clouds(), listed)
+        sites = _reachable(Clouds(), listed, app)
         database, choices, earlier = Database(conf), [], None
         try:
             choices = app_planning.choices_for(conf, database, app, sites)
@@ -71,8 +71,8 @@ class Plan(base.Lister):
 class Deploy(app_manage.RolloutCommand):
     """Plan an application, and build a Heat stack at each chosen site.
 
-    Run it again to resume after a failure. If the files or the strategy have changed, it plans
-    anew, and deletes the stacks of dropped sites once the others are complete.
+    Run it again to resume after a failure. If the files or the strategy have changed, or Nova
+    found no host, it plans anew, and deletes dropped sites' stacks once the others are complete.
 
     Example:
       kdqn app deploy shop.yaml --sites sites.yaml --strategy cost=2,sla=1
@@ -101,17 +101,21 @@ class Deploy(app_manage.RolloutCommand):
         if earlier and earlier.app.name != app.name:  # MariaDB ignores letter case
             raise KdqnError(f"The name {app.name} is taken, by {earlier.app.name}")
         digest = app_stacks.digest(vars(app), [vars(site) for site in listed])
-        if deployment is None or deployment.digest != digest or args.replan:
+        is_new = earlier is None or earlier.digest != digest or args.replan
+        # The same plan would be refused in the same way.
+        refused = [] if is_new or not earlier else [p for p in earlier.parts if p.found_no_host()]
+        if deployment is None or is_new or refused:
             for site in listed:
                 if not site.cloud:
                     LOG.warning("Skipping the site %s: it names no cloud", site.name)
-            sites = _reachable(clouds, [site for site in listed if site.cloud])
+            sites = _reachable(clouds, [site for site in listed if site.cloud], app)
             projects = app_planning.projects_of(app, sites)
             if earlier and not app_planning.owns(projects, earlier):
                 raise KdqnError(f"The name {app.name} is taken by another project's application")
             choices = app_planning.choices_for(conf, database, app, sites)
             match = app_planning.decide(conf, app, choices)
-            deployment = app_planning.plan(app, sites, match, earlier, digest)
+            limits = app_rollout.replicas_placed(clouds, earlier, refused) if earlier else {}
+            deployment = app_planning.plan(app, sites, match, earlier, digest, limits)
             for part in deployment.wanted():  # fail before anything is stored or built
                 app_stacks.parameters_for(deployment, part, template)
             app_rollout.record(database, deployment, earlier, projects[0])
@@ -143,10 +147,10 @@ def _read_inputs(args: argparse.Namespace) -> tuple["App", list["Site"]]:
     return app, sites.read_sites(args.sites)
 
 
-def _reachable(clouds: "Clouds", listed: list["Site"]) -> list["Site"]:
+def _reachable(clouds: "Clouds", listed: list["Site"], app: "App") -> list["Site"]:
     from kdqn_daemon.cloud import sites
 
-    usable, skipped = sites.read_all(clouds, listed)
+    usable, skipped = sites.read_all(clouds, listed, app)
     for name, why in skipped.items():
         LOG.warning("Skipping the site %s: %s", name, why)
     if not usable:

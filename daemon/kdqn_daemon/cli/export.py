@@ -3,58 +3,61 @@ import time
 from pathlib import Path
 from typing import Any
 
-from kdqn_daemon.cli import base
+from kdqn_daemon.cli import base, cloud_arguments
 from kdqn_daemon.errors import KdqnError
 
 
 class Export(base.ShowOne):
-    """Write a cloud's hosts and server history as fleet.csv and trace.csv, for kdqn compare.
+    """Write a cloud's hosts, flavors and server history, for kdqn compare, report and capacity.
 
     It only reads, needs an admin's credentials, and needs nothing installed on the cloud.
 
     Example:
-      kdqn export --os-cloud production --days 30 --hide-names history
+      kdqn export --os-cloud production --days 30 --prometheus http://127.0.0.1:9090 history
     """
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("directory", metavar="DIRECTORY", type=Path, help="where to write")
-        parser.add_argument(
-            "--os-cloud", metavar="NAME", help="entry of clouds.yaml (default: the OS_* variables)"
-        )
+        cloud_arguments.add_os_cloud(parser, "the OS_* variables")
         parser.add_argument("--days", type=float, default=30, help="how far back (default: 30)")
         parser.add_argument(
             "--hide-names",
             action="store_true",
-            help="number the hosts, servers and projects, so that the files can be shared",
+            help="put numbers in place of all names, so that the files can be shared",
         )
+        parser.add_argument(
+            "--prometheus",
+            metavar="URL",
+            help="has the hosts' CPU load (default: the daemon's [prometheus] url, if it has one)",
+        )
+        base.add_config_file(parser)
 
     def take_action(self, args: argparse.Namespace) -> Any:
-        from kdqn_daemon.cloud import connection, history
-        from kdqn_daemon.simulation import cases, past
+        from kdqn_daemon.backends import export
+        from kdqn_daemon.cloud import connection
+        from kdqn_daemon.simulation import exports
 
         if not 0 < args.days <= 3650:
             raise KdqnError("--days must be above 0 and at most 3650")
-        since = time.time() - args.days * 86400
-        found = history.read(connection.from_clouds_yaml(args.os_cloud), since)
-        running = [server for server in found.servers if server.ended is None]
-        case = past.case_of(past.fleet_for(found.hosts, running), found.servers, since)
-        if args.hide_names:
-            case = past.without_names(case)
-        fleet, trace = args.directory / "fleet.csv", args.directory / "trace.csv"
-        cases.write_fleet(fleet, case.fleet)
-        cases.write_trace(trace, case.trace)
-        ended = int((case.trace.end < float("inf")).sum())
-        remarks = found.remarks
-        if not ended:
-            remarks.append("no deleted server was found; Nova may have archived them")
+        conf = cloud_arguments.optional_config(args)
+        cloud, since = connection.from_clouds_yaml(args.os_cloud), time.time() - args.days * 86400
+        history, case = export.read(cloud, conf, since, args.prometheus, args.hide_names)
+        exports.write(args.directory, history, case)
+        fleet, remarks = args.directory / exports.FLEET, list(history.gaps)
         if any(None in (h.idle_watts, h.peak_watts, h.price_per_hour) for h in case.fleet):
-            remarks.append(f"fill in the watts and prices in {fleet} to compare energy and cost")
+            remarks.append(f"Fill in the watts and prices in {fleet} to compare energy and cost.")
+        last = [stay for stay in history.stays if stay.host and "~" not in stay.server.uuid]
+        failed = sum(not stay.host for stay in history.stays)
         shown = {
             "fleet": str(fleet),
-            "trace": str(trace),
+            "trace": str(args.directory / exports.TRACE),
+            "usage": None if case.usage is None else str(args.directory / exports.USAGE),
             "hosts": len(case.fleet),
-            "servers": len(case.trace),
-            "deleted": ended,
+            "flavors": len(history.flavors),
+            "servers": len(last),
+            "deleted": sum(stay.end < float("inf") for stay in last),
+            "failed_boots": failed,
+            "moves_and_resizes": len(history.stays) - len(last) - failed,
             "remarks": "\n".join(remarks),
         }
         return list(shown), list(shown.values())

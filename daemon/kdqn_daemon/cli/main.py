@@ -23,6 +23,7 @@ COMMANDS: dict[str, str] = {
     # Cloud
     "doctor": "doctor:Doctor",
     "export": "export:Export",
+    "capacity": "capacity:Capacity",
     "model list": "model:List",
     "model promote": "model:Promote",
     "model rollback": "model:Rollback",

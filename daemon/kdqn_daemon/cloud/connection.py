@@ -1,12 +1,12 @@
 """Logging in to OpenStack, and calling it so that every fault is a CloudError."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import openstack
+from keystoneauth1 import discover, loading
 from keystoneauth1 import exceptions as auth_exceptions
-from keystoneauth1 import loading
 from openstack.connection import Connection
 from oslo_config import cfg
 
@@ -54,6 +54,13 @@ def from_clouds_yaml(name: str | None) -> Connection:
     """Log in as the openstack command does: with that entry, or else the OS_* variables."""
     with translating("find credentials (give --os-cloud, or source an openrc file)"):
         return openstack.connect(cloud=name, api_timeout=TIMEOUT_SECONDS)
+
+
+def newest_microversion(service: Any, wanted: Sequence[str]) -> str:
+    """Return the last of those that the service speaks, or else the first."""
+    highest = service.get_endpoint_data().max_microversion or (0, 0)
+    spoken = [each for each in wanted if discover.normalize_version_number(each) <= highest]
+    return spoken[-1] if spoken else wanted[0]
 
 
 def get_json(service: Any, path: str, microversion: str, **query: Any) -> Any:

@@ -5,6 +5,7 @@ import datetime
 import math
 import re
 from collections.abc import Mapping
+from typing import Any
 
 from kdqn_daemon.fleet.resources import DISK_GB, MEMORY_MB, PCPU, VCPU, Resources
 
@@ -17,6 +18,23 @@ def seconds(text: str) -> float:
     """Nova's times are in UTC, whether or not they say so."""
     moment = datetime.datetime.fromisoformat(text)
     return (moment if moment.tzinfo else moment.replace(tzinfo=datetime.UTC)).timestamp()
+
+
+def timestamp(moment: float) -> str:
+    return datetime.datetime.fromtimestamp(int(moment), datetime.UTC).isoformat()
+
+
+def flavor_claim(flavor: Mapping[str, Any], from_volume: bool = False) -> Resources:
+    """The API spells a flavor's fields one way in its list, and another inside a server."""
+    return claim(
+        vcpus=flavor["vcpus"],
+        memory_mb=flavor["ram"],
+        root_gb=flavor["disk"],
+        ephemeral_gb=flavor.get("ephemeral") or flavor.get("OS-FLV-EXT-DATA:ephemeral") or 0,
+        swap_mb=flavor["swap"] or 0,
+        extra_specs=flavor.get("extra_specs", {}),
+        from_volume=from_volume,
+    )
 
 
 def claim(

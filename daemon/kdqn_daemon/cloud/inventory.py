@@ -33,13 +33,13 @@ class Reader:
 
     def __init__(self, cloud: Connection, patterns: Patterns, page: int = PAGE) -> None:
         self._cloud, self._patterns, self._page = cloud, patterns, page
-        self._providers = placement.Providers(cloud)
+        self.providers = placement.Providers(cloud)
 
     def read(self) -> Inventory:
         """Raises CloudError."""
         with connection.translating("read the hosts"):
             hosts, complaints = self._hosts()
-            usage = self._providers.usage({host.facts.uuid for host in hosts})
+            usage = self.providers.usage({host.facts.uuid for host in hosts})
         return Inventory(sorted(hosts, key=lambda host: host.facts.name), usage, complaints)
 
     def _hosts(self) -> tuple[list[Host], list[str]]:
@@ -51,7 +51,7 @@ class Reader:
         costs, complaints = costs_by_service(aggregates)
         memberships = _names_by_service(aggregates)
         hosts = []
-        for uuid, tree in self._providers.trees(hypervisors).items():
+        for uuid, tree in self.providers.trees(hypervisors).items():
             size = resources.size(tree.capacity)
             if not (size.vcpus and size.memory_mb):  # bare metal has none to share out
                 continue
@@ -72,9 +72,11 @@ class Reader:
                 reserved=tree.reserved,
                 zone=zones.get(service) or "",
                 aggregates=sorted(memberships.get(service, [])),
+                max_unit=tree.max_unit,
             )
             usable = (hypervisor["status"], hypervisor["state"]) == ("enabled", "up")
-            hosts.append(Host(facts, service, hypervisor["host_ip"] or "", usable))
+            address = hypervisor["host_ip"] or ""
+            hosts.append(Host(facts, service, address, usable, _numa_cells(hypervisor)))
         return hosts, complaints
 
     def _hypervisors(self) -> Iterator[dict[str, Any]]:
@@ -86,6 +88,11 @@ class Reader:
 
     def _get(self, path: str, **query: Any) -> Any:
         return connection.get_json(self._cloud.compute, path, MICROVERSION, **query)
+
+
+def _numa_cells(hypervisor: Mapping[str, Any]) -> int:
+    """Only libvirt says how many a host has."""
+    return (hypervisor.get("cpu_info") or {}).get("topology", {}).get("cells", 0)
 
 
 def _names_by_service(aggregates: Sequence[Mapping[str, Any]]) -> dict[str, list[str]]:

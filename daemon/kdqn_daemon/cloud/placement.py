@@ -1,7 +1,9 @@
 """Placement's resource providers, each tree summed into its root."""
 
 import collections
-from collections.abc import Collection, Iterable, Mapping
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import openstack
@@ -12,12 +14,14 @@ from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.resources import Resources
 
 MICROVERSION = "1.29"  # allocation candidates come with a summary of their whole trees
+THREADS = 4
 
 
 class Tree(NamedTuple):
     total: Resources
     reserved: Resources
     capacity: Resources  # (total - reserved) x ratio
+    max_unit: Resources  # of the basic classes of which one server cannot have all
 
 
 class _Provider(NamedTuple):
@@ -73,6 +77,21 @@ class Providers:
                 tree[name] = tree.get(name, 0) + used.get(name, 0)
         return usage
 
+    def allocations(self) -> dict[str, dict[str, dict[str, float]]]:
+        """Return what each consumer holds, by the root of the tree. Follows trees()."""
+        held: dict[str, dict[str, dict[str, float]]] = collections.defaultdict(dict)
+        for uuid, consumers in self._parts(list(self._known), "allocations").items():
+            for consumer, allocation in consumers.items():
+                amounts = held[consumer].setdefault(self._known[uuid].root, {})
+                for name, amount in allocation["resources"].items():
+                    amounts[name] = amounts.get(name, 0) + amount
+        return dict(held)
+
+    def _parts(self, providers: Sequence[str], part: str) -> dict[str, dict[str, Any]]:
+        with ThreadPoolExecutor(THREADS) as pool:
+            found = pool.map(lambda provider: self._part(provider, part), providers)
+            return dict(zip(providers, found, strict=True))
+
     def _part(self, provider: str, part: str) -> dict[str, Any]:
         try:
             return self._get(f"/resource_providers/{provider}/{part}")[part]
@@ -83,12 +102,26 @@ class Providers:
         return connection.get_json(self._cloud.placement, path, MICROVERSION, **query)
 
 
+def roots_with(cloud: Connection, trait: str) -> set[str]:
+    """Return the roots of the trees in which some provider has a trait."""
+    try:
+        found = connection.get_json(
+            cloud.placement, "/resource_providers", MICROVERSION, required=trait
+        )
+    except openstack.exceptions.BadRequestException:  # there is no such trait
+        return set()
+    return {provider["root_provider_uuid"] for provider in found["resource_providers"]}
+
+
 def _summed(providers: Iterable[_Provider]) -> Tree:
     total: collections.Counter[str] = collections.Counter()
     reserved, capacity = total.copy(), total.copy()
+    largest: dict[str, float] = {}
     for provider in providers:
         for name, each in provider.inventories.items():
             total[name] += int(each["total"])
             reserved[name] += int(each["reserved"])
             capacity[name] += int((each["total"] - each["reserved"]) * each["allocation_ratio"])
-    return Tree(dict(total), dict(+reserved), dict(capacity))
+            largest[name] = max(largest.get(name, 0), each.get("max_unit", math.inf))
+    max_unit = {n: largest[n] for n in resources.BASIC if largest.get(n, math.inf) < capacity[n]}
+    return Tree(dict(total), dict(+reserved), dict(capacity), max_unit)

@@ -1,6 +1,5 @@
 """Outcomes from Nova's server API. Only GET requests."""
 
-import datetime
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -21,19 +20,23 @@ ZONE = "OS-EXT-AZ:availability_zone"
 # While a server is in one of these, its host is not settled.
 UNDER_WAY = {"BUILD", "MIGRATING", "REBUILD", "RESIZE", "REVERT_RESIZE"}
 BUILD_STEP = "compute__do_build_and_run_instance"
+REFUSAL_STEP = "conductor_schedule_and_build_instances"  # recorded only when it fails
 
 
 def pages(
-    cloud: Connection, changed_since: float | None = None, size: int = PAGE
+    cloud: Connection,
+    changed_since: float | None = None,
+    size: int = PAGE,
+    microversion: str = MICROVERSION,
+    **filters: str,
 ) -> Iterator[list[Server]]:
     """Yield every project's servers; with changed_since, the deleted ones too."""
-    query: dict[str, Any] = {"all_tenants": True, "limit": size}
+    query: dict[str, Any] = {"all_tenants": True, "limit": size, **filters}
     if changed_since is not None:
-        moment = datetime.datetime.fromtimestamp(int(changed_since), datetime.UTC)
-        query["changes-since"] = moment.isoformat()
+        query["changes-since"] = fields.timestamp(changed_since)
     while True:
         with connection.translating("list Nova's servers"):
-            answer = connection.get_json(cloud.compute, "/servers/detail", MICROVERSION, **query)
+            answer = connection.get_json(cloud.compute, "/servers/detail", microversion, **query)
         yield (page := answer["servers"])
         # Nova links only a full page, by its own limit, and may drop a few duplicates from one.
         if not page or not (answer.get("servers_links") or 2 * len(page) >= size):
@@ -58,16 +61,50 @@ def hosts_in_down_cells(cloud: Connection) -> set[str]:
     return {service["host"] for service in services if service["status"] == "UNKNOWN"}
 
 
-def failed_hosts(cloud: Connection, uuid: str) -> list[str]:
-    """Return the hosts that tried to build a server before the last one did."""
+def _boot_steps(cloud: Connection, uuid: str) -> list[dict[str, Any]]:
     path = f"/servers/{uuid}/os-instance-actions"
     for action in (_get(cloud, path) or {}).get("instanceActions", []):
         if action["action"] == "create" and (
             found := _get(cloud, f"{path}/{action['request_id']}")
         ):
-            steps = sorted(found["instanceAction"].get("events", []), key=lambda s: s["start_time"])
-            return [s["host"] for s in steps if s["event"] == BUILD_STEP and s.get("host")][:-1]
+            return sorted(found["instanceAction"].get("events", []), key=lambda s: s["start_time"])
     return []
+
+
+def failed_hosts(cloud: Connection, uuid: str) -> list[str]:
+    """Return the hosts that tried to build a server before the last one did."""
+    steps = _boot_steps(cloud, uuid)
+    return [s["host"] for s in steps if s["event"] == BUILD_STEP and s.get("host")][:-1]
+
+
+def has_run(server: Server) -> bool:
+    return bool(server.get("OS-SRV-USG:launched_at"))
+
+
+def _has_no_host_fault(server: Server) -> bool:
+    return server.get("fault", {}).get("message", "").startswith("No valid host")
+
+
+def found_no_host(cloud: Connection, server: Server) -> bool:
+    """Say whether a boot ended in NoValidHost. A deletion removes the fault, but no action."""
+    if has_run(server) or server.get(NODE):
+        return False
+    if server["status"] != "DELETED":
+        return _has_no_host_fault(server)
+    return any(step["event"] == REFUSAL_STEP for step in _boot_steps(cloud, server["id"]))
+
+
+def node(server: Server) -> str | None:
+    if NODE not in server:
+        raise connection.CloudError("Nova hides the hosts of servers; use an admin's account")
+    return server[NODE]
+
+
+def ended(server: Server) -> float | None:
+    """Return when a server was deleted, or left its host to be shelved."""
+    if server["status"] == "DELETED":
+        return fields.seconds(server.get("OS-SRV-USG:terminated_at") or server["updated"])
+    return None if node(server) else fields.seconds(server["updated"])
 
 
 def outcomes(page: list[Server]) -> list[Sighting | Event]:
@@ -76,38 +113,24 @@ def outcomes(page: list[Server]) -> list[Sighting | Event]:
 
 
 def _outcome(server: Server, now: float) -> Sighting | Event | None:
-    status, launched = server["status"], bool(server.get("OS-SRV-USG:launched_at"))
+    status = server["status"]
     if status in UNDER_WAY or "vcpus" not in server.get("flavor", {}):
         return None
-    if NODE not in server:
-        raise connection.CloudError("Nova hides the hosts of servers; use an admin's account")
-    updated = fields.seconds(server["updated"])
-    flavor = server["flavor"]
-    claim = fields.claim(
-        vcpus=flavor["vcpus"],
-        memory_mb=flavor["ram"],
-        root_gb=flavor["disk"],
-        ephemeral_gb=flavor["ephemeral"] or 0,
-        swap_mb=flavor["swap"] or 0,
-        extra_specs=flavor.get("extra_specs", {}),
-        from_volume=not server["image"],
-    )
-    if status == "ERROR" and not launched:
-        if not server.get("fault", {}).get("message", "").startswith("No valid host"):
+    host, claim = node(server), fields.flavor_claim(server["flavor"], not server["image"])
+    if status == "ERROR" and not has_run(server):
+        if not _has_no_host_fault(server):
             return None
         # A server with no host shows the zone that was asked for.
         request = Request(claim, server["tenant_id"], server.get(ZONE) or "")
-        return Event(server["id"], "rejected", updated, request=request)
-    deleted, terminated = status == "DELETED", server.get("OS-SRV-USG:terminated_at")
-    left = fields.seconds(terminated) if deleted and terminated else updated
+        return Event(server["id"], "rejected", fields.seconds(server["updated"]), request=request)
     return Sighting(
         server["id"],
         now,
         server["tenant_id"],
         claim,
-        node=server[NODE],
+        node=host,
         started=fields.seconds(server["created"]),
-        ended=left if deleted or not server[NODE] else None,
-        deleted=deleted,
-        launched=launched,
+        ended=ended(server),
+        deleted=status == "DELETED",
+        launched=has_run(server),
     )

@@ -1,18 +1,25 @@
 """A site's free capacity and load, read from its cloud."""
 
 import dataclasses
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import numpy as np
 import openstack
 from openstack.connection import Connection
 
-from kdqn_daemon.apps.sites import Amounts, Site
+from kdqn_daemon.apps.application import App
+from kdqn_daemon.apps.sites import Amounts, Room, Site
+from kdqn_daemon.capacity import room
+from kdqn_daemon.cloud import history
 from kdqn_daemon.cloud.clouds import Clouds
 from kdqn_daemon.cloud.connection import CloudError, get_json, translating
+from kdqn_daemon.fleet.facts import Server
 
 THREADS = 16
+FLAVOR_PARAMETER = "flavor"
 # Our name for a resource: Placement's class, and how many of its units make one of ours.
 CLASSES = {"vcpus": ("VCPU", 1), "memory_gb": ("MEMORY_MB", 1024), "disk_gb": ("DISK_GB", 1)}
 QUOTAS = {
@@ -22,12 +29,12 @@ QUOTAS = {
 }
 
 
-def read_all(clouds: Clouds, sites: Sequence[Site]) -> tuple[list[Site], dict[str, str]]:
+def read_all(clouds: Clouds, sites: Sequence[Site], app: App) -> tuple[list[Site], dict[str, str]]:
     """Return the sites that can be used, and by name why each of the others cannot."""
 
     def attempt(site: Site) -> Site | str:
         try:
-            return read(clouds.get(site.cloud, site.region), site) if site.cloud else site
+            return read(clouds.get(site.cloud, site.region), site, app) if site.cloud else site
         except CloudError as error:
             return str(error)
 
@@ -39,8 +46,11 @@ def read_all(clouds: Clouds, sites: Sequence[Site]) -> tuple[list[Site], dict[st
     return [site for site in results if isinstance(site, Site)], skipped
 
 
-def read(cloud: Connection, site: Site) -> Site:
-    """An admin sees the zone's hosts. Anyone else sees a quota, within the file's capacity."""
+def read(cloud: Connection, site: Site, app: App | None = None) -> Site:
+    """An admin sees the zone's hosts. Anyone else sees a quota, within the file's capacity.
+
+    Given an application, an admin also counts how many of its replicas those hosts can take.
+    """
     with translating(f"read the site {site.name}"):
         limits = get_json(cloud.compute, "/limits", "2.57")["limits"]["absolute"]
         quotas = {
@@ -52,9 +62,11 @@ def read(cloud: Connection, site: Site) -> Site:
         site = dataclasses.replace(site, project=cloud.current_project_id or "", quota=left)
         _require_zone(cloud, site)
         try:
-            return _with_hosts(site, _hosts(cloud, site.zone))
+            site = _with_hosts(site, _hosts(cloud, site.zone))
         except openstack.exceptions.ForbiddenException:
             pass
+        else:
+            return dataclasses.replace(site, free_on_hosts=_room(cloud, site, app) if app else None)
     if site.capacity:
         return site
     quotas.pop("instances", None)
@@ -122,5 +134,23 @@ def _with_hosts(site: Site, hosts: list[dict[str, Any]]) -> Site:
         site,
         capacity=site.capacity | capacity,
         load=min(max(loads, default=1), 1),
-        free_on_hosts=free,
+    )
+
+
+def _room(cloud: Connection, site: Site, app: App) -> Room:
+    """Count as kdqn capacity does: by the template's flavor, or else by the replica's size."""
+    found = history.read(cloud, time.time(), every_server=False)
+    sizes = {kind: app.replica.get(name, 0) * unit for name, (kind, unit) in CLASSES.items()}
+    server = Server("", sizes)
+    if wanted := (app.parameters | site.parameters).get(FLAVOR_PARAMETER):
+        name = getattr(cloud.compute.find_flavor(wanted), "name", None)
+        server = next((each.server for each in found.flavors if each.name == name), server)
+    fleet = found.fleet()
+    among = fleet.having("zone", site.zone) if site.zone else np.ones(len(fleet.hosts), bool)
+    fits, limit, _ = room.measure(fleet, server, among)
+    if limit in server.resources:
+        ours = {kind: name for name, (kind, _) in CLASSES.items()}
+        return Room(fits, f"free {ours.get(limit, limit)}")
+    return Room(
+        fits, "no working host" if limit in ("disabled", "no host") else f"the flavor's {limit}"
     )

@@ -21,6 +21,8 @@ class HostFacts:
     zone: str = ""  # empty when unknown
     aggregates: Sequence[str] = dataclasses.field(default_factory=list)  # their names, sorted
     traits: Sequence[str] = dataclasses.field(default_factory=list)  # sorted
+    # The most that one server may have of a class, where that is less than the capacity.
+    max_unit: Resources = dataclasses.field(default_factory=dict)
 
     @property
     def size(self) -> Size:

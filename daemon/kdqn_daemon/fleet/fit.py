@@ -21,20 +21,23 @@ CELLS = "NUMA cells"
 
 def hosts(fleet: "Fleet", server: Server) -> Mask:
     """Return, for each host, whether the server fits."""
-    checks = itertools.chain(_rules(fleet, server), _room(fleet, server))
-    return functools.reduce(np.logical_and, [passes for _, passes in checks])
+    return functools.reduce(np.logical_and, [passes for _, passes in checks(fleet, server)])
 
 
-def allowed(fleet: "Fleet", server: Server) -> Mask:
+def checks(fleet: "Fleet", server: Server) -> Iterator[tuple[str, Mask]]:
+    """Yield each rule and then each resource class that applies, with the hosts that pass it."""
+    return itertools.chain(_rules(fleet, server), _room(fleet, server))
+
+
+def allowed(fleet: "Fleet", server: Server, *, ignoring: str = "") -> Mask:
     """Return, for each host, whether the rules let the server use it, full or not."""
-    masks = (passes for _, passes in _rules(fleet, server))
+    masks = (passes for name, passes in _rules(fleet, server) if name != ignoring)
     return functools.reduce(np.logical_and, masks, np.ones(len(fleet.hosts), bool))
 
 
 def why_not(fleet: "Fleet", server: Server, row: int) -> list[str]:
     """Return the rules and the resource classes that keep the server off a host."""
-    checks = (*_rules(fleet, server), *_room(fleet, server))
-    return [name for name, passes in checks if not passes[row]]
+    return [name for name, passes in checks(fleet, server) if not passes[row]]
 
 
 def is_full(fleet: "Fleet", server: Server) -> Mask:
@@ -48,14 +51,43 @@ def is_full(fleet: "Fleet", server: Server) -> Mask:
 
 
 def places(fleet: "Fleet", server: Server, *, if_empty: bool = False) -> Amounts:
-    """Return how many such servers each host has the resources for, where the rules allow it."""
+    """Return how many such servers each host can take, one after another."""
+    by_limit = places_by_limit(fleet, server, if_empty=if_empty).values()
+    counts = np.min(list(by_limit), axis=0) * allowed(fleet, server)
+    if server.policy == "affinity" and len(counts):  # the first to boot chooses for all
+        return counts * (np.arange(len(counts)) == counts.argmax())
+    return np.minimum(counts, 1) if server.policy else counts
+
+
+def places_by_limit(
+    fleet: "Fleet", server: Server, *, if_empty: bool = False
+) -> dict[str, Amounts]:
+    """Return how many each host could take if only one class counted, or only its cells."""
     room = fleet.usage.total if if_empty else fleet.usage.free
-    wanted = _wanted(fleet.usage, server.resources).items()
-    counts = np.min([room(name) / amount for name, amount in wanted if amount], axis=0)
-    counts = np.floor(np.maximum(counts, 0) + ROUNDING)
-    for _, passes in _rules(fleet, server):
-        counts *= passes
+
+    def count(name: str, amount: float) -> Amounts:
+        return np.floor(np.maximum(room(name), 0) / amount + ROUNDING)
+
+    asked = wanted(fleet, server)
+    counts = {name: count(name, amount) for name, amount in asked.items() if amount}
+    if nodes := server.numa_nodes:
+        share = _cell_share(server)
+        cells = [
+            np.min([count(resources.in_cell(name, cell), share[name]) for name in share], axis=0)
+            for cell in range(max(fleet.usage.cells, nodes))
+        ]
+        # A server uses a cell once, so without the n roomiest it still needs nodes - n others.
+        sums = np.sort(cells, axis=0).cumsum(axis=0)[::-1]
+        counts[CELLS] = np.min([sums[n] // (nodes - n) for n in range(nodes)], axis=0)
     return counts
+
+
+def wanted(fleet: "Fleet", server: Server) -> Resources:
+    """On a cloud with no dedicated CPUs, Nova pins servers to shared ones."""
+    asked = server.resources
+    if PCPU in asked and not fleet.usage.total(PCPU).any():
+        return resources.with_cpus_as(VCPU, asked)
+    return asked
 
 
 def claim(fleet: "Fleet", server: Server, row: int) -> Resources:
@@ -80,6 +112,8 @@ def claim(fleet: "Fleet", server: Server, row: int) -> Resources:
 def _rules(fleet: "Fleet", server: Server) -> Iterator[tuple[str, Mask]]:
     if fleet.asleep:
         yield "asleep", np.array([host.uuid not in fleet.asleep for host in fleet.hosts])
+    if fleet.disabled:
+        yield "disabled", fleet.by_row(dict.fromkeys(fleet.disabled, 1)) == 0
     if server.zone:
         yield "zone", fleet.having("zone", server.zone)
     if server.aggregate:
@@ -87,6 +121,10 @@ def _rules(fleet: "Fleet", server: Server) -> Iterator[tuple[str, Mask]]:
     for trait in server.traits:
         name = trait.removeprefix("!")
         yield f"trait {trait}", fleet.having("trait", name) == (name == trait)
+    if fleet.max_unit:
+        asked = wanted(fleet, server)
+        within = [asked.get(name, 0) <= most for name, most in fleet.max_unit.items()]
+        yield "max_unit", np.all(within, axis=0)
     if server.policy:
         members = fleet.by_row(fleet.group_members.of(server.group))
         if (own := fleet.servers.get(server.uuid)) and own.server.group == server.group:
@@ -97,20 +135,13 @@ def _rules(fleet: "Fleet", server: Server) -> Iterator[tuple[str, Mask]]:
 
 def _room(fleet: "Fleet", server: Server) -> Iterator[tuple[str, Mask]]:
     usage = fleet.usage
-    for name, amount in _wanted(usage, server.resources).items():
+    for name, amount in wanted(fleet, server).items():
         if amount:
             yield name, usage.free(name) >= amount - ROUNDING
     if server.numa_nodes:
         share = _cell_share(server)
         enough = _free_in_cells(usage, share) >= np.array([*share.values()])[:, None] - ROUNDING
         yield CELLS, enough.all(axis=1).sum(axis=0) >= server.numa_nodes
-
-
-def _wanted(usage: Usage, asked: Resources) -> Resources:
-    """On a cloud with no dedicated CPUs, Nova pins servers to shared ones."""
-    if PCPU in asked and not usage.total(PCPU).any():
-        return resources.with_cpus_as(VCPU, asked)
-    return asked
 
 
 def _cell_share(server: Server) -> dict[str, float]:

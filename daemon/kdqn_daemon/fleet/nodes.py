@@ -11,3 +11,4 @@ class Host:
     service: str  # the name by which aggregates and notifications know it
     address: str
     usable: bool  # enabled and up
+    numa_cells: int = 0  # 0 when unknown

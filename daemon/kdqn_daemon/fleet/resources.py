@@ -11,6 +11,7 @@ VCPU, PCPU, MEMORY_MB, DISK_GB = BASIC = ("VCPU", "PCPU", "MEMORY_MB", "DISK_GB"
 _DEVICES = (PCI_DEVICE, SRIOV_NET_VF, "VGPU", "PGPU", "FPGA")
 GPU = PCI_DEVICE  # what the gpus column of a CSV file counts: whole cards, passed through
 IN_CELLS = (VCPU, PCPU, MEMORY_MB)  # what a NUMA cell has its own share of
+_NOUNS = {VCPU: "vCPUs", PCPU: "dedicated CPUs", MEMORY_MB: "memory", DISK_GB: "disk"}
 
 
 class Size(NamedTuple):
@@ -49,3 +50,22 @@ def with_cpus_as(name: str, resources: Resources) -> dict[str, float]:
     """Return the resources with all their CPUs counted as VCPU, or all as PCPU."""
     others = {other: amount for other, amount in resources.items() if other not in (VCPU, PCPU)}
     return {name: size(resources).vcpus, **others}
+
+
+def in_words(resources: Resources) -> str:
+    """Return text such as "4 vCPUs, 8 GB of memory"."""
+    order = {name: place for place, name in enumerate(BASIC)}
+    names = sorted(resources, key=lambda name: (order.get(name, len(order)), name))
+    return ", ".join(_amount_in_words(n, resources[n]) for n in names if resources[n])
+
+
+def noun(name: str) -> str:
+    return _NOUNS.get(name, name)
+
+
+def _amount_in_words(name: str, amount: float) -> str:
+    if name in (MEMORY_MB, DISK_GB):
+        return (
+            f"{round(amount / 1024 if name == MEMORY_MB else amount, 2):,.15g} GB of {noun(name)}"
+        )
+    return f"{round(amount, 2):,.15g} {noun(name).removesuffix('s') if amount == 1 else noun(name)}"

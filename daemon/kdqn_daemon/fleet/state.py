@@ -37,6 +37,7 @@ class Fleet:
         self.servers: dict[str, Resident] = {}
         self.bookings = Bookings()
         self.asleep: set[str] = set()
+        self.disabled: set[str] = set()  # or down: they keep their servers, and take no more
         self.usage, self.residence, self.load = Usage(), Residence(), Load()
         self.project_vcpus, self.group_members = Tally(), Tally()
         self._servers_on = Tally()  # by host, and then by server
@@ -60,12 +61,17 @@ class Fleet:
             for resident in self.servers_on(self.row_of[host]):
                 self.remove(resident.server.uuid)
             self.asleep.discard(host)
+            self.disabled.discard(host)
         remaining = [host for host in by_uuid if host in self.row_of]
         old_rows = self.rows_of(remaining)
         self.hosts = tuple(by_uuid.values())
         self.row_of = {host: row for row, host in enumerate(by_uuid)}
         self.cores = np.array([host.cores for host in self.hosts], np.float64)
         self._labelled = _rows_by_label(self.hosts)
+        self.max_unit = {
+            name: np.array([host.max_unit.get(name, np.inf) for host in self.hosts])
+            for name in {name for host in self.hosts for name in host.max_unit}
+        }
         new_rows = self.rows_of(remaining)
         self.usage.set_hosts(self.hosts, old_rows, new_rows)
         self.residence.set_hosts(len(by_uuid), old_rows, new_rows)

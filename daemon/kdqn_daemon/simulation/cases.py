@@ -12,14 +12,14 @@ from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.files import tables
 from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.facts import HostFacts, Server
-from kdqn_daemon.simulation import hardware
+from kdqn_daemon.simulation import hardware, lifetimes
 from kdqn_daemon.simulation.hardware import Needs
 
 Floats = NDArray[np.float64]
 Indexes = NDArray[np.int64]
 
 TICK_SECONDS = 300  # between usage rows, and between samples of the metrics
-MAX_SPAN_SECONDS = 20 * 365 * 86400
+LARGEST, MAX_WATTS, MAX_USAGE_PERCENT = 1e12, 1e6, 1e4
 REJECTED = -1
 FLEET_COLUMNS = (
     *("host", "vcpus", "memory_mb", "disk_gb", "cpu_allocation_ratio"),
@@ -103,28 +103,31 @@ class Case:
         return np.ascontiguousarray(costs.filled(costs.mean(axis=0).filled(0)).T)
 
 
-def _positive(table: tables.Table, column: str, blank: float | None = None) -> Floats:
-    values = table.numbers(column, blank=blank)
+def _positive(table: tables.Table, column: str) -> Floats:
+    values = table.numbers(column, maximum=LARGEST)
     table.require(values > 0, column, "must be above 0")
-    table.require(values < 1e12, column, "is too large")
+    table.require(values >= 1 / LARGEST, column, "is too small")
     return values
+
+
+def sizes(table: tables.Table) -> Floats:
+    """Return a row of vCPUs, memory and disk for each of a table's."""
+    disk = table.numbers("disk_gb", maximum=LARGEST)
+    return np.stack([_positive(table, "vcpus"), _positive(table, "memory_mb"), disk], axis=1)
 
 
 def read_fleet(path: Path | str) -> list[HostFacts]:
     """Watts and prices may be left empty."""
-    table = tables.read_table(path, FLEET_COLUMNS[:5])
-    cores = _positive(table, "vcpus")
-    idle, peak, price = (table.numbers(name, blank=math.nan) for name in FLEET_COLUMNS[5:])
-    table.require(~(peak < idle), "peak_watts", "is below idle_watts")
-    columns = np.stack(
-        [
-            cores,
-            cores * _positive(table, "cpu_allocation_ratio"),
-            _positive(table, "memory_mb"),
-            table.numbers("disk_gb"),
-            *(idle, peak, price),
-        ]
+    table = tables.read_table(path, FLEET_COLUMNS[:5], advice="kdqn export writes such a file")
+    table.warn_of_others([*FLEET_COLUMNS, *hardware.HOST_COLUMNS])
+    cores, memory, disk = sizes(table).T
+    idle, peak, price = (
+        table.numbers(name, maximum=most, blank=math.nan)
+        for name, most in zip(FLEET_COLUMNS[5:], (MAX_WATTS, MAX_WATTS, LARGEST), strict=True)
     )
+    table.require(~(peak < idle), "peak_watts", "is below idle_watts")
+    vcpus = cores * _positive(table, "cpu_allocation_ratio")
+    columns = np.stack([cores, vcpus, memory, disk, idle, peak, price])
     hosts = []
     for name, row in zip(table.keys("host"), columns.T.tolist(), strict=True):
         costs = [None if math.isnan(figure) else figure for figure in row[4:]]
@@ -136,13 +139,8 @@ def read_fleet(path: Path | str) -> list[HostFacts]:
 def _read_usage(path: Path | str) -> tuple[dict[str, int], NDArray[np.float32]]:
     table = tables.read_table(path, ["0"])
     names = [name for name in table.names if name.isdecimal()]
-    usage = np.stack([table.numbers(name) / 100 for name in names], axis=1)
+    usage = np.stack([table.numbers(n, maximum=MAX_USAGE_PERCENT) / 100 for n in names], axis=1)
     return {name: column for column, name in enumerate(names)}, usage.astype(np.float32)
-
-
-def _are_day_numbers(start: Floats) -> bool:
-    """A spreadsheet writes a date of this century as 36,526 or more days, with a fraction."""
-    return bool(36_526 <= start.min() < 55_000 and np.ptp(start) < 1000 and (start % 1).any())
 
 
 def _movable(table: tables.Table) -> NDArray[np.bool_]:
@@ -170,28 +168,19 @@ def read_case(
     """Read the files of docs/formats.md. Raises KdqnError with the file, line and column."""
     hosts = read_fleet(fleet)
     table = tables.read_table(trace, TRACE_COLUMNS[:6] + (("usage",) if usage else ()))
-    start, end = table.times("start"), table.times("end", blank=math.inf)
-    if np.isfinite(end).any() and table.holds_dates("start") != table.holds_dates("end"):
-        raise KdqnError(f"{trace}: start and end must both be seconds, or both be dates")
-    if _are_day_numbers(start):
-        raise KdqnError(f"{trace}: start looks like a spreadsheet's day numbers; save ISO dates")
-    table.require(end >= start, "end", "is before the start")
-    table.require(start - start.min() < MAX_SPAN_SECONDS, "start", "is 20 years after the first")
-    if table.holds_dates("start"):  # usage rows count from the first midnight
-        midnight = start.min() // 86400 * 86400
-        start, end = start - midnight, end - midnight
+    table.warn_of_others([*TRACE_COLUMNS, *hardware.SERVER_COLUMNS, "usage", "movable", "host"])
+    start, end = lifetimes.read(table)
     series, shares = np.zeros(len(table), np.int64), None
     if usage:
         columns, shares = _read_usage(usage)
         series = np.array([columns.get(f"{x:g}", -1) for x in table.numbers("usage").tolist()])
         table.require(series >= 0, "usage", f"is not a column of {usage}")
-    size = [_positive(table, "vcpus"), _positive(table, "memory_mb"), table.numbers("disk_gb")]
     names = table.keys("vm")
     vms = Trace(
         np.array(names, dtype=object),
         start,
         end,
-        np.stack(size, axis=1),
+        sizes(table),
         np.array(table.text("project"), dtype=object),
         series,
         objects(hardware.read_needs(table)),
@@ -215,7 +204,7 @@ def _cell(value: float | None) -> str:
     return "" if value is None or math.isinf(value) else f"{value:.15g}"
 
 
-def _write(
+def write_columns(
     path: Path | str, header: Sequence[str], optional: Sequence[str], rows: list[list[str]]
 ) -> None:
     """Leave out the optional columns that no row fills."""
@@ -234,7 +223,7 @@ def write_fleet(path: Path | str, fleet: Sequence[HostFacts]) -> None:
         ]
         for h in fleet
     ]
-    _write(path, FLEET_COLUMNS, hardware.HOST_COLUMNS, rows)
+    write_columns(path, FLEET_COLUMNS, hardware.HOST_COLUMNS, rows)
 
 
 def write_trace(path: Path | str, trace: Trace, *, with_usage: bool = False) -> None:
@@ -248,7 +237,7 @@ def write_trace(path: Path | str, trace: Trace, *, with_usage: bool = False) -> 
         ]
         for vm in range(len(trace))
     ]
-    _write(path, TRACE_COLUMNS, ("usage", *hardware.SERVER_COLUMNS, "movable", "host"), rows)
+    write_columns(path, TRACE_COLUMNS, ("usage", *hardware.SERVER_COLUMNS, "movable", "host"), rows)
 
 
 def write_usage(path: Path | str, usage: NDArray[np.float32]) -> None:

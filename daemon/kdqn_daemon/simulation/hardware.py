@@ -14,7 +14,7 @@ from kdqn_daemon.fleet.resources import GPU, PCPU, VCPU, Resources, Size
 
 MAX_CELLS, MAX_CLASSES = 64, 256
 POLICIES = ("anti-affinity", "affinity")
-HOST_COLUMNS = ("zone", "gpus", "numa_cells", "aggregates", "traits", "resources")
+HOST_COLUMNS = ("zone", "gpus", "numa_cells", "aggregates", "traits", "resources", "max_unit")
 SERVER_COLUMNS = (
     *("zone", "gpus", "numa_nodes", "group", "policy"),
     *("aggregate", "traits", "resources", "flavor"),
@@ -32,6 +32,12 @@ class Needs(NamedTuple):
     policy: str = ""
     traits: tuple[str, ...] = ()
     flavor: str = ""
+
+    @classmethod
+    def of(cls, server: Server, flavor: str) -> "Needs":
+        asked = server.resources
+        extras = sorted((n, asked[n]) for n in asked.keys() - resources.plain(0, 0, 0) if asked[n])
+        return cls._make((tuple(extras), *server[3:], flavor))
 
     def server(self, uuid: str, size: Size, project: str) -> Server:
         return Server(uuid, _combined(size, dict(self.extras)), project, *self[1:-1])
@@ -60,8 +66,8 @@ def cell_count(host: HostFacts) -> int:
     return sum(name.startswith(f"{resources.MEMORY_MB}@") for name in host.capacity)
 
 
-def _names(cell: str) -> list[str]:
-    return sorted({name.strip() for name in cell.split(";")} - {""})
+def names(cell: str) -> list[str]:
+    return sorted({name.strip() for name in cell.split(";")} - {""}) if cell else []
 
 
 def _counts(table: Table, column: str, most: float) -> list[int]:
@@ -70,30 +76,35 @@ def _counts(table: Table, column: str, most: float) -> list[int]:
     return values.astype(int).tolist()
 
 
-def _extras(table: Table) -> list[dict[str, float]]:
-    """Read the gpus column, and the resources column, which is written as PCPU=4;CUSTOM_X=1."""
-    rows = [{GPU: float(gpus)} if gpus else {} for gpus in _counts(table, "gpus", 1e6)]
+def _amounts(table: Table, column: str) -> list[dict[str, float]]:
+    """Read a column whose cells are written as PCPU=4;CUSTOM_X=1."""
+    rows: list[dict[str, float]] = [{} for _ in range(len(table))]
     classes = set()
-    for row, cell in enumerate(table.text("resources")):
-        for part in _names(cell):
+    for row, cell in enumerate(table.text(column)):
+        for part in names(cell):
             name, _, text = (word.strip() for word in part.upper().partition("="))
             try:
                 amount = float(text)
             except ValueError:
                 amount = math.nan
             if not (name and 0 <= amount < 1e12):
-                raise table.error(row, "resources", f"{part!r} is not CLASS=AMOUNT")
+                raise table.error(row, column, f"{part!r} is not CLASS=AMOUNT")
             rows[row][name] = amount
             classes.add(name)
         if len(classes) > MAX_CLASSES:
-            raise table.error(row, "resources", f"the file has over {MAX_CLASSES} classes")
+            raise table.error(row, column, f"the file has over {MAX_CLASSES} classes")
     return rows
+
+
+def _extras(table: Table) -> list[dict[str, float]]:
+    columns = _counts(table, "gpus", 1e6), _amounts(table, "resources")
+    return [{GPU: gpus, **rest} if gpus else rest for gpus, rest in zip(*columns, strict=True)]
 
 
 def equipped(hosts: Sequence[HostFacts], table: Table) -> list[HostFacts]:
     """Return the hosts of a fleet's table with what its optional columns say."""
     columns = _extras(table), _counts(table, "numa_cells", MAX_CELLS), table.text("zone")
-    lists = (map(_names, table.text(column)) for column in ("aggregates", "traits"))
+    lists = (map(names, table.text(column)) for column in ("aggregates", "traits"))
     return [
         with_cells(
             dataclasses.replace(
@@ -102,11 +113,12 @@ def equipped(hosts: Sequence[HostFacts], table: Table) -> list[HostFacts]:
                 zone=zone,
                 aggregates=aggregates,
                 traits=traits,
+                max_unit=max_unit,
             ),
             cells,
         )
-        for host, extras, cells, zone, aggregates, traits in zip(
-            hosts, *columns, *lists, strict=True
+        for host, extras, cells, zone, aggregates, traits, max_unit in zip(
+            hosts, *columns, *lists, _amounts(table, "max_unit"), strict=True
         )
     ]
 
@@ -125,7 +137,7 @@ def read_needs(table: Table) -> list[Needs]:
         _counts(table, "numa_nodes", MAX_CELLS),
         groups,
         [p if group and p in POLICIES else "" for group, p in zip(groups, policies, strict=True)],
-        [tuple(_names(cell)) for cell in table.text("traits")],
+        [tuple(names(cell)) for cell in table.text("traits")],
         table.text("flavor"),
     )
     return list(map(Needs._make, zip(*columns, strict=True)))
@@ -134,6 +146,11 @@ def read_needs(table: Table) -> list[Needs]:
 def _extra_cells(extras: Resources) -> tuple[str, str]:
     others = (f"{name}={amount:.15g}" for name, amount in extras.items() if name != GPU)
     return f"{extras[GPU]:.15g}" if extras.get(GPU) else "", ";".join(others)
+
+
+def _item(name: str) -> str:
+    """An aggregate's name may hold the character that separates a list."""
+    return name.replace(";", ",")
 
 
 def host_cells(host: HostFacts) -> list[str]:
@@ -149,13 +166,13 @@ def host_cells(host: HostFacts) -> list[str]:
     gpus, others = _extra_cells(
         {n: x for n, x in extras.items() if n in totals or x != even.get(n)}
     )
-    lists = ";".join(host.aggregates), ";".join(host.traits)
-    return [host.zone, gpus, str(count or ""), *lists, others]
+    lists = ";".join(map(_item, host.aggregates)), ";".join(host.traits)
+    return [host.zone, gpus, str(count or ""), *lists, others, _extra_cells(host.max_unit)[1]]
 
 
 def server_cells(needs: Needs) -> list[str]:
     """Return a VM's cells of SERVER_COLUMNS."""
     gpus, others = _extra_cells(dict(needs.extras))
     policy = needs.policy or ("soft-anti-affinity" if needs.group else "")
-    rules = needs.group, policy, needs.aggregate, ";".join(needs.traits)
+    rules = needs.group, policy, _item(needs.aggregate), ";".join(needs.traits)
     return [needs.zone, gpus, str(needs.numa_nodes or ""), *rules, others, needs.flavor]

@@ -1,0 +1,64 @@
+"""The room for each flavor in each part of a cloud: now, after a failure, and in time."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from kdqn_daemon.capacity import room, what_if
+from kdqn_daemon.capacity.room import Room
+from kdqn_daemon.capacity.trend import RunsOut, Trend
+from kdqn_daemon.fleet import fit
+from kdqn_daemon.fleet.facts import Server
+from kdqn_daemon.fleet.history import Flavor
+from kdqn_daemon.fleet.resources import MEMORY_MB
+from kdqn_daemon.fleet.state import Fleet
+from kdqn_daemon.fleet.usage import Mask
+
+
+class Failure(NamedTuple):
+    """The largest host that a flavor may use has failed, and its servers are evacuated."""
+
+    host: str
+    fits: int
+    homeless: int  # servers that fit no other host
+
+
+class Outlook(NamedTuple):
+    part: str
+    flavor: Flavor
+    room: Room
+    failure: Failure | None  # None if the flavor may use no host there
+    runs_out: RunsOut | None
+
+
+def parts(fleet: Fleet, by: str) -> dict[str, Mask]:
+    """by is "zone", "aggregate" or "cloud"."""
+    if by == "cloud":
+        return {"all": np.ones(len(fleet.hosts), bool)}
+    names = {name for h in fleet.hosts for name in ([h.zone] if by == "zone" else h.aggregates)}
+    return {name: fleet.having(by, name) for name in sorted(names)}
+
+
+def survey(fleet: Fleet, flavors: Sequence[Flavor], by: str, trend: Trend) -> Iterator[Outlook]:
+    for part, among in parts(fleet, by).items():
+        failed: dict[int, tuple[Fleet, int]] = {}
+        for flavor in flavors:
+            server, failure = flavor.server, None
+            if (row := _largest(fleet, server, among)) is not None:
+                if row not in failed:
+                    failed[row] = what_if.without(fleet, [row], near=among)
+                rest, homeless = failed[row]
+                fits = int(fit.places(rest, server)[among].sum())
+                failure = Failure(fleet.hosts[row].name, fits, homeless)
+            found = room.measure(fleet, server, among)
+            yield Outlook(part, flavor, found, failure, trend.runs_out(fleet, server, among))
+
+
+def _largest(fleet: Fleet, server: Server, among: Mask) -> int | None:
+    """It is the one that could hold the most such servers; of equals, the fullest."""
+    most = fit.places(fleet, server, if_empty=True) * among
+    if not most.any():
+        return None
+    total, free = fleet.usage.total(MEMORY_MB), fleet.usage.free(MEMORY_MB)
+    return int(np.lexsort((-free, total, most))[-1])

@@ -1,0 +1,144 @@
+import argparse
+import time
+from typing import TYPE_CHECKING, Any
+
+from kdqn_daemon.cli import base, case_arguments, cloud_arguments, wording
+from kdqn_daemon.errors import KdqnError
+
+if TYPE_CHECKING:
+    from kdqn_daemon.capacity.outlook import Outlook
+    from kdqn_daemon.fleet.history import History
+    from kdqn_daemon.fleet.state import Fleet
+
+
+class Capacity(base.Lister):
+    """Count how many more servers of each flavor fit, and say when each will run out.
+
+    Each count is for that flavor alone, and leaves quotas aside.
+
+    Examples:
+      kdqn capacity --os-cloud production
+      kdqn capacity --export history --by aggregate --flavor m1.large
+      kdqn capacity --export history --without kvm1,kvm2 --add 4 --like kvm9
+    """
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        cloud_arguments.add_source(parser)
+        parser.add_argument("--fleet", metavar="CSV", help="the hosts, in place of an export")
+        parser.add_argument("--trace", metavar="CSV", help="the VMs, with a host column")
+        parser.add_argument(
+            "--by", choices=["zone", "aggregate", "cloud"], default="zone", help="default: zone"
+        )
+        parser.add_argument("--flavor", action="append", help="may be repeated (default: all)")
+        parser.add_argument(
+            "--without",
+            action="append",
+            default=[],
+            metavar="HOSTS",
+            help="what if these hosts, separated by commas, were evacuated and removed",
+        )
+        parser.add_argument(
+            "--add",
+            type=case_arguments.between(int, 1, 10_000),
+            metavar="N",
+            help="what if there were so many more hosts; needs --like",
+        )
+        parser.add_argument("--like", metavar="HOST", help="the host of which --add makes copies")
+        parser.add_argument(
+            "--days",
+            type=case_arguments.between(float, 0, 90),
+            default=30,
+            help="of a live cloud's history, for the trend (default: 30)",
+        )
+
+    def take_action(self, args: argparse.Namespace) -> Any:
+        from kdqn_daemon.capacity import outlook, trend
+
+        if bool(args.add) != bool(args.like):
+            raise KdqnError("--add and --like go together, as in --add 4 --like kvm9")
+        history = _history(args)
+        flavors = [each for each in history.flavors if each.name in (args.flavor or [each.name])]
+        if missing := set(args.flavor or []) - {each.name for each in flavors}:
+            raise KdqnError(f"There is no flavor {min(missing)!r}")
+        cloud_arguments.tell(history.gaps)
+        growth = trend.Trend(history)
+        if growth.days < trend.FEWEST_DAYS:
+            why = f"it needs {trend.FEWEST_DAYS} days of history, and there are {growth.days}"
+            cloud_arguments.tell([f"The trend is unknown: {why}."])
+        found = outlook.survey(_what_if(history.fleet(), args), flavors, args.by, growth)
+        structured = args.formatter in wording.STRUCTURED
+        rows = [{args.by: each.part} | _row(each, structured) for each in found]
+        if not rows:
+            raise KdqnError(f"Nothing to count: there is no flavor, or no host is in any {args.by}")
+        return list(rows[0]), [list(row.values()) for row in rows]
+
+
+def _history(args: argparse.Namespace) -> "History":
+    from kdqn_daemon.simulation import exports
+
+    if args.fleet or args.trace:
+        if not (args.fleet and args.trace) or args.export or args.os_cloud:
+            raise KdqnError("Give both --fleet and --trace, or --export, or a cloud")
+        return exports.history_of(args.fleet, args.trace)
+    if args.export:
+        return exports.read_history(args.export)
+    from kdqn_daemon.cloud import history
+
+    cloud = cloud_arguments.connect(args, cloud_arguments.optional_config(args))
+    return history.read(cloud, time.time() - args.days * 86400, every_server=False)
+
+
+def _what_if(fleet: "Fleet", args: argparse.Namespace) -> "Fleet":
+    from kdqn_daemon.capacity import what_if
+
+    rows = {host.name: row for row, host in enumerate(fleet.hosts)}
+    names = {name.strip() for listed in args.without for name in listed.split(",")} - {""}
+    if missing := {*names, *filter(None, [args.like])} - rows.keys():
+        raise KdqnError(f"There is no host {min(missing)!r}")
+    if args.add:
+        fleet = what_if.with_more(fleet, rows[args.like], args.add)
+    if names:
+        fleet, homeless = what_if.without(fleet, sorted(rows[name] for name in names))
+        if homeless:
+            cloud_arguments.tell([f"{homeless} servers of those hosts fit nowhere else."])
+    return fleet
+
+
+def _row(found: "Outlook", structured: bool) -> dict[str, Any]:
+    room, failure, runs_out = found.room, found.failure, found.runs_out
+    row = {"flavor": found.flavor.name, "fits": room.fits, "limited_by": room.limit}
+    if structured:
+        return row | {
+            "stranded": room.stranded,
+            "after_failure": failure and failure._asdict(),
+            "runs_out_days": runs_out and runs_out._asdict(),
+            "unchecked": list(found.flavor.unseen),
+        }
+    after = f"{failure.fits} without {failure.host}" if failure else ""
+    if failure and failure.homeless:
+        after += f"; {failure.homeless} of its servers fit nowhere"
+    return row | {
+        "flavor": found.flavor.name + " (at most)" * bool(found.flavor.unseen),
+        "stranded": _stranded(room.stranded),
+        "after_failure": after,
+        "runs_out": _days(*runs_out) if runs_out else "unknown",
+    }
+
+
+def _stranded(stranded: dict[str, dict[str, float]]) -> str:
+    from kdqn_daemon.fleet import resources
+
+    lines = []
+    for name, by_limit in stranded.items():
+        for limit, amount in sorted(by_limit.items(), key=lambda pair: -pair[1]):
+            cause = "in pieces too small" if limit == name else f"by {resources.noun(limit)}"
+            lines.append(f"{resources.in_words({name: round(amount)})} {cause}")
+    return "\n".join(lines)
+
+
+def _days(earliest: int | None, latest: int | None) -> str:
+    if latest == 0:
+        return "now"
+    if earliest is None:
+        return "not within a year"
+    return f"in {earliest} days or more" if latest is None else f"in {earliest} to {latest} days"

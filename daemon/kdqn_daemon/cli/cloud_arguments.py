@@ -1,0 +1,54 @@
+"""Arguments of the commands that read a cloud."""
+
+import argparse
+import logging
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from kdqn_daemon.cli import base, wording
+from kdqn_daemon.errors import KdqnError
+
+if TYPE_CHECKING:
+    from openstack.connection import Connection
+    from oslo_config import cfg
+
+LOG = logging.getLogger(__name__)
+
+
+def add_os_cloud(parser: "argparse._ActionsContainer", default: str) -> None:
+    parser.add_argument(
+        "--os-cloud", metavar="NAME", help=f"entry of clouds.yaml (default: {default})"
+    )
+
+
+def add_source(parser: argparse.ArgumentParser) -> None:
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("--export", metavar="DIRECTORY", help="from kdqn export, and not the cloud")
+    add_os_cloud(source, "the daemon's [cloud], or else the OS_* variables")
+    base.add_config_file(parser)
+
+
+def optional_config(args: argparse.Namespace) -> "cfg.ConfigOpts":
+    """For commands that need no daemon, whose file the user may not be allowed to read."""
+    from kdqn_daemon import conf
+
+    try:
+        return base.load_config(args)
+    except KdqnError:
+        if args.config_file:
+            raise
+        return conf.load([], default_config_files=[], default_config_dirs=[])
+
+
+def connect(args: argparse.Namespace, conf: "cfg.ConfigOpts") -> "Connection":
+    from kdqn_daemon.cloud import connection
+
+    if connection.is_configured(conf) and not args.os_cloud:
+        return connection.from_config(conf)
+    return connection.from_clouds_yaml(args.os_cloud)
+
+
+def tell(gaps: Iterable[str]) -> None:
+    """On standard error, so that a table or JSON stays whole."""
+    for gap in gaps:
+        LOG.warning("Note: %s", wording.printable(gap))

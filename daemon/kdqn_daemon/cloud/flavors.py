@@ -1,0 +1,144 @@
+"""Flavors as requests, and the labels on hosts by which their extra specs can be checked."""
+
+import collections
+import dataclasses
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from openstack.connection import Connection
+from oslo_utils import specs_matcher
+
+from kdqn_daemon.cloud import connection, fields, placement
+from kdqn_daemon.fleet import resources
+from kdqn_daemon.fleet.facts import Server
+from kdqn_daemon.fleet.history import Flavor
+from kdqn_daemon.fleet.nodes import Host
+from kdqn_daemon.fleet.resources import DISK_GB, PCPU, VCPU, Resources
+from kdqn_daemon.simulation import hardware
+
+MICROVERSION = "2.61"  # a list of flavors has their extra specs
+SCOPE = "aggregate_instance_extra_specs:"
+TRAIT_SPEC = re.compile(r"trait[a-zA-Z0-9_-]{0,64}:([A-Z0-9_]+)")
+DEVICE_SPECS = ("pci_passthrough:alias", "accel:device_profile")
+UNSEEN_SPECS = (*DEVICE_SPECS, "capabilities:", "hw:mem_page_size", "hw:numa_cpus", "hw:numa_mem")
+ISOLATING_KEYS = ("filter_tenant_id", "instance_type", "trait:", "max_instances_per_host")
+
+Json = Mapping[str, Any]
+
+
+class Catalogue:
+    """Nova does not say which filters are enabled, so extra specs are taken at their word."""
+
+    def __init__(self, cloud: Connection, hosts: Sequence[Host]) -> None:
+        self._cloud, self._hosts = cloud, hosts
+        self._aggregates = self._get("/os-aggregates")["aggregates"]
+        self.listed = list(self._pages())  # oldest first
+        self._with_trait: dict[str, set[str]] = {}  # UUIDs of hosts
+        self._bindings: dict[tuple[tuple[str, str], ...], str] = {}
+        self._added: dict[str, list[str]] = collections.defaultdict(list)  # aggregates by service
+        self._has_dedicated_cpus = any(host.facts.capacity.get(PCPU) for host in hosts)
+        self._has_local_disks = all(DISK_GB in host.facts.capacity for host in hosts)
+        self._knows_cells = all(host.numa_cells for host in hosts)
+        self._needs_cells = False
+
+    def flavors(self) -> list[Flavor]:
+        """Return those that can be booted, smallest first. Bare metal is left out."""
+        found = [self.flavor(f) for f in self.listed if not f["OS-FLV-DISABLED:disabled"]]
+        sized = [f for f in found if all(resources.size(f.server.resources)[:2])]
+        return sorted(sized, key=lambda f: (resources.size(f.server.resources), f.name))
+
+    def flavor(self, described: Json, from_volume: bool = False) -> Flavor:
+        """Take a flavor from the list, or from inside a server."""
+        specs, claim = described.get("extra_specs", {}), fields.flavor_claim(described, from_volume)
+        unseen = [key for key in specs if key.startswith(UNSEEN_SPECS)]
+        asked = str(specs.get("hw:numa_nodes", ""))
+        nodes = (
+            int(asked) if asked.isdecimal() else int(PCPU in claim or "hw:mem_page_size" in specs)
+        )
+        if nodes and not self._knows_cells:
+            nodes, unseen = 0, [*unseen, "hw:numa_nodes"]
+        if PCPU in claim and not self._has_dedicated_cpus:
+            claim, unseen = resources.with_cpus_as(VCPU, claim), [*unseen, "hw:cpu_policy"]
+        self._needs_cells |= bool(nodes)
+        server = Server(
+            "",
+            self.on_host(claim),
+            aggregate=self._aggregate(specs),
+            numa_nodes=nodes,
+            traits=tuple(sorted(set(self._traits(specs)))),
+        )
+        name = described.get("original_name") or described["name"]
+        return Flavor(name, server, tuple(sorted(unseen)))
+
+    def on_host(self, claim: Resources) -> Resources:
+        return claim if self._has_local_disks else {**claim, DISK_GB: 0}
+
+    def hosts(self) -> list[Host]:
+        """Return the hosts with the traits, aggregates and cells that flavors asked for so far."""
+        hosts = []
+        for host in self._hosts:
+            facts = dataclasses.replace(
+                host.facts,
+                aggregates=sorted([*host.facts.aggregates, *self._added.get(host.service, [])]),
+                traits=sorted(t for t, has in self._with_trait.items() if host.facts.uuid in has),
+            )
+            facts = hardware.with_cells(facts, host.numa_cells * self._needs_cells)
+            hosts.append(dataclasses.replace(host, facts=facts))
+        return hosts
+
+    def gaps(self) -> Iterator[str]:
+        if not self._has_local_disks:
+            yield "Some hosts have no disk of their own in Placement, so disk is not counted."
+        isolated = sum(
+            any(key.startswith(ISOLATING_KEYS) for key in aggregate["metadata"])
+            for aggregate in self._aggregates
+        )
+        if isolated:
+            yield (
+                f"{isolated} aggregates may admit only some projects, flavors or numbers of "
+                "servers. That is not checked."
+            )
+
+    def _traits(self, specs: Mapping[str, str]) -> Iterator[str]:
+        for key, value in specs.items():
+            if (match := TRAIT_SPEC.fullmatch(key)) and value in ("required", "forbidden"):
+                if match[1] not in self._with_trait:
+                    self._with_trait[match[1]] = placement.roots_with(self._cloud, match[1])
+                yield "!" * (value == "forbidden") + match[1]
+
+    def _aggregate(self, specs: Mapping[str, str]) -> str:
+        """Name the hosts that AggregateInstanceExtraSpecsFilter passes."""
+        wanted = tuple(
+            (key.removeprefix(SCOPE), value)
+            for key, value in sorted(specs.items())
+            if key.startswith(SCOPE)
+            or (":" not in key and any(key in each["metadata"] for each in self._aggregates))
+        )
+        if wanted and wanted not in self._bindings:
+            matching = [[a for a in self._aggregates if _matches(a, *pair)] for pair in wanted]
+            passed = set.intersection(*({h for a in each for h in a["hosts"]} for each in matching))
+            name = next((a["name"] for a in matching[0] if set(a["hosts"]) == passed), None)
+            if not name:  # no one aggregate has just those hosts
+                name = ",".join(map("=".join, wanted))
+                for service in passed:
+                    self._added[service].append(name)
+            self._bindings[wanted] = name
+        return self._bindings.get(wanted, "")
+
+    def _pages(self) -> Iterator[Json]:
+        query = {"is_public": "none", "sort_key": "id"}
+        while page := self._get("/flavors/detail", **query)["flavors"]:
+            yield from page
+            query["marker"] = page[-1]["id"]
+
+    def _get(self, path: str, **query: str) -> Any:
+        return connection.get_json(self._cloud.compute, path, MICROVERSION, **query)
+
+
+def _matches(aggregate: Json, key: str, wanted: str) -> bool:
+    values = aggregate["metadata"][key].split(",") if key in aggregate["metadata"] else []
+    try:
+        return any(specs_matcher.match(value.strip(), wanted) for value in values)
+    except (ValueError, TypeError, SyntaxError):  # such as a word where a number is compared
+        return False
