@@ -61,8 +61,15 @@ def kdqn(command):
     return status, output.getvalue()
 
 
+def unlike_hosts(fleet):
+    """A tie between equal hosts is broken by rounding, which differs from one CPU to another."""
+    hosts = (f"host-{n},{26 + 3 * n},{425984 + 20480 * n},1600,2,72,225,1.27\n" for n in range(6))
+    return fleet.splitlines(keepends=True)[0] + "".join(hosts)
+
+
 def write_samples():
     kdqn("generate . --hosts 6 --days 0.25 --seed 3 --overcommit 2")
+    Path("fleet.csv").write_text(unlike_hosts(Path("fleet.csv").read_text()))
     for name in ("app.yaml", "sites.yaml", "groups.yaml", "survey.xml", "nodes.csv"):
         text = (SOURCE / "etc/kdqn/examples" / name).read_text()
         Path(name).write_text(text.replace("../../heat/", "/etc/kdqn/"))
