@@ -19,7 +19,7 @@ def test_the_demo_shows_a_gain_an_explanation_and_a_report(tmp_path):
     stock, ours = map(float, re.findall(r"(?:stock Nova|kdqn auto) \| +([\d.]+)", done.stdout))
     assert ours < stock
     assert "long run" in done.stdout
-    assert "Beside stock Nova" in (tmp_path / "out/report.html").read_text()
+    assert "in place of stock Nova" in (tmp_path / "out/report.html").read_text()
 
 
 def test_every_kdqn_command_runs(tmp_path):

@@ -2,6 +2,8 @@ import logging
 
 import pytest
 
+from tests.unit.export_fixtures import kdqn  # noqa: F401
+
 
 @pytest.fixture(autouse=True)
 def _root_logger_as_before():

@@ -23,7 +23,7 @@ def read(
     patterns = {cost: conf.hosts[cost] for cost in inventory.RUNNING_COSTS}
     found = cloud_history.read(cloud, since, patterns=patterns)
     history = anonymity.without_names(found) if hide_names else found
-    gaps = [*history.gaps, *past.assumptions(history)]
+    gaps: list[str] = []
     url = prometheus or conf.prometheus.url
     try:
         case = past.takeover_of(history, _usage(found, conf, url, gaps) if url else ())
@@ -32,7 +32,7 @@ def read(
             raise
         gaps.append("Prometheus did not answer the query for CPU usage.")
         case = past.takeover_of(history)
-    return dataclasses.replace(history, gaps=gaps), case
+    return history, dataclasses.replace(case, gaps=[*case.gaps, *gaps])
 
 
 def _usage(

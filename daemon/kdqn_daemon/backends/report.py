@@ -7,6 +7,7 @@ import time
 import sqlalchemy as sa
 from oslo_config import cfg
 
+from kdqn_daemon.backends.records import history as recorded_history
 from kdqn_daemon.placement.goals import Goal
 from kdqn_daemon.report import content
 from kdqn_daemon.simulation import past
@@ -29,15 +30,19 @@ def _agreement(connection: sa.Connection, records: list[decisions.Record]) -> di
 def report(conf: cfg.ConfigOpts, days: float, strategy: str | Goal, name: str) -> content.Report:
     since = time.time() - days * 86400
     with Database(conf).reading() as connection:
-        inventory = hosts.load(connection)
-        usable = [host.facts for host in inventory if host.usable]
-        history = servers.running_since(connection, since)
+        history = recorded_history(connection, since)
+        usable = [host.facts for host in history.hosts if host.usable]
+        uuids = {host.facts.name: host.facts.uuid for host in history.hosts}
         model = models.load_in_use(connection, conf.placement.model_path)
-        usage = list(hosts.busy_shares_since(connection, since))
+        usage = [
+            (moment, {uuids[node]: shares[node] for node in shares.keys() & uuids})
+            for moment, shares in hosts.busy_shares_since(connection, since)
+        ]
         records = decisions.since(connection, since, MOST_DECISIONS)
         recorded = {
             "clusters": content.host_map(usable, servers.vcpus_by_node(connection)),
             "goals": [(record["time"], Goal(**record["goal"])) for record in records],
+            "is_active": (records[-1]["mode"] if records else conf.mode) == "active",
             "agreement": _agreement(connection, records),
             "models": [
                 {
@@ -57,6 +62,10 @@ def report(conf: cfg.ConfigOpts, days: float, strategy: str | Goal, name: str) -
         }
     source = f"The daemons' records of the last {days:g} days"
     base = content.Report(source, name, model.fingerprint)
-    if history and (fleet := past.fleet_for(inventory, history)):
-        base = content.of_replay(past.case_of(fleet, history, since, usage), model, strategy, name)
-    return dataclasses.replace(base, source=source, **recorded)  # type: ignore[arg-type]
+    try:
+        case = past.takeover_of(history, usage)
+    except past.NothingToReplay:
+        pass
+    else:
+        base = content.of_replay(case.shuffled(0), model, strategy, name)
+    return dataclasses.replace(base, source=source, **recorded)

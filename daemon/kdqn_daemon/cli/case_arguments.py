@@ -1,15 +1,19 @@
 """Arguments of the commands that work on a fleet and a trace."""
 
 import argparse
+import dataclasses
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from kdqn_daemon.cli import cloud_arguments
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.placement import goals
 from nova_kdqn import names
 
 if TYPE_CHECKING:
     from kdqn_daemon.simulation.cases import Case
+    from kdqn_daemon.simulation.replay import Outcome
 
 
 def between(kind: type, least: float, most: float) -> Callable[[str], float]:
@@ -27,9 +31,12 @@ def add_seed(parser: argparse.ArgumentParser, purpose: str) -> None:
     )
 
 
-def add_case(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
-    parser.add_argument("--fleet", required=required, metavar="CSV", help="the hosts")
-    parser.add_argument("--trace", required=required, metavar="CSV", help="the VMs")
+def add_case(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--export", metavar="DIRECTORY", help="from kdqn export; it stands for the next three"
+    )
+    parser.add_argument("--fleet", metavar="CSV", help="the hosts")
+    parser.add_argument("--trace", metavar="CSV", help="the VMs")
     parser.add_argument("--usage", metavar="CSV", help="CPU usage; without it vCPUs are fully busy")
     parser.add_argument(
         "--model", metavar="FILE", help="from kdqn train (default: the shipped one)"
@@ -45,10 +52,39 @@ def add_takeover(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def read_case(args: argparse.Namespace) -> "Case":
-    from kdqn_daemon.simulation import cases
+def read_case(args: argparse.Namespace, *, take_over: bool = False) -> "Case":
+    """Also say what an export could not learn.
 
-    return cases.read_case(args.fleet, args.trace, args.usage, getattr(args, "takeover", None))
+    A command with --takeover starts from the hosts of an --export. With take_over, it also does so
+    when the files of an export are named one by one.
+    """
+    from kdqn_daemon.simulation import cases, exports
+
+    if args.export:
+        folder = Path(args.export)
+        args.fleet = args.fleet or folder / exports.FLEET
+        args.trace = args.trace or folder / exports.TRACE
+        if (folder / exports.USAGE).exists():
+            args.usage = args.usage or folder / exports.USAGE
+    if not (args.fleet and args.trace):
+        raise KdqnError("Give --export, or both --fleet and --trace")
+    takeover = getattr(args, "takeover", None)
+    case = cases.read_case(args.fleet, args.trace, args.usage, takeover)
+    if notes := exports.notes_beside(args.trace):
+        case = dataclasses.replace(case, gaps=notes.gaps)
+        if "takeover" in args and takeover is None and (args.export or take_over):
+            case = exports.taken_over(case, notes)
+    cloud_arguments.tell(case.gaps)
+    return case
+
+
+def figures(case: "Case", outcome: "Outcome") -> dict[str, float | None]:
+    """Return a replay's metrics, and say why any is unknown."""
+    from kdqn_daemon.simulation import figures
+
+    found, reasons = figures.of_replay(case, outcome), figures.unknown(case, outcome)
+    cloud_arguments.tell(figures.remarks({n: why for n, why in reasons.items() if n in found}))
+    return found
 
 
 STRATEGY_HELP = f"{', '.join(names.STRATEGIES)}, or weights such as energy=2,cost=1"

@@ -1,21 +1,27 @@
 import argparse
 from typing import Any
 
-from kdqn_daemon.cli import base, case_arguments
+from kdqn_daemon.cli import base, case_arguments, cloud_arguments
 from nova_kdqn import names
+
+# A table starts with what placement alone gives. Other formats keep the columns of 0.1 first.
+LEADING = ("rejected_pct", "rejected_vms", "powered_kwh", "starved_pct", "imbalance", "empty_hosts")
 
 
 class Compare(base.Lister):
-    """Replay a trace under each strategy, beside stock Nova and the fixed rules.
+    """Replay a trace under each strategy, beside stock Nova, fixed rules and what really happened.
 
-    Lower is better, except for density. kWh and cost count empty hosts as powered down.
+    An export is replayed from where its VMs really were. powered_kwh has every host powered; kwh
+    and cost count empty hosts as powered down, which placement alone does not do.
 
-    Example:
+    Examples:
+      kdqn compare --export history
       kdqn compare --fleet fleet.csv --trace trace.csv --strategy auto --strategy energy
     """
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         case_arguments.add_case(parser)
+        case_arguments.add_takeover(parser)
         parser.add_argument(
             "--strategy",
             action="append",
@@ -25,15 +31,28 @@ class Compare(base.Lister):
 
     def take_action(self, args: argparse.Namespace) -> Any:
         from kdqn_daemon.placement.model import Model
-        from kdqn_daemon.simulation import metrics, replay, rules
+        from kdqn_daemon.report import gains
+        from kdqn_daemon.simulation import actual, figures, replay, rules
 
         chosen = {name: case_arguments.strategy(name) for name in args.strategy or names.STRATEGIES}
-        model, case = Model.load(args.model), case_arguments.read_case(args)
-        shuffled, rows = case.shuffled(args.seed), []
+        model, case = Model.load(args.model), case_arguments.read_case(args, take_over=True)
+        shuffled = case.shuffled(args.seed)
+        runs = {gains.REALLY: really} if (really := actual.outcome(case)) else {}
         for name, strategy in chosen.items():
-            outcome = replay.replay(shuffled, replay.Learned(shuffled, model, strategy), name)
-            rows.append([f"kdqn {name}", *outcome.metrics.rounded()])
+            policy = replay.Learned(shuffled, model, strategy)
+            runs[f"kdqn {name}"] = replay.replay(shuffled, policy, name)
         for name in rules.RULES:
-            outcome = replay.replay(case, rules.Fixed(case, name), name)
-            rows.append([name, *outcome.metrics.rounded()])
-        return ["policy", *metrics.Metrics._fields], rows
+            runs[name] = replay.replay(case, rules.Fixed(case, name), name)
+
+        reasons = {n: why for run in runs.values() for n, why in figures.unknown(case, run).items()}
+        cloud_arguments.tell([*figures.assumptions(case), *figures.remarks(reasons)])
+        rows = {name: figures.to_compare(case, run) for name, run in runs.items()}
+        columns = list(rows[rules.STOCK])
+        if args.formatter == "table":
+            first = "auto" if "auto" in chosen else next(iter(chosen))
+            comparison = gains.Comparison(runs[rules.STOCK], runs[f"kdqn {first}"], really)
+            lines = gains.headline(case, comparison, first)
+            lines.append("Below, kwh and cost are what they would be if empty hosts were off.")
+            print("\n".join(lines), file=self.app.stdout)
+            columns = list(dict.fromkeys([*LEADING, *columns]))
+        return ["policy", *columns], [[name, *map(row.get, columns)] for name, row in rows.items()]

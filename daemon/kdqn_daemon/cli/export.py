@@ -43,7 +43,9 @@ class Export(base.ShowOne):
         cloud, since = connection.from_clouds_yaml(args.os_cloud), time.time() - args.days * 86400
         history, case = export.read(cloud, conf, since, args.prometheus, args.hide_names)
         exports.write(args.directory, history, case)
-        fleet, remarks = args.directory / exports.FLEET, list(history.gaps)
+        fleet, remarks = args.directory / exports.FLEET, list(case.gaps)
+        if case.usage is None:
+            remarks.append("There is no CPU usage; --prometheus reads it.")
         if any(None in (h.idle_watts, h.peak_watts, h.price_per_hour) for h in case.fleet):
             remarks.append(f"Fill in the watts and prices in {fleet} to compare energy and cost.")
         last = [stay for stay in history.stays if stay.host and "~" not in stay.server.uuid]

@@ -1,7 +1,7 @@
 import argparse
 from typing import Any
 
-from kdqn_daemon.cli import base, case_arguments
+from kdqn_daemon.cli import base, case_arguments, wording
 
 
 class Replay(base.ShowOne):
@@ -30,7 +30,7 @@ class Replay(base.ShowOne):
         from kdqn_daemon.simulation.cases import REJECTED
 
         strategy, model = case_arguments.strategy(args.strategy), Model.load(args.model)
-        if args.actions and args.takeover is None:
+        if args.actions and args.takeover is None and not args.export:
             args.takeover = 0.0
         case = case_arguments.read_case(args).shuffled(args.seed)
         outcome = replay.replay(case, replay.Learned(case, model, strategy), args.strategy)
@@ -44,7 +44,7 @@ class Replay(base.ShowOne):
                 for each in outcome.actions
             )
             tables.write_table(args.actions, ["time", "action", "vm", "host"], done)
-        figures = dict(zip(outcome.metrics._fields, outcome.metrics.rounded(), strict=True))
+        figures = case_arguments.figures(case, outcome)
         if outcome.rejected_gpu_pct is not None:
             figures["rejected_gpu_pct"] = round(outcome.rejected_gpu_pct, 3)
-        return list(figures), list(figures.values())
+        return list(figures), [wording.cell(each, args.formatter) for each in figures.values()]

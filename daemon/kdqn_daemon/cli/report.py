@@ -5,15 +5,18 @@ from kdqn_daemon.errors import KdqnError
 
 
 class Report(base.Command):
-    """Write one HTML page: from a replay if --fleet and --trace are given, else from the records.
+    """Write one HTML page: from a replay of an export or a trace, or else from the records.
 
-    Example:
+    Examples:
+      kdqn report --export history --out report.html
+      kdqn report --days 14 --out report.html
       kdqn report --fleet fleet.csv --trace trace.csv --out report.html
     """
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("--out", required=True, metavar="HTML")
-        case_arguments.add_case(parser, required=False)
+        case_arguments.add_case(parser)
+        case_arguments.add_takeover(parser)
         parser.add_argument(
             "--strategy", help=f"to replay (default: the daemon's); {case_arguments.STRATEGY_HELP}"
         )
@@ -29,12 +32,13 @@ class Report(base.Command):
         from kdqn_daemon.placement.model import Model
         from kdqn_daemon.report import content, page
 
-        if args.fleet and args.trace:
-            name, case = args.strategy or "auto", case_arguments.read_case(args).shuffled(0)
+        if args.export or (args.fleet and args.trace):
+            name = args.strategy or "auto"
+            case = case_arguments.read_case(args, take_over=True).shuffled(0)
             strategy = case_arguments.strategy(name)
             report = content.of_replay(case, Model.load(args.model), strategy, name)
-        elif args.fleet or args.trace or args.usage or args.model:
-            raise KdqnError("A report on a replay needs both --fleet and --trace")
+        elif args.fleet or args.trace or args.usage or args.model or args.takeover is not None:
+            raise KdqnError("A report on a replay needs --export, or both --fleet and --trace")
         else:
             from kdqn_daemon.backends.report import report as from_records
 

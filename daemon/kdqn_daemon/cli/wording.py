@@ -12,7 +12,16 @@ def printable(text: object) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
 
 
+class _Unknown(float):
+    """A number, so that its column can still be sorted."""
+
+    def __str__(self) -> str:
+        return "unknown"
+
+
 def cell(value: Any, formatter: str) -> Any:
+    if value is None and formatter == "table":
+        return _Unknown("-inf")
     if not isinstance(value, str):
         return value
     if formatter == "csv":

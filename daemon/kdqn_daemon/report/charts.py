@@ -1,27 +1,37 @@
 """The report's charts, as SVG. No user's text goes into them."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
 from kdqn_daemon.placement.goals import OBJECTIVES, Goal
-from kdqn_daemon.report.content import Comparison
+from kdqn_daemon.report import gains
+from kdqn_daemon.report.gains import Comparison
+from kdqn_daemon.simulation import figures
+from kdqn_daemon.simulation.cases import Case
 from kdqn_daemon.simulation.metrics import Sample
 
-STOCK, OURS = "#8a8f98", "#1565c0"
+STOCK, OURS, REAL = "#8a8f98", "#1565c0", "#d55e00"
 GOAL_COLOURS = ("#d55e00", "#0072b2", "#cc79a7", "#009e73", "#e69f00")
 MOST_POINTS = 1000
-PANELS = {
-    "Utilisation of the hosts in use, %": lambda s: 100 * s.allocated / max(s.powered, 1e-9),
-    "Power, kW": lambda s: s.watts / 1000,
-    "Price per hour": lambda s: s.price,
-    "Imbalance": lambda s: s.imbalance,
-    "Starved CPU demand, %": lambda s: 100 * s.starved / max(s.demanded, 1e-9),
-    "Allocated vCPUs": lambda s: s.allocated,
-}
+
+
+def _panels(case: Case) -> dict[str, tuple[str, Callable[[Sample], float]]]:
+    """Each goes by the figure that must be known for it to be drawn."""
+    return {
+        "powered_kwh": ("Power, kW", lambda s: figures.powered_watts(case, s) / 1000),
+        "starved_pct": ("Starved CPU demand, %", lambda s: 100 * s.starved / max(s.demanded, 1e-9)),
+        "imbalance": ("Imbalance", lambda s: s.imbalance),
+        "empty_hosts": ("Empty hosts", lambda s: s.empty_hosts),
+        "density_pct": (
+            "Utilisation of the hosts in use, %",
+            lambda s: 100 * s.allocated / max(s.powered, 1e-9),
+        ),
+        "rejected_pct": ("Allocated vCPUs", lambda s: s.allocated),
+    }
 
 
 def _svg(figure: Figure) -> str:
@@ -37,18 +47,27 @@ def _days(times: Sequence[float]) -> np.ndarray:
     return (np.array(times) - times[0]) / 86400
 
 
-def objectives(comparison: Comparison) -> str:
-    figure = Figure(figsize=(11, 4), layout="constrained")
+def objectives(case: Case, comparison: Comparison) -> str:
+    figure = Figure(figsize=(11, 4.2), layout="constrained")
     step = len(comparison.ours.times) // MOST_POINTS + 1
-    runs = (("stock Nova", STOCK, comparison.stock), ("kdqn", OURS, comparison.ours))
-    for axes, (title, value) in zip(figure.subplots(2, 3).flat, PANELS.items(), strict=True):
-        for label, colour, outcome in runs:
-            samples: list[Sample] = outcome.samples[::step]
-            days = _days(outcome.times[::step])
-            axes.plot(days, list(map(value, samples)), color=colour, label=label, linewidth=1.2)
+    runs = [("stock Nova", STOCK, comparison.stock), ("kdqn", OURS, comparison.ours)]
+    if comparison.really and comparison.really.times:
+        runs.insert(0, (gains.REALLY, REAL, comparison.really))
+    unknown = {name for _, _, outcome in runs for name in gains.unknown(case, outcome)}
+    panels = zip(figure.subplots(2, 3).flat, _panels(case).items(), strict=True)
+    for axes, (name, (title, value)) in panels:
         axes.set_title(title, loc="left", fontsize=10)
-        axes.set_ylim(bottom=0)
-    figure.axes[0].legend(frameon=False, fontsize=9)
+        if name in unknown:
+            axes.text(0.5, 0.5, "unknown", color=STOCK, ha="center", transform=axes.transAxes)
+            axes.set(xticks=[], yticks=[])
+            continue
+        for label, colour, outcome in runs:
+            days, values = _days(outcome.times[::step]), list(map(value, outcome.samples[::step]))
+            axes.plot(days, values, color=colour, label=label, linewidth=1.2)
+        axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
+    figure.legend(
+        handles=figure.axes[2].lines, loc="outside upper right", ncols=3, frameon=False, fontsize=9
+    )
     figure.supxlabel("days", fontsize=9)
     return _svg(figure)
 

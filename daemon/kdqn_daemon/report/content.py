@@ -2,19 +2,15 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from kdqn_daemon.fleet.facts import HostFacts
 from kdqn_daemon.placement import clustering
 from kdqn_daemon.placement.goals import Goal
 from kdqn_daemon.placement.model import Model
-from kdqn_daemon.simulation import replay, rules
+from kdqn_daemon.report.gains import Comparison
+from kdqn_daemon.simulation import actual, replay, rules
 from kdqn_daemon.simulation.cases import Case
-
-
-class Comparison(NamedTuple):
-    stock: replay.Outcome
-    ours: replay.Outcome
 
 
 @dataclasses.dataclass
@@ -22,10 +18,12 @@ class Report:
     source: str
     strategy: str
     model: str
+    case: Case | None = None
     comparison: Comparison | None = None
     clusters: dict[str, list[tuple[str, float]]] = dataclasses.field(default_factory=dict)
     goals: Sequence[tuple[float, Goal]] = ()
     # The rest only a daemon has.
+    is_active: bool = False  # then there is no verdict on going active
     agreement: Mapping[str, tuple[int, int]] | None = None  # by mode: agreed, of how many
     models: Sequence[Mapping[str, Any]] = ()
     groups: Sequence[Mapping[str, Any]] = ()
@@ -47,7 +45,8 @@ def of_replay(case: Case, model: Model, strategy: str | Goal, name: str) -> Repo
     policy = replay.Learned(case, model, strategy)
     ours = replay.replay(case, policy, name)
     stock = replay.replay(case, rules.Fixed(case, rules.STOCK), rules.STOCK)
-    return of_outcomes(case, Comparison(stock, ours), policy.goals, name, model.fingerprint)
+    comparison = Comparison(stock, ours, actual.outcome(case))
+    return of_outcomes(case, comparison, policy.goals, name, model.fingerprint)
 
 
 def of_outcomes(
@@ -59,7 +58,8 @@ def of_outcomes(
         source=f"A replay of {len(case.trace):,} VMs on {len(case.fleet):,} hosts",
         strategy=strategy,
         model=model,
+        case=case,
         comparison=comparison,
         clusters=host_map(case.fleet, vcpus),
-        goals=list(zip(ours.times, goals, strict=True)),
+        goals=list(zip(ours.times, goals[len(goals) - len(ours.times) :], strict=True)),
     )

@@ -6,39 +6,63 @@ from typing import Any
 import jinja2
 
 from kdqn_daemon.files import text
-from kdqn_daemon.report import charts
-from kdqn_daemon.report.content import Comparison, Report
+from kdqn_daemon.report import charts, gains, verdict
+from kdqn_daemon.report.content import Report
+from kdqn_daemon.report.gains import Comparison
+from kdqn_daemon.simulation import figures
+from kdqn_daemon.simulation.cases import Case
+from kdqn_daemon.simulation.replay import Outcome
 
-FIGURES = {
-    "rejected_pct": ("Rejected vCPUs", "{:.2f}%"),
-    "kwh": ("Energy", "{:,.0f} kWh"),
-    "cost": ("Cost", "{:,.0f}"),
-    "imbalance": ("Imbalance", "{:.3f}"),
-    "starved_pct": ("Starved CPU", "{:.2f}%"),
+COLUMNS = {
+    "rejected_vms": ("Rejected VMs", "{:,}"),
+    **gains.FIGURES,
+    "empty_hosts": ("Empty hosts", "{:.1f}"),
+    "kwh": ("Energy*", "{:,.0f} kWh"),
+    "cost": ("Cost*", "{:,.0f}"),
 }
 
 
-def _gains(comparison: Comparison) -> list[dict[str, Any]]:
-    gains = []
-    for name, (title, form) in FIGURES.items():
-        stock, ours = (getattr(outcome.metrics, name) for outcome in comparison)
-        change = f"{ours / stock - 1:+.0%}" if stock else "worse" if ours else "same"
-        verdict = "better" if ours < 0.995 * stock else "worse" if ours > 1.005 * stock else "same"
-        figures = {"stock": form.format(stock), "ours": form.format(ours)}
-        gains.append({"title": title, "change": change, "verdict": verdict, **figures})
-    return gains
+def _line(title: str, case: Case, outcome: Outcome) -> dict[str, str]:
+    found, unknown = figures.to_compare(case, outcome), gains.unknown(case, outcome)
+    return {"": title} | {
+        heading: "unknown" if name in unknown else form.format(found[name])
+        for name, (heading, form) in COLUMNS.items()
+    }
+
+
+def _of_comparison(report: Report, case: Case, comparison: Comparison) -> dict[str, Any]:
+    runs = {
+        "What really happened": comparison.really,
+        "Stock Nova, replayed": comparison.stock,
+        f"kdqn {report.strategy}, replayed": comparison.ours,
+    }
+    shown = {title: outcome for title, outcome in runs.items() if outcome}
+    reasons = {why for each in shown.values() for why in gains.unknown(case, each).values()}
+    really = comparison.really and figures.to_compare(case, comparison.really)
+    return {
+        "basis": gains.basis(case),
+        "gains": gains.gains(case, comparison),
+        "refusals": really and really["rejected_pct"] is not None and gains.refusals(really),
+        "lines": [_line(title, case, outcome) for title, outcome in shown.items()],
+        "verdict": not report.is_active and verdict.judge(case, comparison),
+        "notes": [
+            *(f"Some figures are unknown, since {why}." for why in sorted(reasons)),
+            *figures.assumptions(case),
+            *case.gaps,
+        ],
+        "objectives": len(comparison.ours.times) > 1 and charts.objectives(case, comparison),
+    }
 
 
 def write(path: Path | str, report: Report) -> None:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True
     )
-    comparison = report.comparison
+    case, comparison = report.case, report.comparison
     page = environment.get_template("page.html.j2").render(
         report=report,
-        gains=comparison and _gains(comparison),
-        objectives=comparison and len(comparison.ours.times) > 1 and charts.objectives(comparison),
         goal=len(report.goals) > 1 and charts.goal(report.goals),
+        **(_of_comparison(report, case, comparison) if case and comparison else {}),
     )
     with text.replacing(path) as scratch:
         scratch.write_text(page, encoding="utf-8")

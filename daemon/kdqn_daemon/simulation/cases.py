@@ -84,6 +84,7 @@ class Case:
     # With this, VMs that started earlier run on their recorded hosts, the figures count from
     # here, and an empty host draws its idle watts.
     takeover: float | None = None
+    gaps: Sequence[str] = ()  # what is not known of the cloud that it comes from
 
     def shuffled(self, seed: int) -> "Case":
         """Return it with the hosts in an arbitrary order, as Nova offers them."""

@@ -40,7 +40,7 @@ class Notes(pydantic.BaseModel):
     gaps: list[str] = []
 
 
-def write(folder: Path, history: History, case: Case) -> Notes:
+def write(folder: Path, history: History, case: Case) -> None:
     """case is past.takeover_of(history)."""
     cases.write_fleet(folder / FLEET, case.fleet)
     cases.write_trace(folder / TRACE, case.trace, with_usage=case.usage is not None)
@@ -56,11 +56,10 @@ def write(folder: Path, history: History, case: Case) -> Notes:
         now=max(round(history.now - past.origin(history)), case.trace.start[-1]),
         takeover=case.takeover or 0,
         disabled=[h.facts.name for h in history.hosts if not h.usable and h.facts.uuid in kept],
-        gaps=list(history.gaps),
+        gaps=list(case.gaps),
     )
     with text.replacing(folder / NOTES) as scratch:
         scratch.write_text(notes.model_dump_json(indent=2) + "\n", encoding="utf-8")
-    return notes
 
 
 def notes_beside(trace: Path | str) -> Notes | None:
@@ -73,6 +72,16 @@ def notes_beside(trace: Path | str) -> Notes | None:
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         raise KdqnError(": ".join(map(str, [path, *first["loc"], first["msg"]]))) from None
+
+
+def taken_over(case: Case, notes: Notes) -> Case:
+    early = set(case.trace.host[case.trace.start < notes.takeover])
+    if missing := early - {"", *(host.name for host in case.fleet)}:
+        raise KdqnError(
+            f"Servers ran on {min(missing)!r}, which is not in the fleet. Put it back, or give "
+            "--takeover 0 to place every server afresh."
+        )
+    return dataclasses.replace(case, takeover=notes.takeover)
 
 
 def read_history(folder: Path | str) -> History:

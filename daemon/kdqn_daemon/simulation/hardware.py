@@ -80,7 +80,7 @@ def _amounts(table: Table, column: str) -> list[dict[str, float]]:
     """Read a column whose cells are written as PCPU=4;CUSTOM_X=1."""
     rows: list[dict[str, float]] = [{} for _ in range(len(table))]
     classes = set()
-    for row, cell in enumerate(table.text(column)):
+    for row, cell in enumerate(table.text(column) if table.has(column) else []):
         for part in names(cell):
             name, _, text = (word.strip() for word in part.upper().partition("="))
             try:

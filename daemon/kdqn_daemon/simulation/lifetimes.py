@@ -31,8 +31,8 @@ def read(table: Table) -> tuple[Amounts, Amounts]:
         (end < LATEST_END) | (end == math.inf), "end", "is too large for a time in seconds"
     )
     table.require(end >= start, "end", "is before the start")
-    table.require(start - start.min() < MAX_SPAN_SECONDS, "start", "is 20 years after the first")
     _refuse_strays(table, start)
+    table.require(start - start.min() < MAX_SPAN_SECONDS, "start", "is 20 years after the first")
     midnight = start.min() // DAY * DAY if are_dates else 0
     return start - midnight, end - midnight
 

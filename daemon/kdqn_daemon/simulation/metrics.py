@@ -1,5 +1,6 @@
 """How good a run was."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,9 @@ class Sample(NamedTuple):
     demanded: float
     starved: float
     imbalance: float
+    empty_hosts: float = 0  # that are awake. Without a takeover, watts and price leave them out.
+    empty_watts: float = 0
+    empty_price: float = 0
 
 
 def sample(
@@ -43,6 +47,7 @@ def sample(
     cores, idle, peak, price = costs
     in_use = is_in_use(used[:, 0])
     on = in_use if awake is None else awake
+    empty = ~in_use if awake is None else awake & ~in_use
     watts = idle + (peak - idle) * np.minimum(busy / cores, 1)
     return Sample(
         1,
@@ -53,7 +58,14 @@ def sample(
         busy.sum(),
         np.maximum(busy - cores, 0).sum(),
         (used[:, :2] / capacity[:, :2]).std(axis=0).mean(),
+        empty.sum(),
+        watts[empty].sum(),
+        price[empty].sum(),
     )
+
+
+def total(samples: Sequence[Sample]) -> Sample:
+    return Sample(*np.reshape(samples, (-1, len(Sample._fields))).sum(axis=0))
 
 
 def summarise(total: Sample, rejected_cpu: float, requested_cpu: float) -> Metrics:

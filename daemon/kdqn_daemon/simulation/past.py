@@ -19,9 +19,14 @@ from kdqn_daemon.fleet.outcomes import Sighting
 from kdqn_daemon.fleet.resources import PCPU, VCPU, Size
 from kdqn_daemon.simulation.cases import TICK_SECONDS, Case, Trace, objects
 from kdqn_daemon.simulation.hardware import Needs
+from kdqn_daemon.words import counted
 
 TAKEOVER_SECONDS = 1  # servers that were already running arrive at time 0
 Usage = Iterable[tuple[int, Mapping[str, float]]]  # times, with each node's busy share of vCPUs
+
+
+class NothingToReplay(KdqnError):
+    pass
 
 
 def fleet_for(hosts: Iterable[Host], servers: Iterable[Sighting]) -> list[HostFacts]:
@@ -47,7 +52,7 @@ def case_of(
         and (each.ended or since) >= since
     ]
     if not fleet or not kept:
-        raise KdqnError(f"Nothing to replay: {len(fleet)} hosts and {len(kept)} servers")
+        raise NothingToReplay(f"Nothing to replay: {len(fleet)} hosts and {len(kept)} servers")
     kept.sort(key=lambda server: (server.started, server.uuid))
     origin = max(since, kept[0].started) // TICK_SECONDS * TICK_SECONDS
     start = np.maximum([server.started - origin for server in kept], 0.0)
@@ -107,6 +112,7 @@ def takeover_of(history: History, usage: Usage = ()) -> Case:
     Each move or resize is a new request, as it is to Nova's scheduler.
     """
     zero = origin(history)
+    takeover = TAKEOVER_SECONDS if any(stay.start < zero for stay in history.stays) else 0
     occupied = {stay.host for stay in history.stays}
     fleet = [host.facts for host in history.hosts if host.usable or host.facts.uuid in occupied]
     column = {host.uuid: number for number, host in enumerate(fleet)}
@@ -114,10 +120,10 @@ def takeover_of(history: History, usage: Usage = ()) -> Case:
         stay
         for stay in _with_assumed_ends(history.stays)
         if all(resources.size(stay.server.resources)[:2])
-        and (not stay.host or stay.host in column or stay.start >= zero + TAKEOVER_SECONDS)
+        and (not stay.host or stay.host in column or stay.start >= zero + takeover)
     ]
     if not fleet or not stays:
-        raise KdqnError(f"Nothing to replay: {len(fleet)} hosts and {len(stays)} servers")
+        raise NothingToReplay(f"Nothing to replay: {len(fleet)} hosts and {len(stays)} servers")
     start = np.maximum([stay.start - zero for stay in stays], 0.0)
     names = {"": ""} | {host.uuid: host.name for host in fleet}
     trace = Trace(
@@ -131,7 +137,8 @@ def takeover_of(history: History, usage: Usage = ()) -> Case:
         objects([names.get(stay.host, UNKNOWN_HOST) for stay in stays]),
         np.array([stay.movable for stay in stays]),
     )
-    return Case(fleet, trace, _usage_table(usage, column, zero, start[-1]), TAKEOVER_SECONDS)
+    shares = _usage_table(usage, column, zero, start[-1])
+    return Case(fleet, trace, shares, takeover, [*history.gaps, *_assumptions(history)])
 
 
 def _with_assumed_ends(stays: Sequence[Stay]) -> Iterator[Stay]:
@@ -147,10 +154,15 @@ def _with_assumed_ends(stays: Sequence[Stay]) -> Iterator[Stay]:
         yield stay if stay.host else stay._replace(end=stay.start + life)
 
 
-def assumptions(history: History) -> Iterator[str]:
-    """Yield what takeover_of has to assume about this history."""
+def _assumptions(history: History) -> Iterator[str]:
     if failed := sum(not stay.host for stay in history.stays):
-        yield f"{failed} boots found no host. Each is taken to last as long as most of its flavor."
+        yield (
+            f"{counted(failed, 'boot')} found no host. "
+            "A replay takes each to last as long as most of its flavor."
+        )
+    occupied = {stay.host for stay in history.stays}
+    if idle := sum(not host.usable and host.facts.uuid in occupied for host in history.hosts):
+        yield f"Hosts that held servers but are now disabled or down: {idle}. A replay uses them."
     if not any(stay.host and stay.end < math.inf for stay in history.stays):
         yield "No deleted server was found. Nova may have archived them."
 

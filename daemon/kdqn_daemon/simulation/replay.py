@@ -171,7 +171,7 @@ def replay(case: Case, policy: Policy, label: str | None = None) -> Outcome:
         cloud.arrive(vm, now)
     if tick * TICK_SECONDS == trace.start[-1] and case.takeover is None:
         run_tick()
-    total = metrics.Sample(*np.reshape(samples, (-1, len(metrics.Sample._fields))).sum(axis=0))
+    total = metrics.total(samples)
     counted, lost = trace.start >= (case.takeover or 0), cloud.placed == REJECTED
     vcpus, gpus = trace.size[:, 0] * counted, trace.amounts(resources.GPU) * counted
     result = metrics.summarise(total, vcpus[lost].sum(), vcpus.sum())

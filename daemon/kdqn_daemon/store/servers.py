@@ -114,6 +114,11 @@ def events_of(connection: sa.Connection, server: str) -> list[Event]:
     return [_event(row) for row in connection.execute(query)]
 
 
+def rejections_since(connection: sa.Connection, since: float) -> list[Event]:
+    query = sa.select(EVENTS).where(EVENTS.c.time >= since, EVENTS.c.kind == "rejected")
+    return [_event(row) for row in connection.execute(query.order_by(EVENTS.c.id))]
+
+
 def prune(connection: sa.Connection, before: float) -> None:
     connection.execute(SERVERS.delete().where(SERVERS.c.ended < before))
     # The last one stays, or its number would be given out again.

@@ -6,11 +6,12 @@ from kdqn_daemon.cli.main import main
 from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.facts import HostFacts
 from kdqn_daemon.fleet.nodes import Host
-from kdqn_daemon.fleet.outcomes import Event
+from kdqn_daemon.fleet.outcomes import Event, Request
 from kdqn_daemon.placement.goals import AUTO_GOALS
 from kdqn_daemon.simulation import cases, replay, rules, workload
 from kdqn_daemon.store import decisions, hosts, models, scaling, servers
 from tests import histories
+from tests.unit.export_fixtures import export, spread_cloud
 from tests.unit.worker_fixtures import make_context
 
 HOSTILE = '"><script>alert(1)</script>'
@@ -65,3 +66,22 @@ def test_a_disabled_host_still_gives_room_to_the_servers_that_ran_on_it(tmp_path
         histories.store_a_cloud_with_a_disabled_host(connection)
     page = report(tmp_path, "--config-file", tmp_path / "kdqn.conf")
     assert re.search("Rejected vCPUs.*>0.00%, from 0.00%", page)
+
+
+def test_the_daemons_page_counts_the_boots_that_found_no_host(tmp_path):
+    context, now = make_context(tmp_path, "mode = shadow"), time.time()
+    asked = Request(resources.plain(16, 512, 1))
+    with context.database.writing() as connection:
+        histories.store_a_cloud_with_a_disabled_host(connection)
+        refusals = [Event(f"s{n}", "rejected", now - 60, request=asked) for n in range(3)]
+        servers.record(connection, refusals)
+    page = report(tmp_path, "--config-file", tmp_path / "kdqn.conf")
+    assert "Really, 3 VMs found no host (75.00%)." in page
+    assert "Verdict on going active: too early to say" in page
+
+
+def test_an_exports_page_claims_no_saving_from_placing_old_servers_afresh(tmp_path):
+    page = report(tmp_path, "--export", export(tmp_path, spread_cloud()), "--strategy", "energy")
+    assert re.search('Energy<strong class="same">', page)
+    for words in ("What really happened", "no clear gain", "95% interval", "The moon is unknown."):
+        assert words in page

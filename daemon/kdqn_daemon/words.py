@@ -1,0 +1,6 @@
+"""Grammar for messages."""
+
+
+def counted(count: float, noun: str) -> str:
+    """Return text such as "1 host" or "1,200 hosts"."""
+    return f"{count:,.0f} {noun}{'s' * (count != 1)}"
