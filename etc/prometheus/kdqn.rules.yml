@@ -93,3 +93,52 @@ groups:
         annotations:
           summary: Nova keeps ranking hosts last because of an old failed build.
           action: kdqn status names them, and kdqn doctor prints the fix.
+
+  # These are about the cloud, and not about the daemon.
+  - name: kdqn-capacity
+    rules:
+      - alert: KdqnBootsRejected
+        expr: max(kdqn_recent_rejections{request="boot"}) >= 3
+        labels:
+          severity: warning
+        annotations:
+          summary: Nova found no host for {{ $value }} servers in 15 minutes.
+          action: Run kdqn explain on a server in the ERROR state.
+
+      - alert: KdqnNoHeadroom
+        expr: max by (zone, flavor) (kdqn_headroom_servers) == 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: No more servers of the flavor {{ $labels.flavor }} fit in {{ $labels.zone }}.
+          action: kdqn capacity shows what is stranded, and what more hosts would give.
+
+      - alert: KdqnLowHeadroom
+        expr: max by (zone, resource) (kdqn_free_ratio{resource=~"VCPU|PCPU|MEMORY_MB|DISK_GB"}) < 0.1
+        for: 1h
+        labels:
+          severity: info
+        annotations:
+          summary: Under a tenth of {{ $labels.resource }} is free in {{ $labels.zone }}.
+          action: kdqn capacity says when each flavor will run out.
+
+      - alert: KdqnHostsEmpty
+        expr: >-
+          max by (zone) (kdqn_empty_hosts) >= 2
+          and max by (zone) (kdqn_empty_hosts / kdqn_zone_hosts) > 0.2
+        for: 1d
+        labels:
+          severity: info
+        annotations:
+          summary: Over a fifth of the hosts in {{ $labels.zone }} have been empty for a day.
+          action: kdqn hosts names them. kdqn capacity --without shows the room that is left without them.
+
+      - alert: KdqnWattsNearPeak
+        expr: max by (zone) (kdqn_watts / kdqn_peak_watts) > 0.9
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: The hosts in {{ $labels.zone }} draw an estimated nine tenths of their peak power.
+          action: kdqn hosts shows each one's load. Check the zone's power budget and cooling.

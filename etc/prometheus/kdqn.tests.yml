@@ -47,3 +47,31 @@ tests:
           - {labels: '{alertname="KdqnHostsBuried"}', value: 1}
           - {labels: '{alertname="KdqnWorkerRestarted"}', value: 1}
           - {labels: '{alertname="KdqnConfigurationProblem"}', value: 1}
+
+  - name: only the zones with too little room, too many empty hosts or high watts fire
+    interval: 5m
+    input_series:
+      - {series: 'up{job="kdqn", instance="a"}', values: 1x300}
+      - {series: 'kdqn_recent_rejections{request="boot"}', values: 0x295 3x5}
+      - {series: 'kdqn_headroom_servers{zone="busy", flavor="large"}', values: 0x300}
+      - {series: 'kdqn_headroom_servers{zone="idle", flavor="large"}', values: 9x300}
+      - {series: 'kdqn_free_ratio{zone="busy", resource="VCPU"}', values: 0.05x300}
+      - {series: 'kdqn_free_ratio{zone="idle", resource="VCPU"}', values: 0.7x300}
+      - {series: 'kdqn_free_ratio{zone="idle", resource="VGPU"}', values: 0x300}
+      - {series: 'kdqn_zone_hosts{zone="busy"}', values: 3x300}
+      - {series: 'kdqn_zone_hosts{zone="idle"}', values: 10x300}
+      - {series: 'kdqn_empty_hosts{zone="busy"}', values: 1x300}
+      - {series: 'kdqn_empty_hosts{zone="idle"}', values: 4x300}
+      - {series: 'kdqn_watts{zone="busy"}', values: 950x300}
+      - {series: 'kdqn_watts{zone="idle"}', values: 1500x300}
+      - {series: 'kdqn_peak_watts{zone="busy"}', values: 1000x300}
+      - {series: 'kdqn_peak_watts{zone="idle"}', values: 4000x300}
+    promql_expr_test:
+      - expr: count by (alertname, zone) (ALERTS{alertstate="firing"})
+        eval_time: 25h
+        exp_samples:
+          - {labels: '{alertname="KdqnBootsRejected"}', value: 1}
+          - {labels: '{alertname="KdqnNoHeadroom", zone="busy"}', value: 1}
+          - {labels: '{alertname="KdqnLowHeadroom", zone="busy"}', value: 1}
+          - {labels: '{alertname="KdqnHostsEmpty", zone="idle"}', value: 1}
+          - {labels: '{alertname="KdqnWattsNearPeak", zone="busy"}', value: 1}

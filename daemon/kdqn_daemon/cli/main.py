@@ -13,6 +13,7 @@ COMMANDS: dict[str, str] = {
     # Placement
     "status": "status:Status",
     "clusters": "clusters:Clusters",
+    "hosts": "hosts:Hosts",
     "explain": "explain:Explain",
     "goal": "goal:Goal",
     "generate": "generate:Generate",

@@ -28,6 +28,12 @@ class HostFacts:
     def size(self) -> Size:
         return resources.size(self.capacity)
 
+    def watts(self, load: float | None) -> float | None:
+        """load is the busy share of its cores."""
+        if load is None or self.idle_watts is None or self.peak_watts is None:
+            return None
+        return self.idle_watts + (self.peak_watts - self.idle_watts) * min(load, 1)
+
 
 class Server(NamedTuple):
     """What a server asks of its host. An empty field asks nothing."""

@@ -7,6 +7,7 @@ The commands run on the thread that ranks, so the long ones give way to requests
 import asyncio
 import importlib.metadata
 import json
+import math
 import time
 import uuid
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -106,18 +107,31 @@ class Commands:
 
     async def hosts(self) -> Json:
         """Return each host's capacity and usage by class, with its bookings counted."""
-        usage = self._fleet.usage
-        used = dict(zip(usage.classes, usage.used.tolist(), strict=True))
-        return {
-            host.uuid: {
+        # A copy, since the hosts may change while this gives way.
+        fleet, placer, now = self._fleet.copy(), self._placer, self._placer.clock.now()
+        used = dict(zip(fleet.usage.classes, fleet.usage.used.tolist(), strict=True))
+        loads = (placer.measurements.busy_cores(fleet, now) / fleet.cores).tolist()
+        in_use, ranker = fleet.in_use.tolist(), self._lifecycle.ranker
+        states = dict.fromkeys(placer.failures.penalised(now), "penalised")
+        states |= dict.fromkeys(placer.failures.buried, "buried")
+        states |= dict.fromkeys(fleet.asleep, "asleep")
+        listed = {}
+        async for row, host in _giving_way(list(enumerate(fleet.hosts))):
+            load = None if math.isnan(loads[row]) else loads[row]
+            listed[host.uuid] = {
                 "name": host.name,
                 "zone": host.zone,
                 "aggregates": host.aggregates,
+                "cluster": ranker.cluster(fleet, row),
                 "capacity": host.capacity,
                 "used": {name: used[name][row] for name in host.capacity},
+                "servers": len(fleet.servers_on(row)),
+                "load": load,
+                "watts": host.watts(load if in_use[row] else load or 0),
+                "peak_watts": host.peak_watts,
+                "state": states.get(host.uuid, "in use" if in_use[row] else "empty"),
             }
-            async for row, host in _giving_way(list(enumerate(self._fleet.hosts)))
-        }
+        return listed
 
     async def explain(self, server: str) -> Json | None:
         """Return the server's latest decision record."""

@@ -8,6 +8,7 @@ from typing import Any
 from openstack.connection import Connection
 from oslo_config import cfg
 from oslo_log import log
+from prometheus_client import Metric
 
 from kdqn_daemon import conf as options
 from kdqn_daemon.cloud import connection
@@ -31,6 +32,7 @@ class Context:
         self.outcomes = collections.Counter(notification=0, poll=0)  # by which told of them first
         self.hosts: list[Host] = []  # as last given to the serving process
         self.hosts_known = threading.Event()
+        self.zone_metrics: list[Metric] = []  # from the headroom job, for a scrape
 
     @functools.cached_property
     def cloud(self) -> Connection:

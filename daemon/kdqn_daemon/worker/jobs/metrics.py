@@ -9,7 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoM
 
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.scaling.resizing import UNWELL
-from kdqn_daemon.store import decisions, scaling
+from kdqn_daemon.store import decisions, scaling, servers
 from kdqn_daemon.worker.context import Context
 
 BOOT_WINDOW_SECONDS = 900
@@ -81,16 +81,21 @@ class Exporter:
                 unranked, boots = decisions.unranked_boots(
                     connection, end - BOOT_WINDOW_SECONDS, end
                 )
+                rejections = servers.rejections_since(connection, end - BOOT_WINDOW_SECONDS)
                 groups = scaling.groups(connection)
         except KdqnError:
             self._stored = []  # unknown, not as before
             raise
         unwell = sum(row.status.get("state") in UNWELL for row in groups.values())
         window = f"Servers booted in the last {BOOT_WINDOW_SECONDS // 60} minutes"
+        refusals = f"Servers that found no host in the last {BOOT_WINDOW_SECONDS // 60} minutes."
+        moves = sum(bool(event.request and event.request.move) for event in rejections)
+        rejected = {"boot": len(rejections) - moves, "move": moves}
         self._stored = [
             GaugeMetricFamily("kdqn_leader", "1 if this daemon leads.", leads),
             GaugeMetricFamily("kdqn_recent_boots", f"{window}.", boots),
             GaugeMetricFamily("kdqn_recent_unranked_boots", f"{window} with no ranking.", unranked),
+            _by_label(GaugeMetricFamily, "recent_rejections", refusals, "request", rejected),
             GaugeMetricFamily("kdqn_unwell_groups", "Groups that cannot be scaled.", unwell),
         ]
 
@@ -108,3 +113,4 @@ class Exporter:
         text = "Outcomes stored, by the source that told of them first."
         yield _by_label(CounterMetricFamily, "outcomes", text, "source", context.outcomes)
         yield from self._stored
+        yield from context.zone_metrics
