@@ -79,21 +79,44 @@ def scrape(cloud):
 
 @pytest.fixture
 def flavor(cloud):
-    """flavor(vcpus, memory_gb, strategy) returns the id of a new flavor."""
+    """flavor(vcpus, memory_gb, strategy, specs) returns the id of a new flavor, also its name."""
     made = []
 
-    def make(vcpus, memory_gb, strategy=None):
+    def make(vcpus, memory_gb, strategy=None, specs=()):
         name = uuid.uuid4().hex
         made.append(
-            cloud.compute.create_flavor(name=name, vcpus=vcpus, ram=memory_gb * 1024, disk=1)
+            cloud.compute.create_flavor(
+                id=name, name=name, vcpus=vcpus, ram=memory_gb * 1024, disk=1
+            )
         )
-        if strategy:
-            cloud.compute.create_flavor_extra_specs(made[-1], {"kdqn:strategy": strategy})
+        if specs := dict(specs) | ({"kdqn:strategy": strategy} if strategy else {}):
+            cloud.compute.create_flavor_extra_specs(made[-1], specs)
         return made[-1].id
 
     yield make
     for each in made:
         cloud.compute.delete_flavor(each)
+
+
+@pytest.fixture
+def fast(cloud):
+    """The extra specs that bind a flavor to the aggregate "fast", which has a4 and b1."""
+    aggregate, hosts = cloud.compute.create_aggregate(name="fast"), ["a4", "b1"]
+    cloud.compute.set_aggregate_metadata(aggregate, disks="nvme,ssd")
+    for host in hosts:
+        cloud.compute.add_host_to_aggregate(aggregate, host)
+    yield {"aggregate_instance_extra_specs:disks": "ssd"}
+    for host in hosts:
+        cloud.compute.remove_host_from_aggregate(aggregate, host)
+    cloud.compute.delete_aggregate(aggregate)
+
+
+@pytest.fixture
+def apart(cloud):
+    """The scheduler hints that put a server in an anti-affinity group."""
+    group = cloud.compute.create_server_group(name="apart", policy="anti-affinity")
+    yield {"group": group.id}
+    cloud.compute.delete_server_group(group)
 
 
 @pytest.fixture

@@ -144,6 +144,13 @@ class Servers:
         self.hosts([server])
         return server
 
+    def refused(self, *args, **kwargs):
+        """Return the id of a server for which Nova has found no host."""
+        server = self.request(*args, **kwargs)
+        (found,) = self.settled([server])
+        assert "No valid host" in found.get("fault", {}).get("message", ""), found[NODE]
+        return server
+
     def listing(self):
         response = self._compute.get("/servers/detail", microversion=MICROVERSION)
         return {server["id"]: server for server in response.json()["servers"]}

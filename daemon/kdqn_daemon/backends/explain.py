@@ -1,14 +1,62 @@
-"""Finding the latest decision about a server, whichever daemon made it."""
+"""Finding what last happened to a server's requests: a decision, or a rejection."""
 
+from typing import Any
+
+from openstack.connection import Connection
 from oslo_config import cfg
 from oslo_log import log
+from oslo_utils import uuidutils
 
+from kdqn_daemon.backends import rejections
+from kdqn_daemon.cloud import servers
+from kdqn_daemon.cloud.connection import CloudError
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.serving import control
 from kdqn_daemon.store import decisions
 from kdqn_daemon.store.database import Database
 
 LOG = log.getLogger(__name__)
+NAMESAKES_SHOWN = 10
+
+
+def account(conf: cfg.ConfigOpts, cloud: Connection | None, server: str) -> dict[str, Any] | None:
+    """Return the latest decision record with the keys "name" and "rejection", or just those.
+
+    server is a UUID or, given a cloud, a name.
+    """
+    name = None
+    if cloud and not uuidutils.is_uuid_like(server):
+        name, server = server, _uuid_of(cloud, server)
+    try:
+        decision = latest_decision(conf, server)
+    except control.DaemonUnreachable:
+        if not (cloud and (event := rejections.listed(cloud, server))):
+            raise
+        decision = None
+    else:
+        event = rejections.recorded(conf, server)
+    if cloud and not event and not (decision and decision["landed"]):
+        try:  # without notifications, the records hear of it only at the next poll
+            event = rejections.listed(cloud, server)
+        except CloudError as error:
+            LOG.warning("Only the records were searched. %s", error)
+    rejection = event and rejections.diagnosed(conf, cloud, event)
+    if not (decision or rejection):
+        return None
+    return {"server": server, "name": name, **(decision or {}), "rejection": rejection}
+
+
+def _uuid_of(cloud: Connection, name: str) -> str:
+    found = servers.named(cloud, name)
+    if not found:
+        raise KdqnError(f"No server is named {name!r}. For a deleted one, give its UUID.")
+    if len(found) > 1:
+        lines = [
+            f"{s['id']}  {s['status']}  {s['created']}  project {s['tenant_id']}" for s in found
+        ]
+        title = f"{len(found)} servers are named {name!r}. Give the UUID of one:"
+        raise KdqnError("\n  ".join([title, *lines[:NAMESAKES_SHOWN]]))
+    return found[0]["id"]
 
 
 def latest_decision(conf: cfg.ConfigOpts, server: str) -> decisions.Record | None:

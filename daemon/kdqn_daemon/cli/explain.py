@@ -1,8 +1,9 @@
 import argparse
 import datetime
+import os
 from typing import Any
 
-from kdqn_daemon.cli import base, wording
+from kdqn_daemon.cli import base, cloud_arguments, wording
 from kdqn_daemon.errors import KdqnError
 
 
@@ -27,12 +28,49 @@ def _predictions(record: dict[str, Any]) -> str:
     return "\n".join([*lines, "Higher is better; goal x long run decides."])
 
 
-def _summary(record: dict[str, Any]) -> dict[str, str]:
-    when = datetime.datetime.fromtimestamp(record["time"], datetime.UTC)
+def _sentence(record: dict[str, Any]) -> str:
+    """It can be sent to the tenant, so it names no host."""
+    server = f"The server {record['name'] or record['server']}"
+    if rejection := record["rejection"]:
+        failed = "could not be moved or resized" if rejection["move"] else "could not be started"
+        return f"{server} {failed}, because {rejection['reason']}."
+    count, landed = record["candidates"], record["landed"]
+    if count == 1:
+        return f"{server} was given the only host that could take it."
+    if record["mode"] != "active":
+        return f"{server} was given one of {count} hosts that could take it, by Nova's usual rules."
+    if landed and landed["host"] != record["ranking"][0]["host"]:
+        return f"{server} went to another of {count} hosts, as the first choice could not take it."
+    return (
+        f"{server} was given the best of {count} hosts that could take it, "
+        f"as judged by the {record['strategy']} strategy."
+    )
+
+
+def _time(seconds: float) -> str:
+    return datetime.datetime.fromtimestamp(seconds, datetime.UTC).isoformat(timespec="seconds")
+
+
+def _rejection(record: dict[str, Any]) -> dict[str, Any]:
+    from kdqn_daemon.fleet import resources
+
+    found = record["rejection"]
+    size = resources.in_words(found["resources"])
+    return {
+        "server": record["server"],
+        "time": _time(found["time"]),
+        "request": f"{'move' if found['move'] else 'boot'} of {size}",
+        "kind": found["kind"],
+        "hosts_left": ["{hosts} {words}".format_map(step) for step in found["hosts_left"]],
+        "would_help": found["would_help"],
+    }
+
+
+def _decision(record: dict[str, Any]) -> dict[str, Any]:
     size = "{vcpus:g} vCPUs, {memory_mb:g} MB, {disk_gb:g} GB".format_map(record)
     return {
         "server": record["server"],
-        "time": when.isoformat(timespec="seconds"),
+        "time": _time(record["time"]),
         "request": f"{'move' if record['move'] else 'boot'} of {size}",
         "mode": record["mode"],
         "strategy": f"{record['strategy']}, from {record['strategy_source']}",
@@ -48,24 +86,51 @@ def _summary(record: dict[str, Any]) -> dict[str, str]:
 
 
 class Explain(base.ShowOne):
-    """Say why a server was placed where it was.
+    """Say why a server was placed where it was, or why Nova found no host for it.
 
-    Example:
-      kdqn explain 7b0c7a5e-3f0b-4c53-9d2e-5a1c0e6d8f21
+    The summary names no host, so that it can be sent to the tenant.
+
+    Examples:
+      kdqn explain web-1
+      kdqn explain 7b0c7a5e-3f0b-4c53-9d2e-5a1c0e6d8f21 -f value -c summary
     """
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("server", metavar="SERVER", help="the server's UUID")
-        base.add_config_file(parser)
+        parser.add_argument("server", metavar="SERVER", help="the server's name or UUID")
+        cloud_arguments.add_source(parser)
 
     def take_action(self, args: argparse.Namespace) -> Any:
-        from kdqn_daemon.backends import explain
+        record = _from_export(args) if args.export else _from_cloud(args)
+        if record["rejection"]:
+            cloud_arguments.tell(record["rejection"]["gaps"])
+        sentence = _sentence(record)
+        if args.formatter in wording.STRUCTURED:
+            return wording.fields({"summary": sentence} | record, args)
+        sentence = wording.printable(sentence)
+        shown = _rejection(record) if record["rejection"] else _decision(record)
+        return wording.fields({"summary": sentence} | shown, args)
 
-        record = explain.latest_decision(base.load_config(args), args.server)
-        if record is None:
-            raise KdqnError(
-                f"No decision about {args.server!r}. Give the server's UUID. Forced hosts, "
-                "rebuilds, bare metal and boots that Nova decided alone leave no record."
-            )
-        structured = args.formatter in wording.STRUCTURED
-        return wording.fields(record if structured else _summary(record), args)
+
+def _from_cloud(args: argparse.Namespace) -> dict[str, Any]:
+    from kdqn_daemon.backends import explain
+    from kdqn_daemon.cloud import connection
+
+    conf = cloud_arguments.optional_config(args) if args.os_cloud else base.load_config(args)
+    has_login = args.os_cloud or os.environ.keys() & {"OS_CLOUD", "OS_AUTH_URL"}
+    has_cloud = has_login or connection.is_configured(conf)
+    cloud = cloud_arguments.connect(args, conf) if has_cloud else None
+    if record := explain.account(conf, cloud, args.server):
+        return record
+    advice = "" if cloud else " Give the server's UUID, or --os-cloud to look up a name."
+    raise KdqnError(
+        f"No decision about {args.server!r}.{advice} Forced hosts, rebuilds, bare metal and "
+        "boots that Nova decided alone leave no record."
+    )
+
+
+def _from_export(args: argparse.Namespace) -> dict[str, Any]:
+    from kdqn_daemon.backends import rejections
+
+    if not (found := rejections.exported(args.export, args.server)):
+        raise KdqnError(f"{args.export} has no failed boot of {args.server!r}. Give its UUID.")
+    return {"server": args.server, "name": None, "rejection": found}

@@ -1,5 +1,7 @@
 """Outcomes from Nova's server API. Only GET requests."""
 
+import itertools
+import re
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -52,8 +54,25 @@ def _get(cloud: Connection, path: str, microversion: str = MICROVERSION) -> Any:
             return None
 
 
+def find(cloud: Connection, uuid: str) -> Server | None:
+    return (_get(cloud, f"/servers/{uuid}", DOWN_CELL_MICROVERSION) or {}).get("server")
+
+
 def exists(cloud: Connection, uuid: str) -> bool:
-    return _get(cloud, f"/servers/{uuid}", DOWN_CELL_MICROVERSION) is not None
+    return find(cloud, uuid) is not None
+
+
+def named(cloud: Connection, name: str) -> list[Server]:
+    """Nova takes a pattern, in its database's dialect. A dot is safe in all of them."""
+    pattern = re.sub(r"[^A-Za-z0-9_-]+", ".+", name)
+    found = itertools.chain.from_iterable(pages(cloud, name=f"^{pattern}$"))
+    return [server for server in found if server.get("name") == name]
+
+
+def count_in_request(cloud: Connection, server: Server) -> int:
+    """Return how many servers were asked for together with this one, itself included."""
+    reservation = server.get("OS-EXT-SRV-ATTR:reservation_id")
+    return sum(map(len, pages(cloud, reservation_id=reservation))) if reservation else 1
 
 
 def hosts_in_down_cells(cloud: Connection) -> set[str]:

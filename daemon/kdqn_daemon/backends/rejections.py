@@ -1,0 +1,91 @@
+"""A request for which Nova found no host, set against the cloud as it was at that moment."""
+
+from pathlib import Path
+from typing import Any
+
+from openstack.connection import Connection
+from oslo_config import cfg
+from oslo_log import log
+
+from kdqn_daemon.backends import records
+from kdqn_daemon.capacity import refusal
+from kdqn_daemon.cloud import fields, servers
+from kdqn_daemon.cloud import history as cloud_history
+from kdqn_daemon.cloud.connection import CloudError
+from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.fleet.history import History
+from kdqn_daemon.fleet.outcomes import Event, Request
+from kdqn_daemon.simulation import exports
+from kdqn_daemon.store import servers as stored
+from kdqn_daemon.store.database import Database
+
+LOG = log.getLogger(__name__)
+MARGIN_SECONDS = 600  # a boot may wait so long between its request and its refusal
+HINDSIGHT = "Hosts, aggregates and flavors are taken as they are now."
+
+Json = dict[str, Any]
+
+
+def recorded(conf: cfg.ConfigOpts, server: str) -> Event | None:
+    """Return the server's last request, if that was refused and the database can be read."""
+    try:
+        with Database(conf).reading() as connection:
+            events = stored.events_of(connection, server)
+    except KdqnError as error:
+        LOG.debug("No records were searched for a rejection. %s", error)
+        return None
+    requests = [event for event in events if event.kind in ("placed", "rejected")]
+    return requests[-1] if requests and requests[-1].kind == "rejected" else None
+
+
+def listed(cloud: Connection, uuid: str) -> Event | None:
+    """Return the refusal of a server's boot, as far as Nova still shows it."""
+    if not (server := servers.find(cloud, uuid)) or not servers.found_no_host(cloud, server):
+        return None
+    request = Request(count=servers.count_in_request(cloud, server))
+    return Event(uuid, "rejected", fields.seconds(server["created"]), request=request)
+
+
+def diagnosed(conf: cfg.ConfigOpts, cloud: Connection | None, event: Event) -> Json | None:
+    """The cloud knows more of a request than the records do, until Nova archives the server."""
+    since = event.time - MARGIN_SECONDS
+    if cloud:
+        try:
+            if found := _diagnosed_in(cloud_history.read(cloud, since, every_server=False), event):
+                return found
+        except CloudError as error:
+            LOG.warning("Only the records were used. %s", error)
+    with Database(conf).reading() as connection:
+        return _diagnosed_in(records.history(connection, since), event)
+
+
+def exported(folder: str, uuid: str) -> Json | None:
+    history, notes = exports.read_history(folder), exports.notes_beside(Path(folder, exports.TRACE))
+    zero = notes.exported.timestamp() - notes.now if notes else 0
+    asked = next((stay.start for stay in history.stays if stay.server.uuid == uuid), 0)
+    return _diagnosed_in(history, Event(uuid, "rejected", zero + asked))
+
+
+def _diagnosed_in(history: History, event: Event) -> Json | None:
+    request = event.request or Request()
+    stay = next((each for each in history.stays if each.server.uuid == event.server), None)
+    if not stay or not history.hosts or bool(stay.host) != request.move:
+        return None
+    server, fleet = stay.server, history.fleet(event.time if request.move else stay.start)
+    if request.move:
+        server = server._replace(resources=request.resources or server.resources)
+        fleet.set_hosts([host for host in fleet.hosts if host.uuid != stay.host])
+    found = refusal.diagnose(fleet, server, request.count, history.flavors)
+    unseen = [spec for f in history.flavors if f.name == stay.flavor for spec in f.unseen]
+    if unseen and found.kind == "unseen":
+        found.would_help.append(f"Its flavor has {', '.join(unseen)}, which we cannot check.")
+    return {
+        "time": event.time,
+        "move": request.move,
+        "resources": dict(server.resources),
+        "kind": found.kind,
+        "reason": found.reason,
+        "hosts_left": [step._asdict() for step in found.steps],
+        "would_help": found.would_help,
+        "gaps": [*history.gaps, HINDSIGHT],
+    }
