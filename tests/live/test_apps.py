@@ -237,3 +237,16 @@ def test_an_admin_sees_a_zones_hosts_and_a_tenant_falls_back_on_the_file(cloud, 
     finally:
         identity.delete_user(user)
     assert (seen.free_on_hosts, seen.capacity, seen.load) == (None, site.capacity, site.load)
+
+
+def test_a_deploy_that_found_no_host_is_planned_elsewhere_the_next_time(
+    daemon, servers, flavor, name, tmp_path
+):
+    refused = flavor(1, 1, specs={"capabilities:hypervisor_type": "none"})
+    files = write_files(tmp_path, name, refused)
+    app = json.loads(files[0].read_text()) | {"min_sites": 1, "replicas": 1}
+    del app["autoscale"], app["routing"]
+    files[0].write_text(json.dumps(app))
+    assert "No valid host" in run("kdqn", "app", "deploy", *files, check=False).stderr
+    run("kdqn", "app", "deploy", *files)
+    assert [row["site"] for row in run_json("kdqn", "app", "show", name)] == ["near"]

@@ -20,6 +20,10 @@ class Command(command.Command):
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         """Declare the command's own arguments."""
 
+    def get_epilog(self) -> str:
+        """cliff's reads the metadata of every installed package, to name the command's plugin."""
+        return ""
+
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
         parser.description = inspect.getdoc(self)

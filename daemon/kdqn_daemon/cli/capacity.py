@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from kdqn_daemon.cli import base, case_arguments, cloud_arguments, wording
 from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.words import counted
 
 if TYPE_CHECKING:
     from kdqn_daemon.capacity.outlook import Outlook
@@ -100,7 +101,7 @@ def _what_if(fleet: "Fleet", args: argparse.Namespace) -> "Fleet":
     if names:
         fleet, homeless = what_if.without(fleet, sorted(rows[name] for name in names))
         if homeless:
-            cloud_arguments.tell([f"{homeless} servers of those hosts fit nowhere else."])
+            cloud_arguments.tell([f"No other host fits {counted(homeless, 'server')} of those."])
     return fleet
 
 
@@ -116,7 +117,7 @@ def _row(found: "Outlook", structured: bool) -> dict[str, Any]:
         }
     after = f"{failure.fits} without {failure.host}" if failure else ""
     if failure and failure.homeless:
-        after += f"; {failure.homeless} of its servers fit nowhere"
+        after += f"\nno room for {failure.homeless} of its servers"
     return row | {
         "flavor": found.flavor.name + " (at most)" * bool(found.flavor.unseen),
         "stranded": _stranded(room.stranded),

@@ -20,6 +20,7 @@ from kdqn_daemon.cloud.migrations import Migration
 from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.facts import Server
 from kdqn_daemon.fleet.history import UNKNOWN_HOST, Flavor, History, Stay
+from kdqn_daemon.words import counted
 
 LOG = log.getLogger(__name__)
 # From the second on, a server shows the zone that it is pinned to; from the third, its group.
@@ -28,17 +29,18 @@ GROUP_MICROVERSION = "2.64"
 PINNED_ZONE = "pinned_availability_zone"
 MOVABLE = ("ACTIVE", "PAUSED")
 GAPS = {
-    "never ran": "{} servers that never ran are left out, though they had a host or another fault.",
-    "down": "{} servers are in a cell that is down, and are known only by their allocations.",
-    "orphans": "{} allocations belong to no listed server. They count as servers that cannot move.",
-    "zones": "Nova does not say whether {} servers asked for a zone. Each is kept in its zone.",
-    "groups": "Nova does not say whether {} deleted servers were in a server group.",
-    "rules": "{} groups allow several members on a host. They bind nothing here.",
-    "sizes": "Nova does not say what size {} servers had before a resize. They keep the later one.",
-    "hosts": "{} servers ran on a host that is gone, or that Nova no longer names.",
-    "unseen": "{} flavors have extra specs that cannot be checked, so they may fit fewer hosts.",
-    "astray": "{} servers run outside their flavor's aggregate. Nova may not be enforcing that.",
+    "never ran": "Left out: {} that never ran, for another reason than NoValidHost.",
+    "down": "A cell is down, so only the allocations are known of {}.",
+    "orphans": "Allocations that belong to no listed server count as {} that cannot move.",
+    "zones": "Nova does not say whether {} asked for a zone. Each is kept in its zone.",
+    "groups": "Nova does not say whether {}, now deleted, had a server group.",
+    "rules": "The max_server_per_host of {} is not kept, so those members may share any host.",
+    "sizes": "Nova does not say what size {} had before a resize. Each keeps the later one.",
+    "hosts": "{} ran on a host that is gone, or that Nova no longer names.",
+    "unseen": "Some extra specs of {} cannot be checked, so fewer may fit than are counted.",
+    "astray": "Nova may not be enforcing flavors' aggregates, since we found {} outside them.",
 }
+COUNTED = {"rules": "group", "unseen": "flavor"}  # the other gaps count servers
 
 Json = dict[str, Any]
 
@@ -111,7 +113,11 @@ class _Reader:
             for stay in stays
             if stay.end == math.inf and stay.host in aggregates
         )
-        gaps = [text.format(self._gaps[kind]) for kind, text in GAPS.items() if self._gaps[kind]]
+        gaps = [
+            text.format(counted(self._gaps[kind], COUNTED.get(kind, "server")))
+            for kind, text in GAPS.items()
+            if self._gaps[kind]
+        ]
         stays.sort(key=lambda stay: (stay.start, stay.end, stay.server.uuid))
         gaps += self._catalogue.gaps()
         return History(hosts, stays, self._since, time.time(), found, gaps)

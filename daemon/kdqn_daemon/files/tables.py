@@ -69,7 +69,9 @@ class Table:
         """Return a column's cells; those of an absent column are empty."""
         if not self.has(column):
             return [""] * len(self)
-        return ["" if cell in NULLS else _unguarded(cell) for cell in self._columns[column]]
+        cells = self._columns[column]
+        meant = {cell: "" if cell in NULLS else _unguarded(cell) for cell in set(cells)}
+        return [meant[cell] for cell in cells]
 
     def keys(self, column: str) -> list[str]:
         """Return a column of names, none of them empty or repeated."""

@@ -100,11 +100,14 @@ def claim(fleet: "Fleet", server: Server, row: int) -> Resources:
         taken = resources.with_cpus_as(PCPU, taken)
     if not (server.numa_nodes and fleet.usage.cells):
         return taken
-    share = _cell_share(server)
-    free = _free_in_cells(fleet.usage, share)[..., row]
-    roomy = np.flatnonzero((free >= np.array([*share.values()]) - ROUNDING).all(axis=1))
+    share, usage = _cell_share(server), fleet.usage
+    roomy = {}
+    for cell in range(usage.cells):
+        free = [usage.free_on(row, resources.in_cell(name, cell)) for name in share]
+        if all(left >= part - ROUNDING for left, part in zip(free, share.values(), strict=True)):
+            roomy[cell] = free
     # As Nova does by default, take the cells with the most free CPUs, and then memory.
-    chosen = sorted(roomy.tolist(), key=lambda cell: (-free[cell]).tolist())[: server.numa_nodes]
+    chosen = sorted(roomy, key=roomy.__getitem__, reverse=True)[: server.numa_nodes]
     in_cells = {resources.in_cell(name, cell): share[name] for cell in chosen for name in share}
     return {**taken, **in_cells}
 

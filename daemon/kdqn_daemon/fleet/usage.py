@@ -64,6 +64,11 @@ class Usage:
             return np.zeros(self.capacity.shape[1])
         return self.capacity[number] - self.used[number]
 
+    def free_on(self, row: int, name: str) -> float:
+        if (number := self.classes.get(name)) is None:
+            return 0.0
+        return self.capacity.item(number, row) - self.used.item(number, row)
+
     def change(self, row: int, claim: Resources, allocated: int, used: int) -> None:
         """Add a claim to the two tables, so many times each. used never ends below allocated."""
         for name, amount in claim.items():
