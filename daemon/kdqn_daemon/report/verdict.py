@@ -10,6 +10,7 @@ from kdqn_daemon.report.gains import Comparison
 from kdqn_daemon.simulation import figures
 from kdqn_daemon.simulation.cases import REJECTED, Case, Floats
 from kdqn_daemon.simulation.replay import Outcome
+from kdqn_daemon.words import counted
 
 DAY = 86400
 FEWEST_DAYS, FEWEST_REQUESTS = 3, 100
@@ -28,7 +29,7 @@ class Difference(NamedTuple):
     mean: float
     low: float
     high: float
-    direction: str  # "better", "worse" or "unclear"
+    direction: str  # "better", "worse", "same" or "unclear"
 
 
 class Verdict(NamedTuple):
@@ -45,7 +46,7 @@ def judge(case: Case, comparison: Comparison) -> Verdict:
         return Verdict(
             "Too early to say",
             f"A verdict needs {FEWEST_DAYS} whole days and {FEWEST_REQUESTS} requests. "
-            f"There are {days} and {requests:,}.",
+            f"The history has {counted(days, 'whole day')} and {counted(requests, 'request')}.",
         )
     edges = np.arange(days + 1, dtype=np.float64) * DAY + float(start)
     stock, ours = (_daily(case, run, edges) for run in (comparison.stock, comparison.ours))
@@ -53,7 +54,7 @@ def judge(case: Case, comparison: Comparison) -> Verdict:
     found = tuple(difference(UNITS[n], stock[n], ours[n]) for n in UNITS if n not in unknown)
     title, reason = _conclusion(found)
     if left_out := [UNITS[name] for name in UNITS if name in unknown]:
-        reason += f" It leaves out {' and '.join(left_out)}, which are unknown."
+        reason += f" It leaves out {' and '.join(left_out)}, for lack of data."
     return Verdict(title, reason, found, days)
 
 
@@ -62,8 +63,11 @@ def difference(unit: str, stock: Floats, ours: Floats) -> Difference:
     changes, count = ours - stock, len(stock)
     quantile = special.stdtrit(count - 1, (1 + CONFIDENCE) / 2)
     mean, margin = float(changes.mean()), float(quantile * changes.std(ddof=1) / count**0.5)
-    is_clear = abs(mean) > max(margin, gains.SAME * stock.mean(), 1e-6)
-    direction = "unclear" if not is_clear else "better" if mean < 0 else "worse"
+    negligible = max(gains.SAME * stock.mean(), 1e-6)
+    if abs(mean) > max(margin, negligible):
+        direction = "better" if mean < 0 else "worse"
+    else:
+        direction = "same" if abs(mean) + margin <= negligible else "unclear"
     return Difference(unit, mean, mean - margin, mean + margin, direction)
 
 
@@ -87,7 +91,10 @@ def _conclusion(found: tuple[Difference, ...]) -> tuple[str, str]:
         for direction in ("better", "worse")
     )
     if better and worse:
-        return "A trade-off", f"kdqn would have had fewer {better}, but more {worse}."
+        reason = f"kdqn would have had fewer {better}, but more {worse}."
+        if UNITS["rejected_pct"] in better:
+            reason += " That includes the load of the VMs that stock Nova rejects."
+        return "A trade-off", reason
     if worse:
         return "Do not go active", f"kdqn would have had more {worse}, and no clear gain."
     if better:

@@ -41,3 +41,9 @@ def judged(days, stock_loses, we_lose):
 )
 def test_only_a_difference_that_holds_from_day_to_day_decides(days, stock_loses, we_lose, title):
     assert judged(days, stock_loses, we_lose).title == title
+
+
+def test_no_difference_is_not_an_unclear_one():
+    stock = np.array([100.0, 120, 80])
+    assert verdict.difference("kWh", stock, stock + 0.1).direction == "same"
+    assert verdict.difference("kWh", stock, stock[::-1]).direction == "unclear"
