@@ -22,18 +22,27 @@ class Replay(base.ShowOne):
             metavar="CSV",
             help="write what was done, and when, here; implies a takeover, by default at 0",
         )
+        parser.add_argument(
+            "--moves-per-day",
+            type=case_arguments.between(int, 0, 10**6),
+            default=0,
+            metavar="N",
+            help="let the rebalancer move up to this many running VMs in any 24 hours",
+        )
 
     def take_action(self, args: argparse.Namespace) -> Any:
         from kdqn_daemon.files import tables
         from kdqn_daemon.placement.model import Model
-        from kdqn_daemon.simulation import replay
+        from kdqn_daemon.simulation import moving, replay
         from kdqn_daemon.simulation.cases import REJECTED
 
         strategy, model = case_arguments.strategy(args.strategy), Model.load(args.model)
         if args.actions and args.takeover is None and not args.export:
             args.takeover = 0.0
         case = case_arguments.read_case(args).shuffled(args.seed)
-        outcome = replay.replay(case, replay.Learned(case, model, strategy), args.strategy)
+        policy = replay.Learned(case, model, strategy)
+        mover = moving.rebalancer(policy.lifecycle, strategy, args.moves_per_day)
+        outcome = replay.replay(case, policy, args.strategy, mover)
         hosts = {REJECTED: ""} | {row: host.name for row, host in enumerate(case.fleet)}
         if args.placements:
             rows = zip(case.trace.names, map(hosts.get, outcome.placed), strict=True)
@@ -47,4 +56,6 @@ class Replay(base.ShowOne):
         figures = case_arguments.figures(case, outcome)
         if outcome.rejected_gpu_pct is not None:
             figures["rejected_gpu_pct"] = round(outcome.rejected_gpu_pct, 3)
+        if mover:
+            figures["moves"] = sum(each.action == "move" for each in outcome.actions)
         return list(figures), [wording.cell(each, args.formatter) for each in figures.values()]

@@ -16,6 +16,7 @@ from kdqn_daemon.placement.model import Model
 from kdqn_daemon.placement.ranking import SEARCH_WIDTH
 from kdqn_daemon.simulation import metrics
 from kdqn_daemon.simulation.cases import REJECTED, TICK_SECONDS, Case, Floats, Indexes
+from kdqn_daemon.simulation.moving import Measurement, Migrations, Mover
 
 
 class Policy(abc.ABC):
@@ -86,13 +87,13 @@ class Learned(Policy):
 
 class Action(NamedTuple):
     time: float
-    action: str  # "place"
+    action: str  # "place" or "move"
     vm: int
     row: int  # of the host, or REJECTED
 
 
 class Outcome(NamedTuple):
-    placed: Indexes  # each VM's host, or REJECTED
+    placed: Indexes  # the host on which each VM booted, or REJECTED
     metrics: metrics.Metrics
     times: list[float]  # of the ticks
     samples: list[metrics.Sample]
@@ -102,9 +103,12 @@ class Outcome(NamedTuple):
 
 
 class _Cloud:
-    def __init__(self, case: Case, policy: Policy) -> None:
-        self.case, self.policy = case, policy
+    def __init__(self, case: Case, policy: Policy, mover: Mover | None) -> None:
+        self.case, self.policy, self.mover = case, policy, mover
+        start = max(case.takeover or 0, float(case.trace.start[0]))
+        self.migrations = mover and Migrations(policy.fleet, mover, start)
         self.placed = np.full(len(case.trace), REJECTED)
+        self.host_of = self.placed.copy()
         self.leaving: list[tuple[float, int]] = []
         self.actions: list[Action] = []
         self._row_named = {host.name: row for row, host in enumerate(case.fleet)}
@@ -116,36 +120,72 @@ class _Cloud:
     def arrive(self, vm: int, now: float) -> None:
         trace, policy = self.case.trace, self.policy
         server = trace.server(vm)
+        if self.mover and now > trace.start[0]:  # an export starts with all that ran already
+            self.mover.requested(server, now)
         if is_history := now < (self.case.takeover or 0):
             row = self._row_named.get(trace.host[vm], REJECTED)
         else:
-            (fitting,) = fit.hosts(policy.fleet, server).nonzero()
+            fitting = self._candidates(server)
             row = policy.choose(server, fitting, now) if len(fitting) else REJECTED
             self.actions.append(Action(now, "place", vm, row))
         if row == REJECTED:
             policy.rejected(server, now)
             return
-        self.placed[vm] = row
+        self.placed[vm] = self.host_of[vm] = row
+        if self.mover and not trace.movable[vm]:
+            self.mover.held[server.uuid] = "the trace says that it may not move"
         (policy.inherited if is_history else policy.placed)(server, row, now)
         heapq.heappush(self.leaving, (float(trace.end[vm]), vm))
 
-    def release(self, until: float) -> None:
+    def _candidates(self, server: Server) -> Indexes:
+        """A host that is being emptied is offered only when no other fits."""
+        (fitting,) = fit.hosts(self.policy.fleet, server).nonzero()
+        if self.migrations and len(self.migrations.keep_off):
+            others = np.setdiff1d(fitting, self.migrations.keep_off, assume_unique=True)
+            return others if len(others) else fitting
+        return fitting
+
+    def advance(self, until: float) -> None:
+        """End the moves and the VMs that are due by then, and start the moves due before it."""
+        if migrations := self.migrations:
+            row_of = self.policy.fleet.row_of
+            while (now := min(migrations.next_event, until)) <= until:
+                self._release(now)
+                for move in migrations.finish(now):
+                    self.host_of[int(move.server)] = row_of[move.destination]
+                if now == until:
+                    return
+                for move in migrations.start(now):
+                    row = row_of[move.destination]
+                    self.actions.append(Action(now, "move", int(move.server), row))
+        self._release(until)
+
+    def _release(self, until: float) -> None:
         while self.leaving and self.leaving[0][0] <= until:
             when, vm = heapq.heappop(self.leaving)
+            self.policy.fleet.cancel(str(vm))
             self.policy.deleted(str(vm), when)
 
     def busy_cores(self, tick: int) -> Floats:
         trace, shares = self.case.trace, self.case.usage
-        if shares is None:
+        mover = self.mover if self.mover and self.mover.needs_load else None
+        if shares is None and not mover:
             return self.used[:, 0]
-        live = np.array([vm for _, vm in self.leaving], dtype=np.int64)
-        busy = trace.size[live, 0] * shares[tick % len(shares), trace.series[live]]
-        return np.bincount(self.placed[live], busy, len(self.case.fleet)).astype(np.float64)
+        live = np.sort(np.array([vm for _, vm in self.leaving], dtype=np.int64))
+        busy = trace.size[live, 0]
+        if shares is not None:
+            busy = busy * shares[tick % len(shares), trace.series[live]]
+        hosts = np.bincount(self.host_of[live], busy, len(self.case.fleet)).astype(np.float64)
+        if mover:
+            mover.measured(Measurement(hosts, live, busy), tick * TICK_SECONDS)
+        return hosts
 
 
-def replay(case: Case, policy: Policy, label: str | None = None) -> Outcome:
+def replay(
+    case: Case, policy: Policy, label: str | None = None, mover: Mover | None = None
+) -> Outcome:
     """Run the whole trace. With a label, show a progress bar."""
-    cloud, trace = _Cloud(case, policy), case.trace
+    cloud, trace = _Cloud(case, policy, mover), case.trace
     capacity, costs = case.capacity, case.running_costs
     times: list[float] = []
     samples = []
@@ -155,7 +195,7 @@ def replay(case: Case, policy: Policy, label: str | None = None) -> Outcome:
     def run_tick() -> None:
         nonlocal tick
         moment = tick * TICK_SECONDS
-        cloud.release(moment)
+        cloud.advance(moment)
         busy = cloud.busy_cores(tick)
         if moment > (case.takeover or 0):
             times.append(moment)
@@ -167,7 +207,7 @@ def replay(case: Case, policy: Policy, label: str | None = None) -> Outcome:
         now = float(trace.start[vm])
         while tick * TICK_SECONDS < now:
             run_tick()
-        cloud.release(now)
+        cloud.advance(now)
         cloud.arrive(vm, now)
     if tick * TICK_SECONDS == trace.start[-1] and case.takeover is None:
         run_tick()

@@ -1,0 +1,1 @@
+"""Which running servers to move, and where. Nothing here calls a cloud or a database."""

@@ -1,0 +1,81 @@
+"""Emptying one host for maintenance, whatever it costs."""
+
+import collections
+from typing import NamedTuple
+
+from kdqn_daemon.fleet import fit, resources
+from kdqn_daemon.fleet.facts import Resident
+from kdqn_daemon.rebalancing import demand, moves
+from kdqn_daemon.rebalancing.clearing import Clearing
+from kdqn_daemon.rebalancing.draft import Draft
+from kdqn_daemon.rebalancing.situation import Situation
+
+MOST_MOVES = 12  # to make way for one server
+RULES = {policy: f"its {policy} group" for policy in ("affinity", "anti-affinity")}
+
+
+class Drain(NamedTuple):
+    draft: Draft
+    stuck: dict[str, str]  # the servers that cannot leave, with why
+
+
+def plan(situation: Situation, row: int) -> Drain:
+    """Servers with the fewest destinations go first. Others make way for one that has none."""
+    draft, stuck = Draft(situation, is_ordered=True).copy(), {}
+    draft.may_receive[row] = False
+    reason = f"drains {draft.name(row)}"
+
+    def choices(resident: Resident) -> tuple[int, float]:
+        return int(draft.destinations(resident).sum()), -resident.size.memory_mb
+
+    for resident in sorted(draft.fleet.servers_on(row), key=choices):
+        if hindrance := draft.hindrance(resident.server.uuid):
+            stuck[resident.server.uuid] = hindrance
+            continue
+        if not draft.destinations(resident).any():
+            draft = _with_room(draft, resident) or draft
+        server = resident.server
+        if server.group in situation.soft_groups and not draft.destinations(resident).any():
+            resident = resident._replace(server=server._replace(policy=""))
+        if (mask := draft.destinations(resident)).any():
+            cool = draft.cool(resident, mask)
+            draft.move(resident, cool if cool.any() else mask, moves.DRAIN, reason)
+        else:
+            stuck[resident.server.uuid] = _why_nowhere(draft, resident)
+    return Drain(draft, stuck)
+
+
+def _with_room(draft: Draft, resident: Resident) -> Draft | None:
+    reason = f"frees a place for {resident.server.uuid}"
+    hosts = draft.pool & draft.may_receive
+    hosts &= fit.allowed(draft.fleet, resident.server)
+    hosts &= draft.situation.domain == draft.situation.domain[draft.fleet.row_of[resident.host]]
+    clearing = Clearing(draft, demand.flavor_of(resident.server))
+    trials = clearing.trials(clearing.estimates(hosts, MOST_MOVES), MOST_MOVES, reason)
+    return next((trial for trial in trials if trial.destinations(resident).any()), None)
+
+
+def _why_nowhere(draft: Draft, resident: Resident) -> str:
+    """Count the other hosts by the first thing that keeps the server off each."""
+    causes: collections.Counter[str] = collections.Counter()
+    domain = draft.situation.domain
+    for row, host in enumerate(draft.fleet.hosts):
+        if host.uuid == resident.host:
+            continue
+        if not draft.pool[row]:
+            causes["disabled, down or opted out"] += 1
+        elif domain[row] != domain[draft.fleet.row_of[resident.host]]:
+            causes["in another zone or migration domain"] += 1
+        else:
+            limits = fit.why_not(draft.fleet, resident.server, row)
+            causes[words(limits[0]) if limits else "set aside after a failure"] += 1
+    counts = ", ".join(f"{count} {cause}" for cause, count in causes.most_common())
+    return f"no other host can take it ({counts or 'there is none'})"
+
+
+def words(limit: str) -> str:
+    """Say why a host is no use, given an item of fit.why_not."""
+    if limit in RULES:
+        return f"ruled out by {RULES[limit]}"
+    is_class = limit == fit.CELLS or limit.isupper()
+    return f"short of {resources.noun(limit)}" if is_class else f"ruled out by its {limit}"

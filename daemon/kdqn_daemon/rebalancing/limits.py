@@ -1,0 +1,75 @@
+"""The operator's limits, and what they leave open after the moves so far."""
+
+import collections
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence, Set
+
+from kdqn_daemon.rebalancing import moves
+from kdqn_daemon.rebalancing.moves import Record
+
+DAY = 86400
+MEMORY_SECONDS = 7 * DAY  # for so long, no server is sent back to a host that it left
+BATCH_ROUNDS = 3
+
+
+@dataclasses.dataclass(frozen=True)
+class Limits:
+    moves_per_day: int = 50  # in any 24 hours
+    moves_at_once: int = 2
+    cooldown_seconds: float = 6 * 3600
+    set_aside_seconds: float = 6 * 3600
+    least_gain: float = 1  # see worth.py
+
+    @property
+    def batch(self) -> int:
+        """The daemon plans about this many moves at a time, so that no plan grows stale."""
+        return BATCH_ROUNDS * self.moves_at_once
+
+
+@dataclasses.dataclass(frozen=True)
+class Restraints:
+    spent: int = 0  # moves of the last 24 hours
+    resting: Mapping[str, str] = dataclasses.field(default_factory=dict)  # servers, with why
+    set_aside: Set[str] = frozenset()  # hosts that may receive nothing
+    left: Mapping[str, Set[str]] = dataclasses.field(default_factory=dict)  # hosts, by server
+    refused: Mapping[str, Set[str]] = dataclasses.field(default_factory=dict)  # likewise
+    half_emptied: Set[str] = frozenset()
+
+
+def restraints(records: Sequence[Record], limits: Limits, now: float) -> Restraints:
+    """records are those of the last MEMORY_SECONDS, oldest first."""
+    spent, resting = 0, {}
+    left, refused = collections.defaultdict(set), collections.defaultdict(set)
+    strikes: collections.Counter[str] = collections.Counter()
+    for record in records:
+        move, state = record.move, record.state
+        since = now - (record.ended or now)
+        spent += record.sent is not None and now - record.sent < DAY
+        if state == moves.DONE:
+            left[move.server].add(move.source)
+        if state in (moves.DONE, moves.RECORDED) and since < limits.cooldown_seconds:
+            resting[move.server] = "it was moved lately"
+        elif state in moves.FAULTS and since < limits.set_aside_seconds:
+            resting[move.server] = f"it is set aside, since its last move ended as {state}"
+            refused[move.server].add(move.destination)
+            # One refusal may be the server's doing, and an abort always is.
+            strikes[move.destination] += {moves.FAILED: 2, moves.REFUSED: 1}.get(state, 0)
+    set_aside = {host for host, count in strikes.items() if count >= 2}
+    recent = (each for each in records if now - each.planned < DAY)
+    return Restraints(spent, resting, set_aside, left, refused, _half_emptied(recent))
+
+
+def _half_emptied(records: Iterable[Record]) -> set[str]:
+    """Return the hosts whose latest consolidation was cut short."""
+    latest: dict[str, list[Record]] = {}
+    for record in records:
+        if record.move.purpose == moves.CONSOLIDATE:
+            step = latest.setdefault(record.move.source, [])
+            if step and step[0].planned != record.planned:
+                step.clear()
+            step.append(record)
+    return {
+        host
+        for host, step in latest.items()
+        if 0 < sum(each.state == moves.DONE for each in step) < len(step)
+    }

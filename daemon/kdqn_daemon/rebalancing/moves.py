@@ -1,0 +1,76 @@
+"""A move, what becomes of it, and when it may start."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+CONSOLIDATE, ROOM, RELIEVE, DRAIN = PURPOSES = ("consolidate", "make room", "relieve", "drain")
+
+WAITING = "waiting"
+SENT = "sent"  # stored before Nova is asked, so that no crash can lead to a second request
+DONE = "done"
+REFUSED = "refused"  # Nova would not start it
+FAILED = "failed"
+ABORTED = "aborted"  # by us, since it took too long
+LOST = "lost"  # Nova shows no sign of the request, as after a crash just before it was sent
+SKIPPED = "skipped"  # it was never sent, or its server was deleted on the way
+RECORDED = "recorded"  # the daemon would have sent it
+OPEN = (WAITING, SENT)
+FAULTS = (REFUSED, FAILED, ABORTED, LOST)
+
+
+class Move(NamedTuple):
+    server: str
+    source: str  # this and the destination are UUIDs of hosts
+    destination: str
+    memory_mb: float
+    purpose: str
+    reason: str
+
+
+@dataclasses.dataclass
+class Record:
+    """A move that was planned."""
+
+    move: Move
+    planned: float  # the same for all the moves of a plan
+    state: str = WAITING
+    sent: float | None = None
+    ended: float | None = None
+    note: str = ""  # why it ended as it did
+
+
+def startable(records: Sequence[Record], at_once: int) -> Iterator[Record]:
+    """Yield the waiting moves whose turn it is. The caller sends or skips each before the next.
+
+    One server leaves a host at a time, and none arrives until those ahead of it have left.
+    """
+    sources = [each.move.source for each in records if each.state == SENT]
+    uncleared: set[str] = set()
+    for record in records:
+        move = record.move
+        if len(sources) >= at_once:
+            return
+        is_free = move.source not in sources and move.destination not in uncleared
+        if record.state == WAITING and is_free:
+            yield record
+            sources += [move.source] * (record.state == SENT)
+        if record.state in OPEN:
+            uncleared.add(move.source)
+
+
+def being_emptied(records: Iterable[Record]) -> set[str]:
+    """Return the hosts that placement should use only when no other will do."""
+    return {each.move.source for each in records if each.state in OPEN}
+
+
+def in_vain(records: Iterable[Record], failed: Record) -> list[Record]:
+    """Return the waiting moves that gain nothing once that one's server has to stay."""
+    step = failed.planned, failed.move.source, failed.move.purpose
+    return [
+        each
+        for each in records
+        if each.state == WAITING
+        and each.move.purpose in (CONSOLIDATE, ROOM)
+        and (each.planned, each.move.source, each.move.purpose) == step
+    ]

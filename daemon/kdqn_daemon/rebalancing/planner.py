@@ -1,0 +1,50 @@
+"""Chooses the moves that gain the most under the strategy, within a budget.
+
+Relief comes before room, and room before consolidation. No step undoes an earlier kind's gain, and
+each makes its own figure better, so a steady cloud comes to rest.
+"""
+
+from collections.abc import Callable, Iterator
+
+from kdqn_daemon.placement.goals import Goal
+from kdqn_daemon.rebalancing import consolidation, relief, room
+from kdqn_daemon.rebalancing.draft import Draft, Step
+from kdqn_daemon.rebalancing.limits import Limits
+from kdqn_daemon.rebalancing.situation import Situation
+
+# Takes a draft, the least worth and the most moves of a step. Yields steps, the most urgent first.
+Search = Callable[[Draft, float, int], Iterator[Step]]
+THRIFT = 2
+
+
+def _searches(goal: Goal) -> Iterator[tuple[Search, float]]:
+    """Yield each with the goal's weight on it, where the goal's largest weight is 1."""
+    packing = goal.energy + goal.cost
+    levels = goal.balance > packing  # these two pull opposite ways
+    weights: list[tuple[Search, float]] = [
+        (relief.relieve, goal.performance + goal.balance),
+        (relief.level, goal.balance * levels),
+        (room.make_room, goal.utilisation * (not levels)),
+        (consolidation.Consolidation(), packing * (not levels)),
+    ]
+    most = max(weight for _, weight in weights)
+    return ((search, weight / most) for search, weight in weights if weight)
+
+
+def plan(situation: Situation, limits: Limits, *, in_batches: bool = False) -> Draft:
+    """Plan what is left of the day's moves, or just the next batch of them."""
+    draft = Draft(situation)
+    budget = limits.moves_per_day - situation.restraints.spent
+    enough = min(budget, limits.batch) if in_batches else budget
+    for strategy, pool in situation.pools.items():
+        for search, weight in _searches(situation.lifecycle.goal(strategy)) if pool.any() else ():
+            draft = draft.within(strategy, pool)
+            while len(draft.moves) < enough:
+                left = budget - len(draft.moves)
+                # The fewer moves are left, the more each must gain, so some remain for a crisis.
+                thrift = (limits.moves_per_day / left) ** THRIFT if in_batches else 1
+                bar = limits.least_gain * thrift / weight
+                if not (step := next(search(draft, bar, left), None)):
+                    break
+                draft = step.draft
+    return draft

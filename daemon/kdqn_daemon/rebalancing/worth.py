@@ -1,0 +1,28 @@
+"""What a move costs and gains. Costs are in GiB copied, and gains in core-hours.
+
+A core-hour is what an idle core of an average host draws or costs in an hour.
+"""
+
+from collections.abc import Iterable
+
+from kdqn_daemon.fleet.facts import Resident
+from kdqn_daemon.fleet.residence import SHORT_LIFE_SECONDS
+from kdqn_daemon.placement.history import LONG_LIFE_SECONDS, PRIOR_LONG_SHARE
+
+OVERHEAD_GIB = 8  # any move costs this much beside its memory: the set-up, the pause, the risk
+HORIZON_HOURS = 24  # no gain is counted beyond this
+OVERLOAD_VALUE = 20  # of a core's demand above the limit, for an hour
+REJECTION_VALUE = 200  # of a vCPU that is turned away
+
+
+def cost(residents: Iterable[Resident]) -> float:
+    return sum(OVERHEAD_GIB + resident.size.memory_mb / 1024 for resident in residents)
+
+
+def hours_left(resident: Resident, now: float) -> float:
+    """Return how long a server is likely to stay. One that lasts stays about as long again."""
+    age = max(now - resident.started, 0)
+    lasting = PRIOR_LONG_SHARE if resident.lasting is None else resident.lasting
+    brief = (1 - lasting) * (SHORT_LIFE_SECONDS / (SHORT_LIFE_SECONDS + age)) ** 2
+    seconds = (lasting * (LONG_LIFE_SECONDS + age) + brief * SHORT_LIFE_SECONDS) / (lasting + brief)
+    return min(seconds / 3600, HORIZON_HOURS)
