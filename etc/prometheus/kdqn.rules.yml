@@ -76,6 +76,14 @@ groups:
           summary: An autoscaled group has no data, or Heat fails to resize it.
           action: kdqn scale status names the group and the cause.
 
+      - alert: KdqnRebalancerStopped
+        expr: max(kdqn_rebalancer_stopped) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: Live migrations keep failing, or one ended badly, so the daemon moves nothing.
+          action: kdqn rebalance history gives the causes. Mend them, and run kdqn rebalance resume.
+
       - alert: KdqnNoSingleLeader
         expr: sum(kdqn_leader) != 1
         for: 10m

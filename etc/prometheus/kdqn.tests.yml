@@ -12,6 +12,7 @@ tests:
       - {series: 'kdqn_recent_unranked_boots{instance="a"}', values: 6x90}
       - {series: 'kdqn_job_healthy{instance="a", name="poll"}', values: 1x80 0x10}
       - {series: 'kdqn_leader{instance="a"}', values: 1x90}
+      - {series: 'kdqn_rebalancer_stopped{instance="a"}', values: 0x90}
       - {series: 'kdqn_leader{instance="b"}', values: 0x90}
       - {series: 'kdqn_buried_hosts{instance="a"}', values: 0x90}
       - {series: 'kdqn_worker_restarts_total{instance="a"}', values: 1x90}
@@ -32,6 +33,7 @@ tests:
       - {series: 'kdqn_job_healthy{instance="b", name="poll"}', values: 0x90}
       - {series: 'kdqn_leader{instance="b"}', values: 0x90}
       - {series: 'kdqn_buried_hosts{instance="b"}', values: 1x90}
+      - {series: 'kdqn_rebalancer_stopped{instance="b"}', values: 1x90}
       - {series: 'kdqn_worker_restarts_total{instance="b"}', values: 0x85 1x5}
       - {series: 'kdqn_configuration_problems{instance="b"}', values: 1x90}
     promql_expr_test:
@@ -45,6 +47,7 @@ tests:
           - {labels: '{alertname="KdqnJobFailing"}', value: 1}
           - {labels: '{alertname="KdqnNoSingleLeader"}', value: 1}
           - {labels: '{alertname="KdqnHostsBuried"}', value: 1}
+          - {labels: '{alertname="KdqnRebalancerStopped"}', value: 1}
           - {labels: '{alertname="KdqnWorkerRestarted"}', value: 1}
           - {labels: '{alertname="KdqnConfigurationProblem"}', value: 1}
 

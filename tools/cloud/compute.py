@@ -4,6 +4,9 @@ import json
 import os
 import sys
 import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import ClassVar
 
 from nova.cmd import compute  # first, since it chooses Nova's kind of threads
 
@@ -35,9 +38,17 @@ def numa_cell(number: int, cores: int, memory_mb: int) -> "objects.NUMACell":
     )
 
 
+def _read(file: Path) -> str | None:
+    try:
+        return file.read_text().strip() or "hang"
+    except FileNotFoundError:
+        return None
+
+
 class Driver(fake.FakeDriverWithoutFakeNodes):
     # The stock fake leaves a migrated guest on its source, and then refuses to take it back.
     post_live_migration = fake.FakeLiveMigrateDriver.post_live_migration
+    _aborted: ClassVar[set[str]] = set()
 
     def get_available_resource(self, nodename: str) -> dict[str, object]:
         cells = [numa_cell(n, self.vcpus // CELLS, self.memory_mb // CELLS) for n in range(CELLS)]
@@ -51,6 +62,29 @@ class Driver(fake.FakeDriverWithoutFakeNodes):
         # The stock fake's counters stand still, so Nova's CPU monitor fails after its first look.
         now = time.monotonic_ns()
         return {"kernel": now, "user": 2 * now, "idle": 7 * now, "iowait": 0, "frequency": 800}
+
+    def live_migration(
+        self,
+        context: object,
+        instance: "objects.Instance",
+        dest: str,
+        post_method: Callable[..., None],
+        recover_method: Callable[..., None],
+        block_migration: bool,
+        migrate_data: object,
+    ) -> None:
+        file = layout.MIGRATIONS / instance.uuid
+        self._aborted.discard(instance.uuid)
+        while order := _read(file):
+            if order == "fail" or instance.uuid in self._aborted:
+                status = "failed" if order == "fail" else "cancelled"
+                recover_method(context, instance, dest, migrate_data, migration_status=status)
+                return
+            time.sleep(0.2)
+        post_method(context, instance, dest, block_migration, migrate_data)
+
+    def live_migration_abort(self, instance: "objects.Instance") -> None:
+        self._aborted.add(instance.uuid)
 
     def spawn(self, *args: object, **kwargs: object) -> None:
         if (layout.BROKEN / self._host).exists():

@@ -14,6 +14,8 @@ PIDS = ROOT / "pids"
 DATA = ROOT / "data"
 TARGETS = ROOT / "targets"  # Prometheus scrapes what the *.json files here name
 BROKEN = ROOT / "broken"  # a host fails every build while a file here has its name
+# A server's live migration hangs while a file here has its UUID, or fails if that says "fail".
+MIGRATIONS = ROOT / "migrations"
 READY = ROOT / "ready"
 
 CLOUD_NAME = "kdqn"  # in clouds.yaml

@@ -29,6 +29,14 @@ COMMANDS: dict[str, str] = {
     "model promote": "model:Promote",
     "model rollback": "model:Rollback",
     "aggregate remove": "aggregate_remove:Remove",
+    # Moves
+    "rebalance plan": "rebalance:Plan",
+    "rebalance apply": "rebalance:Apply",
+    "rebalance status": "rebalance_watch:Status",
+    "rebalance history": "rebalance_watch:History",
+    "rebalance pause": "rebalance_watch:Pause",
+    "rebalance resume": "rebalance_watch:Resume",
+    "drain": "drain:Drain",
     # Scaling
     "scale status": "scale:Status",
     "scale history": "scale:History",

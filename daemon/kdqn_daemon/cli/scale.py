@@ -1,11 +1,10 @@
 """kdqn scale status, history, pause and resume"""
 
 import argparse
-import datetime
 import time
 from typing import Any
 
-from kdqn_daemon.cli import base
+from kdqn_daemon.cli import base, wording
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.scaling.resizing import UNWELL
 
@@ -40,7 +39,10 @@ class Status(base.CheckingLister):
         for name, group in groups.items():
             state, reason = group.status.get("state", "new"), group.status.get("reason", "")
             if group.status and group.status["time"] < stale_before:
-                state, reason = "stale", f"no daemon has looked since {_utc(group.status['time'])}"
+                state, reason = (
+                    "stale",
+                    f"no daemon has looked since {wording.utc(group.status['time'])}",
+                )
             elif group.paused and state not in UNWELL:
                 state = "paused"
             if state in UNWELL:
@@ -73,7 +75,7 @@ class History(base.Lister):
                 _require_known([args.group], scaling.groups(connection))
         rows = [
             [
-                _utc(row.time),
+                wording.utc(row.time),
                 row.name,
                 row.record["state"],
                 *_figures(row.record),
@@ -133,7 +135,3 @@ def _require_known(names: list[str], known: dict[str, Any]) -> None:
 
 def _figures(record: dict[str, Any]) -> list[float | None]:
     return [None if record.get(key) is None else round(record[key], 2) for key in FIGURES]
-
-
-def _utc(seconds: float) -> str:
-    return datetime.datetime.fromtimestamp(seconds, datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

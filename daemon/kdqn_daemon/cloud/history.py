@@ -17,6 +17,7 @@ from oslo_log import log
 from kdqn_daemon import progress
 from kdqn_daemon.cloud import connection, fields, flavors, inventory, migrations, placement, servers
 from kdqn_daemon.cloud.migrations import Migration
+from kdqn_daemon.cloud.movable import RUNNING, equipment, says_no
 from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.facts import Server
 from kdqn_daemon.fleet.history import UNKNOWN_HOST, Flavor, History, Stay
@@ -27,7 +28,6 @@ LOG = log.getLogger(__name__)
 MICROVERSIONS = (servers.MICROVERSION, "2.96", "2.100")
 GROUP_MICROVERSION = "2.64"
 PINNED_ZONE = "pinned_availability_zone"
-MOVABLE = ("ACTIVE", "PAUSED")
 GAPS = {
     "never ran": "Left out: {} that never ran, for another reason than NoValidHost.",
     "down": "A cell is down, so only the allocations are known of {}.",
@@ -52,14 +52,15 @@ def read(
     *,
     patterns: inventory.Patterns | None = None,
     every_server: bool = True,
+    listed: Mapping[str, Json] | None = None,
 ) -> History:
     """Raises CloudError.
 
     Listing every server takes minutes on a large cloud. Without that, one that has not changed
-    since then is known by its allocation and its group alone.
+    since then is known by its allocation and its group alone. listed is from cloud/listing.py.
     """
     with connection.translating("read the cloud"):
-        return _Reader(cloud, since, page, patterns or {}, every_server).history()
+        return _Reader(cloud, since, page, patterns or {}, every_server, listed).history()
 
 
 class _Reader:
@@ -70,6 +71,7 @@ class _Reader:
         page: int,
         patterns: inventory.Patterns,
         every_server: bool,
+        listed: Mapping[str, Json] | None,
     ) -> None:
         self._cloud, self._since, self._page = cloud, since, page
         self._gaps: collections.Counter[str] = collections.Counter()
@@ -82,7 +84,9 @@ class _Reader:
         self._flavors = {flavor.name: flavor for flavor in self._catalogue.flavors()}
         # Only its flavor tells that a server takes room in a NUMA cell.
         self._is_whole = every_server or any(f.server.numa_nodes for f in self._flavors.values())
-        self._servers = self._list_servers()
+        found = self._list_servers() if listed is None else listed
+        self._servers = {u: each for u, each in found.items() if "vcpus" in each.get("flavor", {})}
+        self._gaps["down"] = len(found) - len(self._servers)
         self._policies, self._group_of = self._list_groups()
         self._moves = migrations.by_server(cloud, since)
         self._held = reader.providers.allocations()
@@ -129,24 +133,14 @@ class _Reader:
         pages = (servers.pages(self._cloud, since, self._page, version) for since in lists)
         found = {}
         for page in progress.track(itertools.chain(*pages), "Servers", unit="page"):
-            found.update({server["id"]: _essentials(server) for server in page})
-        sized = {uuid: each for uuid, each in found.items() if "vcpus" in each.get("flavor", {})}
-        self._gaps["down"] = len(found) - len(sized)
-        return sized
+            found.update({server["id"]: essentials(server) for server in page})
+        return found
 
     def _list_groups(self) -> tuple[dict[str, str], dict[str, str]]:
         """Return the policy of each group that binds, and the group of each member."""
-        groups: list[Json] = []
-        while page := connection.get_json(
-            self._cloud.compute,
-            "/os-server-groups",
-            GROUP_MICROVERSION,
-            all_projects=True,
-            offset=len(groups),
-        )["server_groups"]:
-            groups += page
+        groups = server_groups(self._cloud)
         binding = [group for group in groups if not group["policy"].startswith("soft-")]
-        strict = [g for g in binding if int(g["rules"].get("max_server_per_host", 1)) == 1]
+        strict = list(filter(is_strict, binding))
         self._gaps["rules"] = len(binding) - len(strict)
         members = {member: group["id"] for group in strict for member in group["members"]}
         return {group["id"]: group["policy"] for group in strict}, members
@@ -200,7 +194,10 @@ class _Reader:
             return
         self._gaps["zones"] += PINNED_ZONE not in listed
         self._gaps["groups"] += listed["status"] == "DELETED" and "scheduler_hints" not in listed
-        movable = listed["status"] in (*MOVABLE, "DELETED") and not listed.get("locked")
+        movable = listed["status"] in (*RUNNING, "DELETED") and not listed.get("locked")
+        movable &= not (
+            equipment(listed["flavor"]) or says_no(listed["flavor"].get("extra_specs", {}))
+        )
         for number, move in enumerate(self._moves.get(uuid, []), 1):
             yield Stay(server, host, min(move.time, end), end, flavor, movable)
             server, flavor = self._before(listed, move) or (server, flavor)
@@ -240,7 +237,25 @@ class _Reader:
                 yield Stay(server, host, 0, math.inf, movable=False)
 
 
-def _essentials(server: Json) -> Json:
+def server_groups(cloud: Connection) -> list[Json]:
+    groups: list[Json] = []
+    while page := connection.get_json(
+        cloud.compute,
+        "/os-server-groups",
+        GROUP_MICROVERSION,
+        all_projects=True,
+        offset=len(groups),
+    )["server_groups"]:
+        groups += page
+    return groups
+
+
+def is_strict(group: Mapping[str, Any]) -> bool:
+    is_soft = group["policy"].startswith("soft-")
+    return not is_soft and int(group["rules"].get("max_server_per_host", 1)) == 1
+
+
+def essentials(server: Json) -> Json:
     """A cloud's servers are all held at once, and user data alone can be 64 KB each."""
     bulky = ("OS-EXT-SRV-ATTR:user_data", "addresses", "metadata", "links", "security_groups")
     return {key: value for key, value in server.items() if key not in bulky}

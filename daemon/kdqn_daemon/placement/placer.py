@@ -47,6 +47,7 @@ class Placer:
         self.counters = collections.Counter(dict.fromkeys(COUNTERS, 0))
         self.latencies: collections.deque[float] = collections.deque(maxlen=TIMED_REQUESTS)
         self.app_strategies: strategies.Labels = {}
+        self.emptying: set[str] = set()  # UUIDs of hosts
 
     def answer(
         self, request: protocol.Request, packed: bytes, send: Callable[[protocol.Reply], None]
@@ -84,7 +85,7 @@ class Placer:
         choice = strategies.choose(request, self.app_strategies, self.settings.strategy)
         failed = self.failures.observe(request.hosts, columns, now)
         builds = self.settings.max_concurrent_builds
-        concerns = tiers.concerns(self.fleet, request, server, found, failed, builds)
+        concerns = tiers.concerns(self.fleet, request, server, found, failed, builds, self.emptying)
         levels = tiers.assign(concerns)
         ranking = self.lifecycle.rank(
             server, outlook, choice.strategy, found.rows, now, request.limit, levels

@@ -1,5 +1,6 @@
 """What comes before any prediction. A host of a lower tier always ranks higher."""
 
+from collections.abc import Set
 from typing import NamedTuple
 
 import numpy as np
@@ -29,12 +30,14 @@ def concerns(
     candidates: Candidates,
     failed_lately: Mask | None,
     max_builds: int,
+    emptying: Set[str] = frozenset(),
 ) -> list[Concern]:
     """Return those that touch some candidate, from the gravest."""
     rows, column = candidates.rows, candidates.columns.get
     kinds = fleet.usage.devices if request.spare_devices else ()
     ports = [name for name in kinds if name == protocol.SRIOV_NET_VF]
     others = [name for name in kinds if name not in ports]
+    emptied = [fleet.row_of[host] for host in emptying if host in fleet.row_of]
     found = (
         ("one of the operator's weighers prefers another host", column("preference")),
         (FULL, fit.is_full(fleet, server)[rows]),
@@ -42,6 +45,7 @@ def concerns(
         ("Nova's build-failure weigher buries it", column("buried")),
         ("the server group prefers another host", _against_group(fleet, request, candidates)),
         ("a build failed here lately", failed_lately),
+        ("servers are being moved off it", np.isin(rows, emptied) if emptied else None),
         devices.concern(fleet, server, rows, others, "devices"),
         ("many builds are under way here", _rounds_of_builds(fleet, candidates, max_builds)),
         # A host has dozens of these, so a burst may use its room before it piles up elsewhere.

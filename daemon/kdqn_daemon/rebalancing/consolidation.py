@@ -14,6 +14,7 @@ from kdqn_daemon.rebalancing.draft import Draft, Step
 MARGIN = 1.15  # a destination must bear this many times its load
 FULLEST = 0.9  # beyond this, the next boots would only open the host again
 HOSTS_TRIED = 24
+SLIGHT_LOSS = worth.OVERHEAD_GIB / worth.REJECTION_VALUE  # of vCPUs: not worth a move to win back
 
 
 def _in_cores(figures: list[float | None], cores: Amounts) -> Amounts:
@@ -102,7 +103,7 @@ class Consolidation:
                 continue
             trial = empty(draft, row)
             # It must not take the places that the next step would free again.
-            if trial and room.lost_vcpus(trial) <= room.lost_vcpus(draft) + 1e-3:
+            if trial and room.lost_vcpus(trial) <= room.lost_vcpus(draft) + SLIGHT_LOSS:
                 self._misses = 0
                 yield Step(trial, merit)
             else:

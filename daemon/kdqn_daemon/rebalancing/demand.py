@@ -71,7 +71,8 @@ class Demand:
                 counts, kinds = np.unique(
                     np.array([*by_period.values()], float), return_inverse=True
                 )
-                self._needs[key] = Need(flavor, counts, np.bincount(kinds, self._weights[ages]))
+                shares = np.bincount(kinds, self._weights[ages]).astype(float)
+                self._needs[key] = Need(flavor, counts, shares)
         found = (self._needs[key] for key in self._flavors)
         return sorted(found, key=lambda need: -need.vcpus)[:FLAVORS]
 

@@ -4,8 +4,9 @@ import copy
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from kdqn_daemon.fleet import fit, usage
+from kdqn_daemon.fleet import fit, resources, usage
 from kdqn_daemon.fleet.facts import Resident
 from kdqn_daemon.fleet.usage import Amounts, Mask
 from kdqn_daemon.rebalancing import moves
@@ -13,6 +14,12 @@ from kdqn_daemon.rebalancing.moves import Move
 from kdqn_daemon.rebalancing.situation import Situation, Strategy
 
 NEGLIGIBLE = 1e-6
+
+
+def _in_words(check: str) -> str:
+    if check == fit.CELLS or check.isupper():
+        return f"short of {resources.noun(check)}"
+    return f"ruled out by its {check}" + " group" * check.endswith("affinity")
 
 
 class Draft:
@@ -76,6 +83,19 @@ class Draft:
             barred.update(restraints.left.get(server.uuid, ()))
         mask[self.fleet.rows_of([host for host in barred if host in self.fleet.row_of])] = False
         return mask
+
+    def causes(self, resident: Resident) -> NDArray[np.str_]:
+        """Say, for each host that is no destination, what first keeps the server off it."""
+        domain = self.situation.domain
+        bars = {
+            "disabled, down or opted out": ~self.pool,
+            "in another zone or migration domain": domain
+            != domain[self.fleet.row_of[resident.host]],
+            **{
+                _in_words(name): ~passes for name, passes in fit.checks(self.fleet, resident.server)
+            },
+        }
+        return np.select(list(bars.values()), list(bars), "set aside after a failure, or emptied")
 
     def cool(self, resident: Resident, mask: Mask, margin: float = 1) -> Mask:
         """Keep the hosts that the server would not overload, even were they margin times busier."""

@@ -3,7 +3,7 @@
 import collections
 from typing import NamedTuple
 
-from kdqn_daemon.fleet import fit, resources
+from kdqn_daemon.fleet import fit
 from kdqn_daemon.fleet.facts import Resident
 from kdqn_daemon.rebalancing import demand, moves
 from kdqn_daemon.rebalancing.clearing import Clearing
@@ -11,7 +11,6 @@ from kdqn_daemon.rebalancing.draft import Draft
 from kdqn_daemon.rebalancing.situation import Situation
 
 MOST_MOVES = 12  # to make way for one server
-RULES = {policy: f"its {policy} group" for policy in ("affinity", "anti-affinity")}
 
 
 class Drain(NamedTuple):
@@ -57,25 +56,7 @@ def _with_room(draft: Draft, resident: Resident) -> Draft | None:
 
 def _why_nowhere(draft: Draft, resident: Resident) -> str:
     """Count the other hosts by the first thing that keeps the server off each."""
-    causes: collections.Counter[str] = collections.Counter()
-    domain = draft.situation.domain
-    for row, host in enumerate(draft.fleet.hosts):
-        if host.uuid == resident.host:
-            continue
-        if not draft.pool[row]:
-            causes["disabled, down or opted out"] += 1
-        elif domain[row] != domain[draft.fleet.row_of[resident.host]]:
-            causes["in another zone or migration domain"] += 1
-        else:
-            limits = fit.why_not(draft.fleet, resident.server, row)
-            causes[words(limits[0]) if limits else "set aside after a failure"] += 1
+    others = set(range(len(draft.fleet.hosts))) - {draft.fleet.row_of[resident.host]}
+    causes = collections.Counter(draft.causes(resident)[sorted(others)].tolist())
     counts = ", ".join(f"{count} {cause}" for cause, count in causes.most_common())
     return f"no other host can take it ({counts or 'there is none'})"
-
-
-def words(limit: str) -> str:
-    """Say why a host is no use, given an item of fit.why_not."""
-    if limit in RULES:
-        return f"ruled out by {RULES[limit]}"
-    is_class = limit == fit.CELLS or limit.isupper()
-    return f"short of {resources.noun(limit)}" if is_class else f"ruled out by its {limit}"

@@ -3,12 +3,14 @@
 import collections
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence, Set
+from typing import NamedTuple
 
 from kdqn_daemon.rebalancing import moves
 from kdqn_daemon.rebalancing.moves import Record
 
 DAY = 86400
 MEMORY_SECONDS = 7 * DAY  # for so long, no server is sent back to a host that it left
+SKIP_SECONDS = 900  # a server whose move was skipped waits for fresher news
 BATCH_ROUNDS = 3
 
 
@@ -19,6 +21,7 @@ class Limits:
     cooldown_seconds: float = 6 * 3600
     set_aside_seconds: float = 6 * 3600
     least_gain: float = 1  # see worth.py
+    cross_zones: bool = False
 
     @property
     def batch(self) -> int:
@@ -26,13 +29,12 @@ class Limits:
         return BATCH_ROUNDS * self.moves_at_once
 
 
-@dataclasses.dataclass(frozen=True)
-class Restraints:
+class Restraints(NamedTuple):
     spent: int = 0  # moves of the last 24 hours
-    resting: Mapping[str, str] = dataclasses.field(default_factory=dict)  # servers, with why
+    resting: Mapping[str, str] = {}  # servers, with why
     set_aside: Set[str] = frozenset()  # hosts that may receive nothing
-    left: Mapping[str, Set[str]] = dataclasses.field(default_factory=dict)  # hosts, by server
-    refused: Mapping[str, Set[str]] = dataclasses.field(default_factory=dict)  # likewise
+    left: Mapping[str, Set[str]] = {}  # hosts, by server
+    refused: Mapping[str, Set[str]] = {}  # likewise
     half_emptied: Set[str] = frozenset()
 
 
@@ -49,6 +51,8 @@ def restraints(records: Sequence[Record], limits: Limits, now: float) -> Restrai
             left[move.server].add(move.source)
         if state in (moves.DONE, moves.RECORDED) and since < limits.cooldown_seconds:
             resting[move.server] = "it was moved lately"
+        elif state == moves.SKIPPED and since < min(SKIP_SECONDS, limits.set_aside_seconds):
+            resting[move.server] = "its last move was skipped"
         elif state in moves.FAULTS and since < limits.set_aside_seconds:
             resting[move.server] = f"it is set aside, since its last move ended as {state}"
             refused[move.server].add(move.destination)

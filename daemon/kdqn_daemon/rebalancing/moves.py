@@ -2,18 +2,20 @@
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-CONSOLIDATE, ROOM, RELIEVE, DRAIN = PURPOSES = ("consolidate", "make room", "relieve", "drain")
+PURPOSES = ("consolidate", "make room", "relieve", "drain", "ordered")
+CONSOLIDATE, ROOM, RELIEVE, DRAIN, ORDERED = PURPOSES
 
 WAITING = "waiting"
 SENT = "sent"  # stored before Nova is asked, so that no crash can lead to a second request
 DONE = "done"
 REFUSED = "refused"  # Nova would not start it
 FAILED = "failed"
-ABORTED = "aborted"  # by us, since it took too long
+ABORTED = "aborted"  # by us if it took too long, or by someone else
 LOST = "lost"  # Nova shows no sign of the request, as after a crash just before it was sent
-SKIPPED = "skipped"  # it was never sent, or its server was deleted on the way
+SKIPPED = "skipped"  # it no longer held when its turn came, or its server was deleted on the way
+CANCELLED = "cancelled"  # with the rest of its plan, before it was sent
 RECORDED = "recorded"  # the daemon would have sent it
 OPEN = (WAITING, SENT)
 FAULTS = (REFUSED, FAILED, ABORTED, LOST)
@@ -40,7 +42,10 @@ class Record:
     note: str = ""  # why it ended as it did
 
 
-def startable(records: Sequence[Record], at_once: int) -> Iterator[Record]:
+R = TypeVar("R", bound=Record)
+
+
+def startable(records: Sequence[R], at_once: int) -> Iterator[R]:
     """Yield the waiting moves whose turn it is. The caller sends or skips each before the next.
 
     One server leaves a host at a time, and none arrives until those ahead of it have left.
@@ -64,7 +69,7 @@ def being_emptied(records: Iterable[Record]) -> set[str]:
     return {each.move.source for each in records if each.state in OPEN}
 
 
-def in_vain(records: Iterable[Record], failed: Record) -> list[Record]:
+def in_vain(records: Iterable[R], failed: Record) -> list[R]:
     """Return the waiting moves that gain nothing once that one's server has to stay."""
     step = failed.planned, failed.move.source, failed.move.purpose
     return [

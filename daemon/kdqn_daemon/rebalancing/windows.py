@@ -2,6 +2,7 @@
 
 import datetime
 import re
+import zoneinfo
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -28,8 +29,13 @@ def parse(text: str) -> Window:
     return Window(days, opens, (closes - opens) % DAY_MINUTES or DAY_MINUTES)
 
 
-def is_open(windows: Sequence[Window], moment: datetime.datetime) -> bool:
+def time_zone(name: str) -> datetime.tzinfo:
+    return datetime.UTC if name == "UTC" else zoneinfo.ZoneInfo(name)  # a system may have no tzdata
+
+
+def is_open(windows: Sequence[Window], now: float, zone: str) -> bool:
     """With no windows, any time will do."""
+    moment = datetime.datetime.fromtimestamp(now, time_zone(zone))
     minute = moment.weekday() * DAY_MINUTES + moment.hour * 60 + moment.minute
     return not windows or any(
         (minute - day * DAY_MINUTES - window.opens) % (7 * DAY_MINUTES) < window.minutes

@@ -22,6 +22,7 @@ from kdqn_daemon.placement import goals, measurements
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.placement.news import News
 from kdqn_daemon.placement.placer import Placer
+from kdqn_daemon.placement.strategies import Labels
 from kdqn_daemon.serving import ranking_server
 from kdqn_daemon.serving.fixed_goal import FixedGoal
 from kdqn_daemon.serving.supervisor import Supervisor
@@ -220,6 +221,13 @@ class Commands:
         if unknown := used - set(names.STRATEGIES):
             raise KdqnError(f"Unknown strategy {unknown.pop()!r}")
         self._placer.app_strategies = strategies
+
+    async def app_strategies(self) -> Labels:
+        return self._placer.app_strategies
+
+    async def set_emptying(self, hosts: list[str]) -> None:
+        """Rank these hosts last, while servers are being moved off them."""
+        self._placer.emptying = set(hosts)
 
     async def set_notes(self, notes: dict[str, str]) -> None:
         """Take the worker's lines for kdqn status, which also show that it lives."""

@@ -84,6 +84,7 @@ class Rebalancer(Mover):
             self._samples(past),
             limits.restraints(past, self._limits, now),
             self.held,
+            cross_zones=self._limits.cross_zones,
         )
         planned = planner.plan(situation, self._limits, in_batches=True).moves
         if not planned:  # nothing new is known before the next measurement

@@ -20,6 +20,7 @@ from kdqn_daemon.worker.jobs import (
     model,
     notifications,
     poll,
+    rebalancing,
     records,
     retention,
     routing,
@@ -33,6 +34,7 @@ def table(conf: cfg.ConfigOpts) -> list[Job]:
     measures = cloud and bool(conf.prometheus.url and conf.hosts.load_query)
     listens = bool(conf.notifications.transport_url)
     publishes, learns = cloud and conf.aggregates.publish, cloud and conf.learning.enabled
+    rebalances = cloud and conf.rebalancing.mode != "off"
     inventory_seconds = conf.cloud.inventory_interval
     publishing_seconds = min(inventory_seconds, 60)
     learning_seconds = min(conf.learning.interval_hours * 3600, 60)
@@ -57,6 +59,9 @@ def table(conf: cfg.ConfigOpts) -> list[Job]:
             enabled=publishes,
         ),
         leaders("learning", stateless(learning.train_when_due), learning_seconds, enabled=learns),
+        leaders("rebalancing", rebalancing.Planning, 1, enabled=rebalances),
+        leaders("moves", rebalancing.moving, 2, enabled=cloud),
+        Job("emptying", stateless(rebalancing.keep_off), 1, enabled=cloud),
         Job("scaling", scaling.Autoscaler, conf.scaling.minute_seconds, leader_only=True),
         Job("routing", routing.Router, conf.applications.routing_interval),
         Job("application labels", app_labels.LabelSender, app_rollout.LABEL_SECONDS),

@@ -5,11 +5,15 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import prometheus_client
+import sqlalchemy as sa
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
 
 from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.rebalancing import limits
+from kdqn_daemon.rebalancing.moves import DONE, FAULTS, OPEN, RECORDED
 from kdqn_daemon.scaling.resizing import UNWELL
 from kdqn_daemon.store import decisions, scaling, servers
+from kdqn_daemon.store import moves as stored_moves
 from kdqn_daemon.worker.context import Context
 
 BOOT_WINDOW_SECONDS = 900
@@ -59,6 +63,16 @@ def _of_status(status: Mapping[str, Any]) -> Iterator[Metric]:
     yield _by_label(GaugeMetricFamily, "lacking_inputs", text, "objective", lacking)
 
 
+def _of_moves(connection: sa.Connection) -> Iterator[Metric]:
+    is_stopped = bool(stored_moves.switches(connection).stopped)
+    yield GaugeMetricFamily("kdqn_rebalancer_stopped", "1 if failures stopped it.", is_stopped)
+    ended = stored_moves.ended_since(connection, time.time() - limits.DAY)
+    states = [each.state for each in (*ended, *stored_moves.under_way(connection))]
+    counts = {state: states.count(state) for state in (*OPEN, DONE, *FAULTS, RECORDED)}
+    text = "Moves that are open, or that ended in the last 24 hours."
+    yield _by_label(GaugeMetricFamily, "recent_moves", text, "state", counts)
+
+
 class Exporter:
     """A job, and a collector. Only the job touches the database, which a scrape must outlast."""
 
@@ -83,6 +97,7 @@ class Exporter:
                 )
                 rejections = servers.rejections_since(connection, end - BOOT_WINDOW_SECONDS)
                 groups = scaling.groups(connection)
+                of_moves = list(_of_moves(connection))
         except KdqnError:
             self._stored = []  # unknown, not as before
             raise
@@ -97,6 +112,7 @@ class Exporter:
             GaugeMetricFamily("kdqn_recent_unranked_boots", f"{window} with no ranking.", unranked),
             _by_label(GaugeMetricFamily, "recent_rejections", refusals, "request", rejected),
             GaugeMetricFamily("kdqn_unwell_groups", "Groups that cannot be scaled.", unwell),
+            *of_moves,
         ]
 
     def collect(self) -> Iterator[Metric]:

@@ -2,7 +2,7 @@
 
 import time
 
-from kdqn_daemon.store import decisions, hosts, servers
+from kdqn_daemon.store import decisions, hosts, moves, servers
 from kdqn_daemon.worker.context import Context
 
 DAY = 86400
@@ -15,3 +15,4 @@ def prune(context: Context) -> None:
         decisions.prune(connection, before, options.max_decisions)
         servers.prune(connection, before)
         hosts.prune(connection, before)
+        moves.prune(connection, before, time.time())

@@ -1,0 +1,42 @@
+import argparse
+from typing import Any
+
+from kdqn_daemon.cli import base, moving
+
+
+class Drain(base.CheckingLister):
+    """Disable a host and move its servers off it. Exits with 1 if any is left.
+
+    It first names the servers that cannot leave, and why.
+
+    Examples:
+      kdqn drain kvm12 --dry-run
+      kdqn drain kvm12
+    """
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("host", metavar="HOST", help="as in kdqn hosts")
+        parser.add_argument("--dry-run", action="store_true", help="only show the plan")
+        parser.add_argument(
+            "--ignore-opt-outs",
+            action="store_true",
+            help="also move servers that have opted out; locked ones still stay",
+        )
+        moving.add_cloud(parser)
+
+    def take_action(self, args: argparse.Namespace) -> Any:
+        from kdqn_daemon.rebalancing import saved
+
+        orders, opt_outs = moving.orders(args), not args.ignore_opt_outs
+        if args.dry_run:
+            _, (draft, left) = orders.plan_drain(args.host, opt_outs)
+            rows = [[*m[:3], "planned", m.reason] for m in saved.lines(draft.fleet, draft.moves)]
+        else:
+            tried, left = orders.drain(args.host, opt_outs)
+            rows = [
+                [each.move.server, each.source_name, each.destination_name, each.state, each.note]
+                for each in tried
+            ]
+        if left:
+            self.faults.append(f"{len(left)} servers cannot leave {args.host}.")
+        return moving.OUTCOME, rows + [[uuid, args.host, "", "stays", left[uuid]] for uuid in left]

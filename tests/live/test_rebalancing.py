@@ -1,0 +1,252 @@
+"""Live migrations on real Nova: by a saved plan, by the leader, by a drain, and through faults."""
+
+import json
+import subprocess
+
+import prometheus_client
+import pytest
+
+from kdqn_daemon.store import moves as store
+from tests.live.driving import NODE, eventually, prometheus, run
+from tools.cloud import layout
+
+# The servers here are seconds old, and no move of so young a one is worth the usual least gain.
+EAGER = "[rebalancing]\nleast_gain = 0\nmoves_per_day = 1000\ninterval = 2\n"
+UNMEASURED = "[hosts]\nload_query =\n"
+CONSOLIDATING = f"[DEFAULT]\nstrategy = energy\n{UNMEASURED}{EAGER}mode = move\nmoves_at_once = 1\n"
+
+
+class Operator:
+    def __init__(self, daemon, folder):
+        self._daemon, self._extra, self._plan = daemon, folder / "extra.conf", folder / "plan.csv"
+        self.configure("")
+
+    def configure(self, options):
+        """options continue the section [rebalancing], for commands alone."""
+        self._extra.write_text(UNMEASURED + EAGER + options)
+
+    def argv(self, *words):
+        files = self._daemon.config_file, self._extra
+        return [*words, *(f"--config-file={file}" for file in files)]
+
+    def __call__(self, *words, status=0):
+        done = run("kdqn", *self.argv(*words, "-f", "json"), check=False)
+        assert done.returncode == status, done.stdout + done.stderr
+        self.said = done.stderr
+        return json.loads(done.stdout)
+
+    def plan_file(self, *moves):
+        self._plan.write_text("\n".join(map(",".join, [("server", "source", "destination"), *moves])))
+        return self._plan
+
+    def states(self, *servers):
+        with self._daemon.database().reading() as connection:
+            return [[each.state for each in store.latest(connection, 9, uuid)] for uuid in servers]
+
+
+@pytest.fixture
+def kdqn(any_daemon, servers, tmp_path):
+    """Runs a command. Afterwards nothing is left waiting, stopped or set aside."""
+    any_daemon.restore()
+    yield Operator(any_daemon, tmp_path)
+    for file in layout.MIGRATIONS.iterdir():
+        file.unlink()
+    run("kdqn", "rebalance", "pause")
+    eventually(lambda: not any(each["status"] == "MIGRATING" for each in servers.listing().values()))
+    any_daemon.restore()
+    run("kdqn", "rebalance", "resume")
+
+
+def boot_on(servers, hosts, flavor="small", **fields):
+    ids = [servers.request(flavor, host=host, **fields) for host in hosts]
+    assert servers.hosts(ids) == list(hosts)
+    return ids
+
+
+def migrations(cloud, ids):
+    """The status of each live migration that Nova knows, by server."""
+    listed = cloud.compute.get("/os-migrations", microversion="2.59").json()["migrations"]
+    return [[each["status"] for each in listed if each["instance_uuid"] == id] for id in ids]
+
+
+def hang(*ids):
+    for server in ids:
+        (layout.MIGRATIONS / server).touch()
+
+
+def fail(*ids):
+    for server in ids:
+        (layout.MIGRATIONS / server).write_text("fail")
+
+
+def test_a_saved_plan_consolidates_a_spread_cloud(cloud, servers, kdqn, tmp_path):
+    free, (locked,) = boot_on(servers, ["a1", "a2", "a2", "a3"]), boot_on(servers, ["a4"])
+    servers.act(locked, "lock")
+    plan = kdqn("rebalance", "plan", "--strategy", "energy", "--out", tmp_path / "saved.csv")
+    assert plan["before"]["hosts_in_use"] == 4 and plan["after"]["hosts_in_use"] <= 2
+    assert not any(migrations(cloud, free))
+
+    made = kdqn("rebalance", "apply", tmp_path / "saved.csv")
+    assert [each["state"] for each in made] == ["done"] * len(plan["moves"])
+    hosts = servers.hosts([*free, locked])
+    assert len(set(hosts)) == plan["after"]["hosts_in_use"] and hosts[-1] == "a4"
+    first = plan["moves"][0]
+    explained = kdqn("explain", first["server"])
+    assert "was moved" in explained["summary"] and first["source"] not in explained["summary"]
+    assert [(m["destination"], m["reason"]) for m in explained["moves"]] == [
+        (first["destination"], first["reason"])
+    ]
+
+    again = kdqn("rebalance", "apply", tmp_path / "saved.csv", status=1)
+    assert {each["state"] for each in again} == {"skipped"}
+    assert sum(map(len, migrations(cloud, free))) == len(made)
+
+
+def test_room_is_made_for_a_flavor_that_then_boots(flavor, servers, kdqn, tmp_path):
+    boot_on(servers, ["a1", "a2", "a3", "a4"], flavor(2, 20))
+    big = flavor(4, 48)
+    servers.refused(big, availability_zone="zone-a")
+    wish = "--room-for", 2, big, "--zone", "zone-a"
+    assert len(kdqn("rebalance", "plan", *wish, "--out", tmp_path / "room.csv")["moves"]) == 2
+    kdqn("rebalance", "apply", tmp_path / "room.csv")
+    servers.hosts([servers.request(big, availability_zone="zone-a") for _ in range(2)])
+
+
+@pytest.fixture
+def busy_share():
+    """A gauge by host, and the port on which it is served."""
+    registry = prometheus_client.CollectorRegistry()
+    gauge = prometheus_client.Gauge("busy_share", "Of a host's cores.", ["node"], registry=registry)
+    server, _ = prometheus_client.start_http_server(0, "127.0.0.1", registry)
+    yield gauge, server.server_port
+    server.shutdown()
+
+
+def test_the_leader_relieves_a_hot_host_but_not_blindly(
+    cloud, any_daemon, servers, kdqn, scrape, busy_share
+):
+    ids, (gauge, port) = boot_on(servers, ["a1"] * 3, "large"), busy_share
+    options = f"[DEFAULT]\nstrategy = sla\n[hosts]\nload_query = busy_share\nload_label = node\n{EAGER}"
+    any_daemon.restart(options + "mode = record\ninterval = 2\n")
+    eventually(lambda: "no fresh answer" in any_daemon.notes().get("rebalancing", ""))
+    assert run("kdqn", "rebalance", "status", check=False).returncode == 1
+
+    for host in layout.HOSTS:
+        gauge.labels(host).set(0.99 if host == "a1" else 0.01)
+    scrape(port)
+    eventually(lambda: ["recorded"] in kdqn.states(*ids))
+    assert not any(migrations(cloud, ids))
+
+    any_daemon.restart(options + "mode = move\n")
+    eventually(lambda: any("done" in states for states in kdqn.states(*ids)))
+    eventually(lambda: any_daemon.notes().get("rebalancing", "").startswith("idle"))
+    assert sorted(migrations(cloud, ids)) == [[], [], ["completed"]]
+    assert servers.hosts(ids).count("a1") == 2
+    assert "a1 is overloaded" in kdqn("rebalance", "history", "--limit", 1)[0]["reason"]
+
+
+def test_a_drain_keeps_groups_and_names_what_stays(cloud, apart, servers, set_service, kdqn):
+    set_service("a1", status="enabled")  # so that it is enabled again afterwards
+    members = [boot_on(servers, [host], hints=apart)[0] for host in ("a1", "a2", "a3")]
+    together = cloud.compute.create_server_group(name="together", policy="affinity")
+    pair = [boot_on(servers, ["a1"], hints={"group": together.id})[0] for _ in range(2)]
+    plain, locked, stopped = boot_on(servers, ["a1"] * 3)
+    (unwilling,) = boot_on(servers, ["a1"], metadata={"kdqn:move": "false"})
+    servers.act(locked, "lock")
+    servers.act(stopped, "os-stop")
+    servers.hosts([stopped], "SHUTOFF")
+    causes = {locked: "locked", stopped: "SHUTOFF", unwilling: "kdqn:move"}
+    causes |= dict.fromkeys(pair, "affinity group")
+
+    rows = {each["server"]: each for each in kdqn("drain", "a1", "--dry-run", status=1)}
+    assert all(cause in rows[server]["note"] for server, cause in causes.items())
+    assert not any(migrations(cloud, list(rows)))
+
+    rows = kdqn("drain", "a1", status=1)
+    assert {each["server"] for each in rows if each["state"] == "done"} == {members[0], plain}
+    assert all(kdqn.said.index(server) < kdqn.said.index(": sent") for server in causes)
+    assert servers.hosts(members) == ["a4", "a2", "a3"]
+    assert [each.status for each in cloud.compute.services(host="a1")] == ["disabled"]
+
+    for server in (*pair, locked, stopped):
+        cloud.compute.delete_server(server)
+    cloud.compute.delete_server_group(together)
+    eventually(lambda: len(servers.listing()) == len(members) + 2)
+    assert [each["state"] for each in kdqn("drain", "a1", "--ignore-opt-outs")] == ["done"]
+    assert "a1" not in {each[NODE] for each in servers.listing().values()}
+
+
+def test_an_order_survives_faults_and_kills(cloud, any_daemon, second_daemon, servers, kdqn):
+    slow, deleted, failing, last = ids = boot_on(servers, ["a1"] * 4)
+    hang(slow)
+    fail(failing)
+    plan = kdqn.plan_file((slow, "a1", "a2"), (deleted, "a1", "a2"), (failing, "a1", "a3"), (last, "a1", "a4"))
+    second_daemon.restart()
+    eventually(lambda: second_daemon.notes().get("leader", "").startswith("another daemon"))
+    with subprocess.Popen([layout.BIN / "kdqn", *kdqn.argv("rebalance", "apply", plan)]) as command:
+        try:
+            eventually(lambda: migrations(cloud, [slow]) == [["running"]])
+        finally:
+            command.kill()
+    # The strategy would otherwise add to the fullest host.
+    (newcomer,) = [servers.boot("tiny", {"kdqn:strategy": "energy"}, availability_zone="zone-a")]
+    assert servers.hosts([newcomer]) != ["a1"]
+
+    any_daemon.kill()
+    eventually(lambda: second_daemon.notes().get("leader", "").startswith("this daemon"))
+    cloud.compute.delete_server(deleted)
+    eventually(lambda: deleted not in servers.listing())
+    (layout.MIGRATIONS / slow).unlink()
+    eventually(lambda: kdqn.states(*ids) == [["done"], ["skipped"], ["failed"], ["done"]])
+    assert migrations(cloud, [slow, failing, last]) == [["completed"], ["failed"], ["completed"]]
+    assert servers.hosts([slow, failing, last]) == ["a2", "a1", "a4"]
+
+
+def test_the_next_leader_finishes_a_consolidation(cloud, any_daemon, second_daemon, servers, kdqn):
+    ids = boot_on(servers, ["a1", "a2", "a3", "a4"])
+    hang(*ids)
+    any_daemon.restart(CONSOLIDATING)
+    second_daemon.restart(CONSOLIDATING)
+    eventually(lambda: ["running"] in migrations(cloud, ids))
+    any_daemon.kill()
+    eventually(lambda: second_daemon.notes().get("leader", "").startswith("this daemon"))
+    for server in ids:
+        (layout.MIGRATIONS / server).unlink()
+    eventually(lambda: second_daemon.notes().get("rebalancing", "").startswith("idle: no move"))
+    assert len(set(servers.hosts(ids))) <= 2
+    for known, stored in zip(migrations(cloud, ids), kdqn.states(*ids), strict=True):
+        assert (known, stored) in (([], []), (["completed"], ["done"]))
+
+
+def test_a_refusal_an_abort_and_a_deletion_on_the_way(cloud, any_daemon, flavor, servers, kdqn):
+    slow, doomed = boot_on(servers, ["a1", "a2"])
+    # Only Nova's ComputeCapabilitiesFilter knows that no other host will do.
+    bound = flavor(1, 1, specs={"capabilities:hypervisor_hostname": "a3"})
+    (refused,) = boot_on(servers, ["a3"], bound)
+    hang(slow, doomed)
+    kdqn.configure("moves_at_once = 3\nabort_seconds = 40\nabort_seconds_per_gib = 0\n")
+    plan = kdqn.plan_file((slow, "a1", "a4"), (doomed, "a2", "a4"), (refused, "a3", "a4"))
+    argv = [layout.BIN / "kdqn", *kdqn.argv("rebalance", "apply", plan, "-f", "json")]
+    with subprocess.Popen(argv, stdout=subprocess.PIPE) as command:
+        eventually(lambda: migrations(cloud, [doomed]) == [["running"]])
+        cloud.compute.delete_server(doomed)
+        rows = json.loads(command.communicate(timeout=300)[0])
+    assert [each["state"] for each in rows] == ["aborted", "skipped", "refused"]
+    assert "No valid host" in rows[2]["note"] and command.returncode == 1
+    assert servers.hosts([slow, refused]) == ["a1", "a3"]
+    assert kdqn("rebalance", "status")[0]["servers_set_aside"] == 2
+
+
+def test_repeated_failures_stop_the_leader_and_raise_an_alert(cloud, any_daemon, servers, kdqn):
+    ids = boot_on(servers, ["a1", "a2", "a3", "a4"])
+    fail(*ids)
+    any_daemon.restart(CONSOLIDATING + "failures_to_stop = 2\n")
+    eventually(lambda: prometheus().instant('ALERTS{alertname="KdqnRebalancerStopped"}'))
+    assert kdqn("rebalance", "status", status=1)[0]["state"] == "stopped"
+    assert sorted(migrations(cloud, ids)) == [[], [], ["failed"], ["failed"]]
+    assert servers.hosts(ids) == ["a1", "a2", "a3", "a4"]
+
+    for server in ids:
+        (layout.MIGRATIONS / server).unlink()
+    run("kdqn", "rebalance", "resume")
+    eventually(lambda: len(set(servers.hosts(ids))) <= 2)
