@@ -36,7 +36,9 @@ class Operator:
         return json.loads(done.stdout)
 
     def plan_file(self, *moves):
-        self._plan.write_text("\n".join(map(",".join, [("server", "source", "destination"), *moves])))
+        self._plan.write_text(
+            "\n".join(map(",".join, [("server", "source", "destination"), *moves]))
+        )
         return self._plan
 
     def states(self, *servers):
@@ -52,7 +54,9 @@ def kdqn(any_daemon, servers, tmp_path):
     for file in layout.MIGRATIONS.iterdir():
         file.unlink()
     run("kdqn", "rebalance", "pause")
-    eventually(lambda: not any(each["status"] == "MIGRATING" for each in servers.listing().values()))
+    eventually(
+        lambda: not any(each["status"] == "MIGRATING" for each in servers.listing().values())
+    )
     any_daemon.restore()
     run("kdqn", "rebalance", "resume")
 
@@ -126,7 +130,9 @@ def test_the_leader_relieves_a_hot_host_but_not_blindly(
     cloud, any_daemon, servers, kdqn, scrape, busy_share
 ):
     ids, (gauge, port) = boot_on(servers, ["a1"] * 3, "large"), busy_share
-    options = f"[DEFAULT]\nstrategy = sla\n[hosts]\nload_query = busy_share\nload_label = node\n{EAGER}"
+    options = (
+        f"[DEFAULT]\nstrategy = sla\n[hosts]\nload_query = busy_share\nload_label = node\n{EAGER}"
+    )
     any_daemon.restart(options + "mode = record\ninterval = 2\n")
     eventually(lambda: "no fresh answer" in any_daemon.notes().get("rebalancing", ""))
     assert run("kdqn", "rebalance", "status", check=False).returncode == 1
@@ -180,7 +186,9 @@ def test_an_order_survives_faults_and_kills(cloud, any_daemon, second_daemon, se
     slow, deleted, failing, last = ids = boot_on(servers, ["a1"] * 4)
     hang(slow)
     fail(failing)
-    plan = kdqn.plan_file((slow, "a1", "a2"), (deleted, "a1", "a2"), (failing, "a1", "a3"), (last, "a1", "a4"))
+    plan = kdqn.plan_file(
+        (slow, "a1", "a2"), (deleted, "a1", "a2"), (failing, "a1", "a3"), (last, "a1", "a4")
+    )
     second_daemon.restart()
     eventually(lambda: second_daemon.notes().get("leader", "").startswith("another daemon"))
     with subprocess.Popen([layout.BIN / "kdqn", *kdqn.argv("rebalance", "apply", plan)]) as command:

@@ -80,7 +80,15 @@ def up(say: Callable[[str], None]) -> None:
         raise processes.CloudFailure(f"{layout.ROOT} holds something other than an earlier cloud")
     shutil.rmtree(layout.ROOT, ignore_errors=True)
     layout.ROOT.mkdir(mode=0o700, parents=True)
-    for directory in (ETC, layout.LOGS, layout.PIDS, layout.DATA, layout.TARGETS, layout.BROKEN, layout.MIGRATIONS):
+    for directory in (
+        ETC,
+        layout.LOGS,
+        layout.PIDS,
+        layout.DATA,
+        layout.TARGETS,
+        layout.BROKEN,
+        layout.MIGRATIONS,
+    ):
         directory.mkdir()
     config.write_all()
     say("MariaDB")

@@ -12,15 +12,15 @@ from kdqn_daemon.cloud import servers
 from kdqn_daemon.cloud.connection import CloudError
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.serving import control
-from kdqn_daemon.store import decisions
+from kdqn_daemon.store import decisions, moves
 from kdqn_daemon.store.database import Database
 
 LOG = log.getLogger(__name__)
-NAMESAKES_SHOWN = 10
+NAMESAKES_SHOWN = MOVES_SHOWN = 10
 
 
 def account(conf: cfg.ConfigOpts, cloud: Connection | None, server: str) -> dict[str, Any] | None:
-    """Return the latest decision record with the keys "name" and "rejection", or just those.
+    """Return the latest decision record with the keys "name", "rejection" and "moves", or those.
 
     server is a UUID or, given a cloud, a name.
     """
@@ -41,9 +41,19 @@ def account(conf: cfg.ConfigOpts, cloud: Connection | None, server: str) -> dict
         except CloudError as error:
             LOG.warning("Only the records were searched. %s", error)
     rejection = event and rejections.diagnosed(conf, cloud, event)
-    if not (decision or rejection):
+    moved = _moves(conf, server)
+    if not (decision or rejection or moved):
         return None
-    return {"server": server, "name": name, **(decision or {}), "rejection": rejection}
+    found = {"server": server, "name": name, **(decision or {})}
+    return found | {"rejection": rejection, "moves": moved}
+
+
+def _moves(conf: cfg.ConfigOpts, server: str) -> list[dict[str, Any]]:
+    try:
+        with Database(conf).reading() as connection:
+            return [each.shown() for each in moves.latest(connection, MOVES_SHOWN, server)]
+    except KdqnError:  # latest_decision has warned of it
+        return []
 
 
 def _uuid_of(cloud: Connection, name: str) -> str:

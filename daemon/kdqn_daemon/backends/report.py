@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import time
+from collections.abc import Sequence
 
 import sqlalchemy as sa
 from oslo_config import cfg
@@ -27,7 +28,13 @@ def _agreement(connection: sa.Connection, records: list[decisions.Record]) -> di
     return {mode: (agreed[mode], count) for mode, count in total.items()}
 
 
-def report(conf: cfg.ConfigOpts, days: float, strategy: str | Goal, name: str) -> content.Report:
+def report(
+    conf: cfg.ConfigOpts,
+    days: float,
+    strategy: str | Goal,
+    name: str,
+    budgets: Sequence[int] | None = None,
+) -> content.Report:
     since = time.time() - days * 86400
     with Database(conf).reading() as connection:
         history = recorded_history(connection, since)
@@ -67,5 +74,5 @@ def report(conf: cfg.ConfigOpts, days: float, strategy: str | Goal, name: str) -
     except past.NothingToReplay:
         pass
     else:
-        base = content.of_replay(case.shuffled(0), model, strategy, name)
+        base = content.of_replay(case.shuffled(0), model, strategy, name, budgets)
     return dataclasses.replace(base, source=source, **recorded)

@@ -52,6 +52,19 @@ def add_takeover(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_budgets(parser: argparse.ArgumentParser) -> None:
+    def numbers(text: str) -> list[int]:
+        return [int(between(int, 0, 10**6)(each)) for each in text.split(",")]
+
+    parser.add_argument(
+        "--moves-per-day",
+        type=numbers,
+        metavar="N,...",
+        help="also replay with these budgets of moves; 0 for none (default: 10,50,200 if the "
+        "replay starts from where the VMs were)",
+    )
+
+
 def read_case(args: argparse.Namespace, *, take_over: bool = False) -> "Case":
     """Also say what an export could not learn.
 

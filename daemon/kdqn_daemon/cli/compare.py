@@ -12,7 +12,8 @@ class Compare(base.Lister):
     """Replay a trace under each strategy, beside stock Nova, fixed rules and what really happened.
 
     An export is replayed from where its VMs really were. powered_kwh has every host powered; kwh
-    and cost count empty hosts as powered down, which placement alone does not do.
+    and cost count empty hosts as powered down, which placement alone does not do. The rows
+    with moves are for auto, or else for the first strategy.
 
     Examples:
       kdqn compare --export history
@@ -27,11 +28,12 @@ class Compare(base.Lister):
             action="append",
             help=f"may be repeated (default: all); {case_arguments.STRATEGY_HELP}",
         )
+        case_arguments.add_budgets(parser)
         case_arguments.add_seed(parser, "orders the hosts for the strategies, which breaks ties")
 
     def take_action(self, args: argparse.Namespace) -> Any:
         from kdqn_daemon.placement.model import Model
-        from kdqn_daemon.report import gains
+        from kdqn_daemon.report import budgets, gains
         from kdqn_daemon.simulation import actual, figures, replay, rules
 
         chosen = {name: case_arguments.strategy(name) for name in args.strategy or names.STRATEGIES}
@@ -41,17 +43,22 @@ class Compare(base.Lister):
         for name, strategy in chosen.items():
             policy = replay.Learned(shuffled, model, strategy)
             runs[f"kdqn {name}"] = replay.replay(shuffled, policy, name)
+        first = "auto" if "auto" in chosen else next(iter(chosen))
+        moved = budgets.replays(shuffled, model, chosen[first], args.moves_per_day)
+        runs |= {f"kdqn {first}, {budget} moves a day": run for budget, run in moved.items()}
         for name in rules.RULES:
             runs[name] = replay.replay(case, rules.Fixed(case, name), name)
 
         reasons = {n: why for run in runs.values() for n, why in figures.unknown(case, run).items()}
         cloud_arguments.tell([*figures.assumptions(case), *figures.remarks(reasons)])
         rows = {name: figures.to_compare(case, run) for name, run in runs.items()}
+        for name, run in runs.items() if moved else ():
+            rows[name]["moves_per_day"] = None if run is really else budgets.moves_a_day(run)
         columns = list(rows[rules.STOCK])
         if args.formatter == "table":
-            first = "auto" if "auto" in chosen else next(iter(chosen))
             comparison = gains.Comparison(runs[rules.STOCK], runs[f"kdqn {first}"], really)
             lines = gains.headline(case, comparison, first)
+            lines += budgets.headline(case, comparison.ours, moved)
             lines.append("Below, kwh and cost are what they would be if empty hosts were off.")
             print("\n".join(lines), file=self.app.stdout)
             columns = list(dict.fromkeys([*LEADING, *columns]))

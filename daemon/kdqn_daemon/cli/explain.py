@@ -5,6 +5,24 @@ from typing import Any
 
 from kdqn_daemon.cli import base, cloud_arguments, wording
 from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.rebalancing import moves
+
+MOVED = {
+    moves.WAITING: "is about to be moved to another host",
+    moves.SENT: "is being moved to another host",
+    moves.DONE: "was moved to another host while it ran,",
+    **dict.fromkeys(moves.FAULTS, "could not be moved to another host. The move was"),
+    **dict.fromkeys(
+        [moves.SKIPPED, moves.CANCELLED, moves.RECORDED], "was not moved, though a move was planned"
+    ),
+}
+PURPOSES = {
+    moves.CONSOLIDATE: "to let the cloud run on fewer hosts",
+    moves.ROOM: "to make room for other servers",
+    moves.RELIEVE: "to ease the load on its host",
+    moves.DRAIN: "to empty its host for maintenance",
+    moves.ORDERED: "at an operator's request",
+}
 
 
 def _ranking(record: dict[str, Any]) -> str:
@@ -28,9 +46,36 @@ def _predictions(record: dict[str, Any]) -> str:
     return "\n".join([*lines, "Higher is better; goal x long run decides."])
 
 
+def _latest_move(record: dict[str, Any]) -> dict[str, Any] | None:
+    """Return it unless something else has happened to the server since."""
+    others = [each["time"] for each in (record, record["rejection"] or {}) if "time" in each]
+    made = [
+        each for each in record["moves"] if each["state"] in (moves.SENT, moves.DONE, *moves.FAULTS)
+    ]
+    if not others:
+        return (made or record["moves"])[-1]
+    return (
+        made[-1]
+        if made and (made[-1]["state"] == moves.SENT or made[-1]["time"] >= max(others))
+        else None
+    )
+
+
+def _moves(record: dict[str, Any]) -> dict[str, list[str]]:
+    lines = [
+        _time(each["time"])
+        + " {source} to {destination}, {state}: {reason}".format_map(each)
+        + (each["note"] and f" ({each['note']})")
+        for each in record["moves"]
+    ]
+    return {"moves": lines} if lines else {}
+
+
 def _sentence(record: dict[str, Any]) -> str:
     """It can be sent to the tenant, so it names no host."""
     server = f"The server {record['name'] or record['server']}"
+    if move := _latest_move(record):
+        return f"{server} {MOVED[move['state']]} {PURPOSES[move['purpose']]}."
     if rejection := record["rejection"]:
         failed = "could not be moved or resized" if rejection["move"] else "could not be started"
         return f"{server} {failed}, because {rejection['reason']}."
@@ -86,7 +131,7 @@ def _decision(record: dict[str, Any]) -> dict[str, Any]:
 
 
 class Explain(base.ShowOne):
-    """Say why a server was placed where it was, or why Nova found no host for it.
+    """Say why a server was placed or moved where it was, or why Nova found no host for it.
 
     The summary names no host, so that it can be sent to the tenant.
 
@@ -107,8 +152,10 @@ class Explain(base.ShowOne):
         if args.formatter in wording.STRUCTURED:
             return wording.fields({"summary": sentence} | record, args)
         sentence = wording.printable(sentence)
-        shown = _rejection(record) if record["rejection"] else _decision(record)
-        return wording.fields({"summary": sentence} | shown, args)
+        shown = {"server": record["server"]}
+        if record["rejection"] or "ranking" in record:
+            shown = _rejection(record) if record["rejection"] else _decision(record)
+        return wording.fields({"summary": sentence} | shown | _moves(record), args)
 
 
 def _from_cloud(args: argparse.Namespace) -> dict[str, Any]:
@@ -133,4 +180,4 @@ def _from_export(args: argparse.Namespace) -> dict[str, Any]:
 
     if not (found := rejections.exported(args.export, args.server)):
         raise KdqnError(f"{args.export} has no failed boot of {args.server!r}. Give its UUID.")
-    return {"server": args.server, "name": None, "rejection": found}
+    return {"server": args.server, "name": None, "rejection": found, "moves": []}

@@ -83,9 +83,7 @@ class Plan(base.CheckingLister):
         if parsed_args.formatter in wording.STRUCTURED:
             whole = [[line._asdict() for line in data], self._before, self._after]
             formatter: Any = self.formatter  # these two also print single objects
-            formatter.emit_one(
-                ["moves", "before", "after"], whole, self.app.stdout, parsed_args
-            )
+            formatter.emit_one(["moves", "before", "after"], whole, self.app.stdout, parsed_args)
             return 0
         if parsed_args.formatter != "table":
             return super().produce_output(parsed_args, column_names, data)

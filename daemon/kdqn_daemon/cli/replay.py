@@ -57,5 +57,5 @@ class Replay(base.ShowOne):
         if outcome.rejected_gpu_pct is not None:
             figures["rejected_gpu_pct"] = round(outcome.rejected_gpu_pct, 3)
         if mover:
-            figures["moves"] = sum(each.action == "move" for each in outcome.actions)
+            figures["moves"] = outcome.moves
         return list(figures), [wording.cell(each, args.formatter) for each in figures.values()]

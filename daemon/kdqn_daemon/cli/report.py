@@ -26,6 +26,7 @@ class Report(base.Command):
             default=7,
             help="of records (default: 7)",
         )
+        case_arguments.add_budgets(parser)
         base.add_config_file(parser)
 
     def take_action(self, args: argparse.Namespace) -> None:
@@ -36,7 +37,9 @@ class Report(base.Command):
             name = args.strategy or "auto"
             case = case_arguments.read_case(args, take_over=True).shuffled(0)
             strategy = case_arguments.strategy(name)
-            report = content.of_replay(case, Model.load(args.model), strategy, name)
+            report = content.of_replay(
+                case, Model.load(args.model), strategy, name, args.moves_per_day
+            )
         elif args.fleet or args.trace or args.usage or args.model or args.takeover is not None:
             raise KdqnError("A report on a replay needs --export, or both --fleet and --trace")
         else:
@@ -44,6 +47,8 @@ class Report(base.Command):
 
             conf = base.load_config(args)
             name = args.strategy or conf.strategy
-            report = from_records(conf, args.days, case_arguments.strategy(name), name)
+            report = from_records(
+                conf, args.days, case_arguments.strategy(name), name, args.moves_per_day
+            )
         page.write(args.out, report)
         print(f"Wrote {args.out}", file=self.app.stdout)

@@ -8,6 +8,7 @@ from kdqn_daemon.fleet.facts import HostFacts
 from kdqn_daemon.placement import clustering
 from kdqn_daemon.placement.goals import Goal
 from kdqn_daemon.placement.model import Model
+from kdqn_daemon.report import budgets
 from kdqn_daemon.report.gains import Comparison
 from kdqn_daemon.simulation import actual, replay, rules
 from kdqn_daemon.simulation.cases import Case
@@ -22,6 +23,7 @@ class Report:
     comparison: Comparison | None = None
     clusters: dict[str, list[tuple[str, float]]] = dataclasses.field(default_factory=dict)
     goals: Sequence[tuple[float, Goal]] = ()
+    moved: Mapping[int, replay.Outcome] = dataclasses.field(default_factory=dict)  # by budget
     # The rest only a daemon has.
     is_active: bool = False  # then there is no verdict on going active
     agreement: Mapping[str, tuple[int, int]] | None = None  # by mode: agreed, of how many
@@ -40,13 +42,21 @@ def host_map(
     }
 
 
-def of_replay(case: Case, model: Model, strategy: str | Goal, name: str) -> Report:
+def of_replay(
+    case: Case,
+    model: Model,
+    strategy: str | Goal,
+    name: str,
+    moves_per_day: Sequence[int] | None = None,
+) -> Report:
     """Replay a case as stock Nova and under a strategy, which the report calls name."""
     policy = replay.Learned(case, model, strategy)
     ours = replay.replay(case, policy, name)
     stock = replay.replay(case, rules.Fixed(case, rules.STOCK), rules.STOCK)
     comparison = Comparison(stock, ours, actual.outcome(case))
-    return of_outcomes(case, comparison, policy.goals, name, model.fingerprint)
+    report = of_outcomes(case, comparison, policy.goals, name, model.fingerprint)
+    report.moved = budgets.replays(case, model, strategy, moves_per_day)
+    return report
 
 
 def of_outcomes(

@@ -6,7 +6,7 @@ from typing import Any
 import jinja2
 
 from kdqn_daemon.files import text
-from kdqn_daemon.report import charts, gains, verdict
+from kdqn_daemon.report import budgets, charts, gains, verdict
 from kdqn_daemon.report.content import Report
 from kdqn_daemon.report.gains import Comparison
 from kdqn_daemon.simulation import figures
@@ -44,6 +44,12 @@ def _of_comparison(report: Report, case: Case, comparison: Comparison) -> dict[s
         "gains": gains.gains(case, comparison),
         "refusals": really and really["rejected_pct"] is not None and gains.refusals(really),
         "lines": [_line(title, case, outcome) for title, outcome in shown.items()],
+        "budgets": [
+            _line(f"Up to {budget} moves a day" if budget else "No moves", case, outcome)
+            | {"Moves made a day": f"{budgets.moves_a_day(outcome):g}"}
+            for budget, outcome in {0: comparison.ours, **report.moved}.items()
+            if report.moved and not figures.too_short(case)
+        ],
         "verdict": not report.is_active and verdict.judge(case, comparison),
         "notes": [
             *(f"Some figures are unknown, since {why}." for why in sorted(reasons)),

@@ -101,6 +101,10 @@ class Outcome(NamedTuple):
     actions: list[Action]  # from the takeover on
     rejected_gpu_pct: float | None  # of the requested GPUs, if any were
 
+    @property
+    def moves(self) -> int:
+        return sum(each.action == "move" for each in self.actions)
+
 
 class _Cloud:
     def __init__(self, case: Case, policy: Policy, mover: Mover | None) -> None:
