@@ -59,6 +59,8 @@ def kdqn(any_daemon, servers, tmp_path):
     )
     any_daemon.restore()
     run("kdqn", "rebalance", "resume")
+    with any_daemon.database().writing() as connection:
+        connection.execute(store.MOVES.delete())  # a host's load counts only from its last move
 
 
 def boot_on(servers, hosts, flavor="small", **fields):

@@ -16,9 +16,11 @@ SAMPLE_SECONDS = 300
 SAMPLES = 72
 # Each sample is a guess at the next hours: the latest ones most, but a spell may also return.
 _AGES = np.arange(SAMPLES)
-WEIGHTS = 0.5 * 0.5**_AGES / (0.5**_AGES).sum() + 0.5 / SAMPLES
+LATEST, USUAL = 0.5**_AGES / (0.5**_AGES).sum(), np.full(SAMPLES, 1 / SAMPLES)
 # A measured share never passes 1, however many vCPUs wait, so the limit lies below that.
 HOT = 0.9
+# Where servers report what they wait for, real shortage shows, and nearing it counts for less.
+NEARLY = 0.1
 
 
 class Samples(NamedTuple):
@@ -56,6 +58,7 @@ class Load:
         vcpus = usage.sizes(fleet.usage.used)[0]
         self._limit = HOT * fleet.cores
         self._cores, self._servers = fleet.cores, {}
+        self._nearly = NEARLY if samples and samples.servers else 1
         if samples is None:
             self.is_known: Mask = np.zeros(len(vcpus), bool)
             self._per_vcpu = np.full((len(vcpus), SAMPLES), ASSUMED_BUSY)
@@ -80,10 +83,15 @@ class Load:
         own = self._servers.get(resident.server.uuid)
         return self._per_vcpu[row] * resident.size.vcpus if own is None else own
 
-    def overload(self, busy: Amounts, vcpus: Amounts, rows: usage.Rows | int) -> Amounts:
-        """Return the cores likely to be wanted above the limit, on hosts that hold this much.
+    def excess(self, busy: Amounts, vcpus: Amounts, rows: usage.Rows | int) -> Amounts:
+        """Return, by sample, the cores wanted above the limit on hosts that hold this much.
 
         No vCPU waits where each has a core of its own.
         """
-        above = np.maximum(busy - self._limit[rows, None], 0) @ WEIGHTS
-        return above * (vcpus > self._cores[rows])
+        above = self._nearly * np.maximum(busy - self._limit[rows, None], 0)
+        above += (1 - self._nearly) * np.maximum(busy - self._cores[rows, None], 0)
+        return above * (vcpus > self._cores[rows])[..., None]
+
+    def overload(self, busy: Amounts, vcpus: Amounts, rows: usage.Rows | int) -> Amounts:
+        """Return the excess that is likely in the next hours."""
+        return self.excess(busy, vcpus, rows) @ (LATEST + USUAL) / 2

@@ -14,7 +14,7 @@ from kdqn_daemon.rebalancing.situation import Situation
 
 # Takes a draft, the least worth and the most moves of a step. Yields steps, the most urgent first.
 Search = Callable[[Draft, float, int], Iterator[Step]]
-THRIFT = 2
+THRIFT = 1
 
 
 def _searches(goal: Goal) -> Iterator[tuple[Search, float]]:

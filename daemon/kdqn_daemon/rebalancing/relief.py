@@ -7,9 +7,10 @@ import numpy as np
 from kdqn_daemon.fleet import usage
 from kdqn_daemon.rebalancing import moves, worth
 from kdqn_daemon.rebalancing.draft import NEGLIGIBLE, Draft, Step
+from kdqn_daemon.rebalancing.load import LATEST, USUAL
 
 MARGIN = 1.25  # a destination should bear this many times its load, if any can
-SPELL_HOURS = 2  # how long the present load is taken to last
+SPELL_HOURS = 2  # how long the present load is taken to last, before the usual one returns
 ABOVE_MEAN = 0.2  # of its capacity, by which a host's allocation may pass the pool's
 TRIES = 4  # servers of a host
 
@@ -23,9 +24,11 @@ def relieve(draft: Draft, bar: float, budget: int) -> Iterator[Step]:
             continue
         busy = draft.busy[row] - [draft.load_of(each) for each in residents]
         vcpus = draft.vcpus[row] - [each.size.vcpus for each in residents]
-        relief = overload[row] - load.overload(busy, vcpus, row)
-        hours = np.minimum([worth.hours_left(each, now) for each in residents], SPELL_HOURS)
-        merit = worth.OVERLOAD_VALUE * relief * hours / [worth.cost([each]) for each in residents]
+        relief = load.excess(draft.busy[row], draft.vcpus[row], row) - load.excess(busy, vcpus, row)
+        hours = np.array([worth.hours_left(each, now) for each in residents])
+        spell = np.minimum(hours, SPELL_HOURS)
+        gain = relief @ LATEST * spell + relief @ USUAL * (hours - spell)
+        merit = worth.OVERLOAD_VALUE * gain / [worth.cost([each]) for each in residents]
         for number in np.argsort(-merit, kind="stable")[:TRIES]:
             if merit[number] <= max(bar, NEGLIGIBLE):
                 break

@@ -8,7 +8,8 @@ from tests.unit.export_fixtures import export, spread_cloud
 
 
 def compare(kdqn, folder, *flags):
-    rows, errors = kdqn("compare", "--export", folder, "--strategy", "energy", *flags, "-f", "json")
+    flags = "--strategy", "energy", "--moves-per-day", 0, *flags
+    rows, errors = kdqn("compare", "--export", folder, *flags, "-f", "json")
     return {row["policy"]: row for row in rows}, errors
 
 
