@@ -1,0 +1,116 @@
+"""What holds for every plan."""
+
+import collections
+import dataclasses
+
+import numpy as np
+import pytest
+
+from kdqn_daemon.rebalancing import drain, limits, moves, planner, room
+from kdqn_daemon.rebalancing.draft import Draft
+from kdqn_daemon.rebalancing.limits import DAY, Limits
+from kdqn_daemon.rebalancing.moves import Record
+from kdqn_daemon.simulation import moving, replay, rules, workload
+from tests.unit.export_fixtures import NOW, server
+from tests.unit.rebalancing.clouds import carry_out, random_cloud, shipped, situation_of
+
+STRATEGIES = ("energy", "capacity", "sla", "load", "auto")
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_no_step_breaks_a_rule_or_the_budget(strategy):
+    made = 0
+    for seed in range(12):
+        fleet, given = random_cloud(seed)
+        before, budget = dict(fleet.servers), 2 + seed
+        planned = planner.plan(situation_of(fleet, strategy, **given), Limits(budget)).moves
+        assert fleet.servers == before and len(planned) <= budget
+        for move in planned:
+            assert move.server not in given["held"]
+            assert not {move.source, move.destination} & {"h0", "h1"}
+            zones = {fleet.hosts[fleet.row_of[host]].zone for host in move[1:3]}
+            assert given["cross_zones"] or len(zones) == 1
+        carry_out(fleet, planned)
+        made += len(planned)
+    assert made > 5
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_drain_and_an_order_for_room_break_no_rule(seed):
+    fleet, given = random_cloud(seed)
+    situation, row = situation_of(fleet, "auto", **given), 2 + seed % 10
+    found, drained = drain.plan(situation, row), fleet.copy()
+    carry_out(drained, found.draft.moves)
+    assert {each.server.uuid for each in drained.servers_on(row)} == found.stuck.keys()
+    flavor = server(16, 32)
+    draft = room.room_for(Draft(situation, is_ordered=True), flavor, 99, 10)
+    gained = room.count(draft, flavor) - room.count(Draft(situation), flavor)
+    assert len(draft.moves) <= 10 and (gained > 0) == bool(draft.moves)
+    carry_out(fleet, draft.moves)
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("seed", range(6))
+def test_a_steady_cloud_comes_to_rest_even_with_no_memory_of_its_moves(strategy, seed):
+    fleet, given = random_cloud(seed)
+    visited = {name: [each.host] for name, each in fleet.servers.items()}
+    for _ in range(6):
+        planned = planner.plan(situation_of(fleet, strategy, **given), Limits(1000)).moves
+        carry_out(fleet, planned)
+        for move in planned:
+            visited[move.server].append(move.destination)
+        if not planned:
+            break
+    assert not planned
+    assert all(len(set(hosts)) == len(hosts) for hosts in visited.values())
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_no_server_goes_back_however_the_load_and_the_strategy_swing(seed):
+    fleet, given = random_cloud(seed)
+    random, past, allowed = np.random.default_rng(seed), [], Limits(1000, cooldown_seconds=0)
+    visited = {name: [each.host] for name, each in fleet.servers.items()}
+    for strategy in ("energy", "load", "sla") * 2:
+        given["busy"] = {name: random.choice([0.05, 1]) for name in fleet.servers}
+        restraints = limits.restraints(past, allowed, NOW)
+        situation = situation_of(fleet, strategy, restraints=restraints, **given)
+        planned = planner.plan(situation, allowed).moves
+        carry_out(fleet, planned)
+        past += [Record(move, NOW, moves.DONE, NOW, NOW) for move in planned]
+        for move in planned:
+            visited[move.server].append(move.destination)
+    assert past and all(len(set(hosts)) == len(hosts) for hosts in visited.values())
+
+
+@pytest.fixture(scope="module")
+def taken_over():
+    case = workload.generate(3, hosts=10, days=2.5, load=0.6)
+    case = dataclasses.replace(case, trace=case.trace.take(slice(None, None, 2)))
+    stock = replay.replay(case, rules.Fixed(case, rules.STOCK))
+    hosts = np.array([case.fleet[row].name if row >= 0 else "" for row in stock.placed], object)
+    return dataclasses.replace(
+        case, trace=dataclasses.replace(case.trace, host=hosts), takeover=DAY
+    )
+
+
+def with_moves(case, budget):
+    policy = replay.Learned(case, shipped(), "energy")
+    return replay.replay(case, policy, None, moving.rebalancer(policy.lifecycle, "energy", budget))
+
+
+def test_a_replay_keeps_the_limits_gains_and_does_not_see_the_future(taken_over):
+    whole = with_moves(taken_over, 8)
+    made = [each for each in whole.actions if each.action == "move"]
+    times = np.array([each.time for each in made])
+    assert len(times) and (times[8:] - times[:-8] >= DAY).all()
+    last = collections.defaultdict(lambda: -np.inf)
+    for each in made:
+        assert each.time - last[each.vm] >= Limits.cooldown_seconds
+        last[each.vm] = each.time
+    assert whole.metrics.density_pct > with_moves(taken_over, 0).metrics.density_pct
+
+    past = taken_over.trace.take(taken_over.trace.start < 1.6 * DAY)
+    now = past.start[-1]
+    blind = dataclasses.replace(past, end=np.where(past.end > now, np.inf, past.end))
+    cut = with_moves(dataclasses.replace(taken_over, trace=blind), 8)
+    assert cut.moves and cut.actions == whole.actions[: len(cut.actions)]
