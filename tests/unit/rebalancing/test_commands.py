@@ -40,7 +40,9 @@ def test_compare_and_report_give_the_gain_by_budget(kdqn, tmp_path):
 
 
 def test_a_pause_lasts_until_it_is_resumed(kdqn, tmp_path):
-    argv = make_context(tmp_path, "[rebalancing]\nmode = move\n").argv
+    context = make_context(tmp_path, "[rebalancing]\nmode = move\n")
+    with context.database.writing():  # as the daemon does, which creates it
+        argv = context.argv
     for command, state in (("pause", "paused"), ("resume", "new")):
         kdqn("rebalance", command, *argv)
         assert kdqn("rebalance", "status", *argv, "-f", "json")[0][0]["state"] == state

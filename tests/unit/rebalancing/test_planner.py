@@ -4,6 +4,7 @@ import dataclasses
 
 import pytest
 
+from kdqn_daemon.placement.goals import Goal
 from kdqn_daemon.rebalancing import drain, planner
 from kdqn_daemon.rebalancing.limits import Limits, Restraints
 from tests.unit.export_fixtures import NOW, host, server
@@ -52,8 +53,8 @@ def test_a_half_emptied_host_is_finished_first():
 
 def test_room_is_made_only_for_a_flavor_that_is_asked_for():
     fleet = holding(hosts("ab"), a=servers("a", 2), b=servers("b", 4, 4))
-    assert planned(fleet, "capacity", asked=[server(16, 32)]) == [("a0", "a", "b")]
-    assert not planned(fleet, "capacity", asked=[server(1, 1)])
+    assert planned(fleet, Goal(utilisation=1), asked=[server(16, 32)]) == [("a0", "a", "b")]
+    assert not planned(fleet, Goal(utilisation=1), asked=[server(1, 1)])
 
 
 def test_the_busy_server_leaves_an_overloaded_host_for_one_that_can_bear_it():
