@@ -1,4 +1,4 @@
-"""What learning, goal feedback and clustering each add, by taking them away.
+"""What goal feedback and clustering each add, by taking them away.
 
 python -m benchmarks.placement_ablation --fleet fleet.csv --trace trace.csv PART [STRATEGY ...]
 """
@@ -8,17 +8,13 @@ import dataclasses
 import itertools
 import time
 
-import numpy as np
-
 from kdqn_daemon.cli import case_arguments
-from kdqn_daemon.learning import curriculum, dqn, episodes, kernel
+from kdqn_daemon.learning import episodes, kernel
 from kdqn_daemon.placement.goals import AUTO_GOALS, STRATEGY_GOALS
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation import metrics, replay, workload
 from kdqn_daemon.simulation.cases import Case, Trace
 
-SEEDS = range(5)
-CLOUDS, DQN_ROUNDS = 40, 80
 NARROW = 512  # a search width below every fleet here
 
 
@@ -26,24 +22,10 @@ def show(label: str, result: metrics.Metrics) -> None:
     print(f"{label:34}", dict(zip(result._fields, result.rounded(), strict=True)), flush=True)
 
 
-def learning(case: Case, model: Model, strategies: list[str]) -> None:
-    """Random weights (the median of five), the DQN on made-up clouds alone, and the model."""
-    episode_set, random = curriculum.EpisodeSet(), np.random.default_rng(0)
-    curriculum.add_generated(episode_set, curriculum.EpisodeSet(), range(CLOUDS), random)
-    alone = dqn.fit(Model.untrained(0), episode_set.all, range(DQN_ROUNDS), random, dqn.Settings())
-    episode = episodes.prepare(case)
-    for strategy in strategies:
-        goal = STRATEGY_GOALS[strategy]
-        runs = [kernel.run(episode, Model.untrained(seed).scorer(goal)).metrics for seed in SEEDS]
-        show(f"{strategy}, untrained", metrics.Metrics(*np.median(runs, axis=0).tolist()))
-        show(f"{strategy}, DQN alone", kernel.run(episode, alone.scorer(goal)).metrics)
-        show(f"{strategy}, whole", kernel.run(episode, model.scorer(goal)).metrics)
-
-
 def feedback(case: Case, model: Model, strategies: list[str]) -> None:
     episode = episodes.prepare(case)
     for state, goal in AUTO_GOALS.items():
-        show(f"held at {state}", kernel.run(episode, model.scorer(goal)).metrics)
+        show(f"held at {state}", kernel.run(episode, model, goal).metrics)
     show("auto", replay.replay(case, replay.Learned(case, model, "auto")).metrics)
 
 
@@ -76,7 +58,7 @@ def clustering(case: Case, model: Model, strategies: list[str]) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (learning, feedback, clustering)}
+    parts = {part.__name__: part for part in (feedback, clustering)}
     parser = argparse.ArgumentParser(description=__doc__)
     case_arguments.add_case(parser)
     parser.add_argument("part", choices=parts)

@@ -1,16 +1,18 @@
-"""A cloud whose workload changes: a daemon that goes on learning, against its frozen first model.
+"""A cloud whose workload changes: a daemon that goes on learning, against the shipped model.
 
     python -m benchmarks.workload_shift [--effort E] [--seeds N] [--hosts N]
 
-The first model is trained on one made-up cloud. Then other tenants come, with other flavors,
-lifetimes and CPU use. The daemon's own gate runs as that history grows, and both models are then
-replayed on the days after its last run.
+New tenants come, with their own flavors, lifetimes and CPU use. The daemon's own gate runs as that
+history grows, and both models are then replayed on the days after its last run.
 """
 
 import argparse
 from typing import NamedTuple
 
-from kdqn_daemon.learning import promotion, train, validation
+import numpy as np
+
+from kdqn_daemon.learning import episodes, judge, promotion
+from kdqn_daemon.learning.settings import Settings
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation import past, workload
 
@@ -21,44 +23,33 @@ LAST_DAY = 12
 
 class Result(NamedTuple):
     promotions: int
-    gain: float  # the frozen model's loss less the learner's, on days that neither has seen
+    gain: float  # the first model's loss less the learner's, on days that neither has seen
 
 
-def run(start: Model, seed: int, effort: float, hosts: int) -> Result:
-    settings = train.Settings(seed=seed, effort=effort, threads=1)
-    before = workload.generate(1000 + seed, hosts=hosts, days=4, load=0.7)
-    after = workload.generate(2000 + seed, hosts=hosts, days=LAST_DAY, load=1, overcommit=4)
-    frozen = serving = train.train(before, start, settings).model
-    promotions = 0
+def run(first: Model, seed: int, effort: float, hosts: int) -> Result:
+    settings = Settings(seed=seed, effort=effort)
+    cloud = workload.generate(2000 + seed, hosts=hosts, days=LAST_DAY, load=1, overcommit=4)
+    serving, promotions = first, 0
     for day in TRAINING_DAYS:
-        challenge = promotion.challenge(
-            past.as_known_at(after, day * DAY), serving, "auto", settings
-        )
+        history = past.as_known_at(cloud, day * DAY)
+        challenge = promotion.challenge(history, serving, "auto", settings)
         if challenge.verdict.won:
             serving, promotions = challenge.candidate, promotions + 1
-    losses = [
-        validation.judge(model, after, TRAINING_DAYS[-1] * DAY) for model in (frozen, serving)
-    ]
-    return Result(promotions, losses[0] - losses[1])
+    later = episodes.prepare(cloud, TRAINING_DAYS[-1] * DAY)
+    gains = [judge.loss(first, later, s) - judge.loss(serving, later, s) for s in judge.PURPOSES]
+    return Result(promotions, float(np.mean(gains)))
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser()
-    parser.add_argument("--effort", type=float, default=0.02)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--effort", type=float, default=1.0)
     parser.add_argument("--hosts", type=int, default=12)
     parser.add_argument("--seeds", type=int, default=3)
     args = parser.parse_args()
-    for name, start in [
-        ("random weights", Model.untrained(0)),
-        ("the shipped model", Model.load()),
-    ]:
-        for seed in range(args.seeds):
-            result = run(start, seed, args.effort, args.hosts)
-            print(
-                f"first model from {name}, seed {seed}: {result.promotions} of "
-                f"{len(TRAINING_DAYS)} promoted, gain {result.gain:+.3f}",
-                flush=True,
-            )
+    for seed in range(args.seeds):
+        result = run(Model.load(), seed, args.effort, args.hosts)
+        promoted = f"{result.promotions} of {len(TRAINING_DAYS)} promoted"
+        print(f"seed {seed}: {promoted}, gain {result.gain:+.3f}", flush=True)
 
 
 if __name__ == "__main__":

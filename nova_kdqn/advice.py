@@ -41,7 +41,8 @@ def _ask(hosts: Sequence[HostState], spec: RequestSpec) -> Advice:
     columns, aggregates, locations, metadata = reports.of(spec, hosts)
     if preference := last_word.configured().preference(spec, hosts, metadata):
         columns["preference"] = preference
-    request = request._replace(aggregates=aggregates, locations=locations)
+    bound = describe.bound_aggregate(spec, aggregates, metadata)
+    request = request._replace(aggregates=aggregates, locations=locations, aggregate=bound)
     try:
         message = protocol.encode_request(request, columns)
         body = client.exchange(options.socket_path, message, options.timeout_ms / 1000)

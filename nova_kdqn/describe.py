@@ -2,7 +2,7 @@
 
 import collections
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from oslo_context import context
@@ -12,6 +12,7 @@ from nova_kdqn.conf import CONF
 
 HostState = Any
 RequestSpec = Any
+BINDING = "aggregate_instance_extra_specs:"
 
 
 def field(obj: Any, name: str) -> Any:
@@ -90,6 +91,32 @@ def _policy(group: Any) -> str:
     return policy
 
 
+def _traits(spec: RequestSpec) -> list[str]:
+    """A forbidden trait starts with "!"."""
+    signs = {"required": "", "forbidden": "!"}
+    return sorted(
+        signs[value] + text(key[:200].partition(":")[2])
+        for key, value in (field(spec.flavor, "extra_specs") or {}).items()
+        if key.startswith("trait:") and value in signs
+    )
+
+
+def bound_aggregate(
+    spec: RequestSpec,
+    aggregates: Sequence[protocol.Aggregate],
+    metadata: Sequence[Mapping[str, str]],
+) -> str:
+    """Name the smallest of the aggregates whose metadata the flavor asks for, if any."""
+    specs = field(spec.flavor, "extra_specs") or {}
+    wanted = {(key.removeprefix(BINDING), value) for key, value in specs.items()}
+    bound = [
+        (aggregate["hosts"], aggregate["name"])
+        for aggregate, keys in zip(aggregates, metadata, strict=True)
+        if any(keys.get(key) == value for key, value in wanted if key != names.STRATEGY_KEY)
+    ]
+    return min(bound)[1] if bound else ""
+
+
 def shortlist_length() -> int:
     """The winner and its alternates, and some more. Never 1, for which Nova calls no weigher."""
     needed = CONF.scheduler.max_attempts + CONF.filter_scheduler.host_subset_size
@@ -122,6 +149,8 @@ def request(
         names=[host.nodename or host.host for host in hosts],
         limit=shortlist_length(),
         numa_nodes=len(field(field(spec, "numa_topology"), "cells") or ()),
+        zone=text(field(spec, "availability_zone")),
+        traits=_traits(spec) or (),
         request_id=text(current and current.request_id),
         project=text(field(spec, "project_id")),
         strategy=strategy.value,

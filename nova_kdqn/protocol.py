@@ -53,6 +53,10 @@ class Request(NamedTuple):
     aggregates: Sequence[Aggregate] = ()
     locations: Sequence[Location] = ()
     numa_nodes: int = 0
+    # What limits such requests to some of the hosts, so that the model can leave them room.
+    zone: str = ""
+    aggregate: str = ""
+    traits: Sequence[str] = ()
     request_id: str = ""
     project: str = ""
     strategy: str = ""

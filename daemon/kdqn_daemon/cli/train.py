@@ -25,7 +25,7 @@ class Train(base.Lister):
             "--effort",
             type=between(float, 0.001, 100),
             default=1.0,
-            help="scales the work and the time (default: 1, about ten minutes of CPU time)",
+            help="scales the work and the time (default: 1)",
         )
         parser.add_argument(
             "--generated",
@@ -41,11 +41,12 @@ class Train(base.Lister):
             raise KdqnError("Give --model or --from-scratch, not both")
         from kdqn_daemon.files import text
         from kdqn_daemon.learning import train
+        from kdqn_daemon.learning.settings import Settings
         from kdqn_daemon.placement.model import Model
 
         start = Model.untrained(args.seed) if args.from_scratch else Model.load(args.model)
         case = case_arguments.read_case(args)
-        settings = train.Settings(
+        settings = Settings(
             seed=args.seed,
             effort=args.effort,
             generated=args.generated,

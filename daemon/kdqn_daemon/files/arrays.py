@@ -6,7 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.files import text
 
 MAX_BYTES = 64 * 2**20
+MAX_WEIGHT = 1e5
 HEADER = "header.json"
 
 
@@ -30,10 +31,24 @@ def save(
                 np.lib.format.write_array(member, np.ascontiguousarray(array), allow_pickle=False)
 
 
+def _weights(stream: IO[bytes]) -> NDArray[np.float32]:
+    array = np.lib.format.read_array(stream, allow_pickle=False)
+    if array.dtype.kind not in "fiu":
+        raise ValueError(f"it holds {array.dtype.name} values, and not real numbers")
+    if not np.isfinite(array).all():
+        raise ValueError("a weight is not a finite number")
+    if (np.abs(array.astype(np.float64)) > MAX_WEIGHT).any():
+        raise ValueError(f"a weight is above {MAX_WEIGHT:g}, which no training gives")
+    return array.astype(np.float32)
+
+
 def load(
     path: Path | str, kind: str, version: int
 ) -> tuple[dict[str, Any], dict[str, NDArray[np.float32]]]:
-    """Return (about, arrays). Raises KdqnError for a damaged, foreign or newer file."""
+    """Return (about, arrays) of a file of that version or an older one.
+
+    Raises KdqnError for a damaged, foreign or newer file.
+    """
     data = text.read_bytes(path, MAX_BYTES)
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
@@ -42,20 +57,16 @@ def load(
             header = json.loads(archive.read(HEADER))
             if header["kind"] != kind:
                 raise KdqnError(f"{path}: holds a {header['kind']}, not a {kind}")
-            if header["version"] != version:
+            if header["version"] not in range(1, version + 1):
                 raise KdqnError(
                     f"{path}: format version {header['version']}, but this release reads "
                     f"{version}; upgrade nova-kdqn"
                 )
             arrays = {
-                name.removesuffix(".npy"): np.lib.format.read_array(
-                    archive.open(name), allow_pickle=False
-                ).astype(np.float32)
+                name.removesuffix(".npy"): _weights(archive.open(name))
                 for name in archive.namelist()
                 if name != HEADER
             }
-            if not all(np.isfinite(array).all() for array in arrays.values()):
-                raise ValueError("a weight is not a finite number")
             return dict(header["about"]), arrays
     except (
         zipfile.BadZipFile,

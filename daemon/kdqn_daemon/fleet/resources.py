@@ -8,6 +8,7 @@ from nova_kdqn.protocol import PCI_DEVICE, SRIOV_NET_VF
 Resources = Mapping[str, float]  # a class that is left out has an amount of 0
 
 VCPU, PCPU, MEMORY_MB, DISK_GB = BASIC = ("VCPU", "PCPU", "MEMORY_MB", "DISK_GB")
+PLAIN = (VCPU, MEMORY_MB, DISK_GB)
 _DEVICES = (PCI_DEVICE, SRIOV_NET_VF, "VGPU", "PGPU", "FPGA")
 GPU = PCI_DEVICE  # what the gpus column of a CSV file counts: whole cards, passed through
 IN_CELLS = (VCPU, PCPU, MEMORY_MB)  # what a NUMA cell has its own share of

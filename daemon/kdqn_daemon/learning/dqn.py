@@ -1,37 +1,24 @@
-"""The multi-objective DQN: replay memory, target network, epsilon-greedy and random goals."""
+"""The multi-objective DQN: goal-conditioned and dueling, with a replay memory and a target network.
 
-import collections
-import dataclasses
-from collections.abc import Iterable, Sequence
+Q(state, host) = reward + discount x Q(next state, the host that is best there under the goal).
+Q has a value for each objective. The shorter horizons are plain forecasts of the reward.
+"""
+
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 from numpy.random import Generator
 
-from kdqn_daemon.learning import curriculum, kernel
+from kdqn_daemon.learning import curriculum, experience, rewards
 from kdqn_daemon.learning.episodes import Episode
-from kdqn_daemon.learning.experience import Experience, Labeller
-from kdqn_daemon.placement.features import CONTEXT
+from kdqn_daemon.learning.experience import Transition
+from kdqn_daemon.learning.settings import Settings
 from kdqn_daemon.placement.goals import OBJECTIVES, Goal
-from kdqn_daemon.placement.model import Model
+from kdqn_daemon.placement.model import HIDDEN, Model
 
 Weights = dict[str, torch.Tensor]
-
-
-@dataclasses.dataclass(frozen=True)
-class Settings:
-    epsilon: float = 1.0  # the share of random choices in the first round
-    epsilon_decay: float = 0.95
-    samples: int = 150  # decisions remembered from each round
-    memory: int = 10_000
-    batch: int = 150
-    updates: int = 40  # in each round
-    target_every: int = 10  # rounds between copies to the target network
-    discount: float = 0.7  # for each six hours
-    learning_rate: float = 0.004
-    fixed_goal: Goal | None = None  # otherwise each round draws one
-    # Leave alone every weight that the ranking reads, and fit only the forecasts.
-    forecasts_only: bool = False
+GOAL = slice(-len(OBJECTIVES) - 1, -1)  # in Transition.shared
 
 
 def predict(weights: Weights, inputs: torch.Tensor, shared: torch.Tensor) -> torch.Tensor:
@@ -40,70 +27,65 @@ def predict(weights: Weights, inputs: torch.Tensor, shared: torch.Tensor) -> tor
     hidden = (
         hidden + torch.einsum("ous,bs->bou", weights["hidden_shared"], shared)[:, None]
     ).relu()
-    seen = torch.cat([inputs[:, :, None].expand(-1, -1, len(OBJECTIVES), -1), hidden], dim=3)
-    others = shared[:, None, len(CONTEXT) : -1] * (1 - torch.eye(len(OBJECTIVES)))
-    blended = torch.einsum("bop,opi->boi", others, weights["blend"])
-    advantage = torch.einsum("ozi,bhoi->bhoz", weights["heads"], seen)
-    long_run = advantage[..., -1] + (blended[:, None] * seen).sum(dim=3)
-    advantage = torch.cat([advantage[..., :-1], long_run[..., None]], dim=3)
-    pooled = (
-        torch.cat([inputs.mean(dim=1), shared], dim=1) @ weights["expectation_hidden"].T
-    ).relu()
-    expectation = torch.einsum("oze,be->boz", weights["expectation_heads"], pooled)
+    advantage = torch.einsum("ozf,bhf->bhoz", weights["heads"][..., :-HIDDEN], inputs)
+    advantage = advantage + torch.einsum("ozu,bhou->bhoz", weights["heads"][..., -HIDDEN:], hidden)
+    pooled = torch.cat([inputs.mean(dim=1), shared], dim=1) @ weights["expectation_hidden"].T
+    expectation = torch.einsum("oze,be->boz", weights["expectation_heads"], pooled.relu())
     return expectation[:, None] + advantage - advantage.mean(dim=1, keepdim=True)
+
+
+def targets(target: Weights, batch: Sequence[torch.Tensor], discount: float) -> torch.Tensor:
+    _, _, reward, next_inputs, next_shared, next_fits = batch
+    values = predict(target, next_inputs, next_shared)[..., -1]
+    scores = torch.einsum("bho,bo->bh", values, next_shared[:, GOAL])
+    best = torch.where(next_fits, scores[:, None], -torch.inf).argmax(dim=2)
+    later = values.gather(1, best[..., None].expand(-1, -1, len(OBJECTIVES)))
+    later = torch.where(next_fits.any(dim=2, keepdim=True), later, rewards.REJECTION)
+    return torch.cat([reward[..., :-1], reward[..., -1:] + discount * later[..., None]], dim=3)
+
+
+def loss(predicted: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
+    """Differences between hosts decide, so the luck that they all share counts apart."""
+    error = predicted - wanted
+    common = error.mean(dim=1, keepdim=True)
+    return (error - common).square().mean() + 0.1 * common.square().mean()
 
 
 def random_goal(random: Generator) -> Goal:
     """Return weights on one, two or three objectives."""
     weights = np.zeros(len(OBJECTIVES))
-    chosen = random.choice(len(OBJECTIVES), random.integers(1, 4), replace=False)
+    chosen = random.choice(len(OBJECTIVES), random.choice([1, 1, 2, 3]), replace=False)
     weights[chosen] = random.dirichlet(np.full(len(chosen), 2.0))
     return Goal(*weights.tolist())
-
-
-def _loss(
-    online: Weights, target: Weights, batch: list[Experience], discount: float
-) -> torch.Tensor:
-    inputs, shared, rewards, survives, later_inputs, later_shared = (
-        torch.from_numpy(np.stack(column)) for column in zip(*batch, strict=True)
-    )
-    # A placed VM stays put, so its value goes on from the same host, and not from the best one.
-    later = predict(target, later_inputs, later_shared)[..., -1] * survives[:, None, None]
-    long_run = (1 - discount) * rewards[..., -1] + discount * later
-    wanted = torch.cat([rewards, long_run[..., None]], dim=3)
-    return torch.nn.functional.smooth_l1_loss(predict(online, inputs, shared), wanted)
 
 
 def fit(
     model: Model,
     episodes: Sequence[Episode],
-    rounds: Iterable[int],
     random: Generator,
     settings: Settings,
+    draw_goal: Callable[[Generator], Goal] = random_goal,
 ) -> Model:
-    """Each round plays one episode with a goal, remembers some decisions, and learns."""
     torch.set_num_threads(1)  # the tensors are small, and one thread is repeatable
-    online = {name: torch.tensor(array) for name, array in model.weights.items()}
-    frozen = {"blend", "hidden", "hidden_shared"} if settings.forecasts_only else {"blend"}
-    learning = [tensor.requires_grad_() for name, tensor in online.items() if name not in frozen]
-    optimiser = torch.optim.Adam(learning, lr=settings.learning_rate)
-    memory: collections.deque[Experience] = collections.deque(maxlen=settings.memory)
+    online = {name: torch.tensor(array).requires_grad_() for name, array in model.weights.items()}
+    optimiser = torch.optim.Adam(online.values(), lr=settings.learning_rate)
+    memory: list[Transition] = []
+    rounds, pool = settings.scaled(settings.rounds), curriculum.Pool(episodes)
 
-    for number in rounds:
+    for number in settings.track("DQN", rounds):
         if number % settings.target_every == 0:
             target = {name: tensor.detach().clone() for name, tensor in online.items()}
-        (episode,) = curriculum.draw(episodes, 1, random)
-        goal, count = settings.fixed_goal or random_goal(random), len(episode.start)
-        explores = random.random(count) < settings.epsilon * settings.epsilon_decay**number
-        run = kernel.run(episode, model.scorer(goal), np.where(explores, random.random(count), -1))
-        memory.extend(Labeller(episode, run, goal).sample(settings.samples, random))
+        goal, epsilon = draw_goal(random), settings.epsilon * settings.epsilon_decay**number
+        (episode,) = pool.draw(goal, 1, random)
+        memory += experience.play(episode, model, goal, epsilon, settings.samples, random)
+        del memory[: -settings.memory]
 
+        optimiser.param_groups[0]["lr"] = settings.learning_rate * (1 - number / rounds)
         for _ in range(settings.updates if memory else 0):
-            batch = [memory[pick] for pick in random.integers(len(memory), size=settings.batch)]
+            picked = [memory[pick] for pick in random.integers(len(memory), size=settings.batch)]
+            batch = [torch.from_numpy(np.array(column)) for column in zip(*picked, strict=True)]
             optimiser.zero_grad()
-            _loss(online, target, batch, settings.discount).backward()
-            if settings.forecasts_only:
-                online["heads"].grad[:, -1] = 0  # type: ignore[index]
+            loss(predict(online, *batch[:2]), targets(target, batch, settings.discount)).backward()
             optimiser.step()
         model = Model({name: tensor.detach().numpy().copy() for name, tensor in online.items()})
     return model

@@ -1,130 +1,134 @@
-"""Cases as plain arrays for the compiled simulator."""
+"""Cases as plain arrays for the compiled replay."""
 
+import dataclasses
+import functools
 from typing import NamedTuple
 
 import numpy as np
-from numpy.random import Generator
 from numpy.typing import NDArray
 
+from kdqn_daemon.fleet import fit
+from kdqn_daemon.fleet.facts import Server
 from kdqn_daemon.fleet.resources import Size
+from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.learning.lanes import WIDTH
-from kdqn_daemon.placement.features import CAPACITY, FEATURES, OVERCOMMIT_FEATURES, ROW
+from kdqn_daemon.placement import table as tables
+from kdqn_daemon.placement.features import CAPACITY, ROW
 from kdqn_daemon.placement.history import RequestHistory
-from kdqn_daemon.placement.table import Table, empty
+from kdqn_daemon.placement.mix import FLAVORS, Flavor, Mix, Scope
+from kdqn_daemon.placement.room import CPU, Free
+from kdqn_daemon.placement.table import Layout, Sections, Table
+from kdqn_daemon.simulation import workload
 from kdqn_daemon.simulation.cases import Case, Floats, Indexes, Trace
 
-FLAVORS = 16  # the most whose risk is measured
-SURGE_SECONDS = 3600  # a surge is the live VMs of one flavor that came within this time
+SIGNS = {"affinity": 1, "anti-affinity": -1, "": 0}
 
 
 class Episode(NamedTuple):
     table: Table  # padded to whole lanes with hosts on which nothing fits
+    sections: Sections
+    devices: int  # how many of the extra classes are; they come first
     hosts: int
     costs: Floats  # Case.running_costs
     start: Floats
     end: Floats
     leaving_order: Indexes
-    vms: NDArray[np.float32]  # a features.Vm for each VM
+    vms: Table  # a features.Vm for each VM
+    needs: Table  # Layout.needs for each VM
+    scope: Indexes
     is_possible: NDArray[np.bool_]  # whether it would fit some host, if that were empty
     project: Indexes  # 0 is none
+    group: Indexes  # 0 is none; negative for anti-affinity
     series: Indexes
-    usage: NDArray[np.float32]  # no rows when every vCPU is fully busy
-    mixes: NDArray[np.float32]  # each RequestHistory.mix in turn
-    mix: Indexes  # which of them each VM met
-    # For the loss alone, since it knows the future. A row has a flavor's vCPUs, its memory, its
-    # share of the vCPUs asked for, and how many places its usual surge takes.
-    flavors: NDArray[np.float32]
+    usage: Table  # no rows when every vCPU is fully busy
+    mix: Indexes  # which of the following mixes each VM met
+    mix_sizes: Indexes
+    mix_needs: Table
+    mix_demand: Table
+    peak_load: float  # the most that is asked of the scarcest resource, over its capacity
     scored_from: float  # what comes earlier only fills the pool
-
-    @property
-    def is_overcommitted(self) -> bool:
-        return bool((self.table[ROW.cpu_capacity] > self.table[ROW.cores]).any())
-
-    @property
-    def silent_features(self) -> list[int]:
-        """Return the places, in FEATURES, of those that are always 0 here."""
-        silent = [] if self.is_overcommitted else [*OVERCOMMIT_FEATURES]
-        silent += [] if self.vms[:, 2].any() else ["disk_pressure"]
-        return [FEATURES.index(feature) for feature in silent]
+    takeover: float  # until then VMs are spread, as stock Nova does
 
 
 def _foresee(
-    trace: Trace, leaving_order: Indexes, is_possible: list[bool]
-) -> tuple[Floats, NDArray[np.float32], Indexes]:
+    trace: Trace, servers: list[Server], leaving_order: Indexes, is_possible: list[bool]
+) -> tuple[Floats, list[Mix], Indexes]:
     """Run the daemon's RequestHistory over a trace once, as if no VM were rejected."""
     history, outlooks, mix, gone = RequestHistory(), [], [], 0
-    mixes = [history.mix]
+    mixes = [history.demand.mix]
     leaving, ends = leaving_order.tolist(), trace.end.tolist()
-    arrivals = zip(trace.start.tolist(), trace.size.tolist(), trace.project, strict=True)
-    for vm, (now, size, project) in enumerate(arrivals):
+    for vm, (now, server) in enumerate(zip(trace.start.tolist(), servers, strict=True)):
         while leaving[gone] < vm and ends[leaving[gone]] <= now:
             history.ended(str(leaving[gone]), ends[leaving[gone]])
             gone += 1
         if is_possible[vm]:
-            outlook = history.request(Size(*size), project, now)
+            outlook = history.request(server, now)
             history.started(str(vm), outlook, now)
-        else:
-            outlook = history.outlook(Size(*size), project)
-        if history.mix is not mixes[-1]:
-            mixes.append(history.mix)
-        outlooks.append(outlook[:2])
+        outlooks.append(outlook[:2] if is_possible[vm] else (0, 0))
+        if history.demand.mix is not mixes[-1]:
+            mixes.append(history.demand.mix)
         mix.append(len(mixes) - 1)
-    return np.array(outlooks), np.array(mixes), np.array(mix)
+    return np.array(outlooks), mixes, np.array(mix)
+
+
+def _numbered(names: list, blank: object) -> tuple[list, Indexes]:
+    """Return the distinct names, blank first, and each name's place among them."""
+    numbers = {blank: 0}
+    places = np.array([numbers.setdefault(name, len(numbers)) for name in names])
+    return list(numbers), places
+
+
+def _mix_arrays(mixes: list[Mix], layout: Layout) -> tuple[Indexes, Table, Table]:
+    needs_of, column = functools.cache(layout.needs), layout.scopes.index
+    needs = np.ones((len(mixes), FLAVORS, 3 + len(layout.classes)), np.float32)
+    demand = np.zeros((len(mixes), FLAVORS, len(layout.scopes)), np.float32)
+    for number, (flavors, scopes, amounts) in enumerate(mixes):
+        needs[number, : len(flavors)] = list(map(needs_of, flavors))
+        demand[number][: len(flavors), list(map(column, scopes))] = amounts
+    return np.array([len(mix.flavors) for mix in mixes]), needs, demand
 
 
 def prepare(case: Case, scored_from: float = 0) -> Episode:
-    trace, hosts = case.trace, len(case.fleet)
-    table = np.zeros((len(ROW), -(-hosts // WIDTH) * WIDTH), np.float32)
+    trace, fleet = case.trace, Fleet(case.fleet)
+    ungrouped = functools.cache(lambda needs: needs._replace(group="", policy=""))
+    rows = zip(map(tuple, trace.size.tolist()), map(ungrouped, trace.needs), strict=True)
+    distinct, kind = _numbered(list(rows), None)
+    kinds, kind = [needs.server("", Size(*size), "") for size, needs in distinct[1:]], kind - 1
+    scopes, scope = _numbered(list(map(Scope.of, kinds)), Scope())
+    layout, hosts = Layout.of(fleet, scopes), len(case.fleet)
+    table = np.zeros((layout.sections.end, -(-hosts // WIDTH) * WIDTH), np.float32)
     table[CAPACITY] = table[ROW.cores] = 1e-3
-    table[:, :hosts] = empty(case.fleet)
+    table[:, :hosts] = tables.filled(tables.blank(case.fleet), fleet, layout, "")
+
+    is_possible = np.array([fit.hosts(fleet, server).any() for server in kinds])[kind]
+    owned = functools.cache(lambda number, project: kinds[number]._replace(project=project))
+    servers = list(map(owned, kind.tolist(), trace.project))
     leaving_order = np.argsort(trace.end, kind="stable")
-    kinds = np.unique(case.capacity, axis=0)
-    is_possible = np.any([(trace.size <= kind).all(axis=1) for kind in kinds], axis=0)
-    outlooks, mixes, mix = _foresee(trace, leaving_order, is_possible.tolist())
-    numbers = {"": 0}
+    outlooks, mixes, mix = _foresee(trace, servers, leaving_order, is_possible.tolist())
+    group = _numbered([needs.group for needs in trace.needs], "")[1]
+    needs = np.array([layout.needs(Flavor.of(server)) for server in kinds], np.float32)[kind]
+    amounts = dataclasses.replace(trace, size=needs[:, CPU:].astype(float) * is_possible[:, None])
+    capacity = Free.of(table, layout.sections).amounts.sum(axis=1)
     return Episode(
         table,
+        layout.sections,
+        len(fleet.usage.devices),
         hosts,
         case.running_costs,
         np.ascontiguousarray(trace.start),
         np.ascontiguousarray(trace.end),
         leaving_order,
         np.column_stack([trace.size, outlooks]).astype(np.float32),
+        needs,
+        scope[kind],
         is_possible,
-        np.array([numbers.setdefault(name, len(numbers)) for name in trace.project]),
+        _numbered(trace.project.tolist(), "")[1],
+        group * np.array([SIGNS[needs.policy] for needs in trace.needs], int),
         np.ascontiguousarray(trace.series),
         np.zeros((0, 1), np.float32) if case.usage is None else np.ascontiguousarray(case.usage),
-        mixes,
         mix,
-        np.zeros((0, 4), np.float32),
-        float(scored_from),
+        *_mix_arrays(mixes, layout),
+        float((workload.peak_demand(amounts) / np.maximum(capacity, 1)).max()),
+        float(max(scored_from, case.takeover or 0)),
+        float(case.takeover or 0),
     )
-
-
-def with_busier_tenants(episode: Episode, random: Generator) -> Episode:
-    """Deal the usage series out again, and the busy ones more often.
-
-    Most starving comes from a large batch that turns out busy, which is too rare to learn from.
-    """
-    if not len(episode.usage):
-        return episode
-    odds = episode.usage.max(axis=0).astype(np.float64) + 0.1
-    dealt = random.choice(len(odds), len(odds), p=odds / odds.sum())
-    return episode._replace(series=dealt[episode.series])
-
-
-def with_risk(episode: Episode) -> Episode:
-    """Have the replay measure, at every tick, how near each flavor is to being turned away.
-
-    Rejections are so rare that a search would learn the luck of a few bursts.
-    """
-    shapes, flavor = np.unique(episode.vms[:, :2], axis=0, return_inverse=True)
-    shares = np.bincount(flavor.ravel(), episode.vms[:, 0]) / episode.vms[:, 0].sum()
-    rows = []
-    for number in np.argsort(-shares, kind="stable")[:FLAVORS]:
-        own = flavor.ravel() == number
-        start = episode.start[own]
-        counted_until = np.sort(np.minimum(episode.end[own], start + SURGE_SECONDS))
-        earlier = np.arange(len(start)) - np.searchsorted(counted_until, start, "right")
-        rows.append((*shapes[number], shares[number], 1 + np.maximum(earlier, 0).mean()))
-    return episode._replace(flavors=np.array(rows, np.float32))

@@ -1,109 +1,152 @@
-"""Labels decisions in hindsight: how each candidate host fared with the VM, and without it.
-
-One VM barely moves a fleet's totals, so every label is the change on one host, per vCPU, averaged
-over a horizon in clock time. Labels look ahead; the inputs never do.
-"""
+"""Turns a replay into transitions: some decisions, with what each choice would have led to."""
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
-from kdqn_daemon.fleet.usage import Rows, is_in_use
+from kdqn_daemon.fleet.usage import Mask, Rows
+from kdqn_daemon.learning import kernel, rewards
 from kdqn_daemon.learning.episodes import Episode
-from kdqn_daemon.learning.kernel import Run
-from kdqn_daemon.placement import features, inputs
+from kdqn_daemon.learning.kernel_scoring import UNFIT
+from kdqn_daemon.placement import features, inputs, room
 from kdqn_daemon.placement.features import ROW, USED, Vm
 from kdqn_daemon.placement.goals import Goal
-from kdqn_daemon.placement.model import Array
-from kdqn_daemon.simulation.cases import REJECTED, TICK_SECONDS, Floats
+from kdqn_daemon.placement.inputs import Survey
+from kdqn_daemon.placement.model import Array, Model
+from kdqn_daemon.placement.room import CPU, EXTRAS, NODES
+from kdqn_daemon.placement.table import Table
+from kdqn_daemon.simulation.cases import REJECTED, TICK_SECONDS
 
-CANDIDATES = 8  # hosts labelled for each decision, the chosen one first
-HORIZON_TICKS = (12, 72)
+ACTIONS = 12  # hosts tried for a VM, the chosen one first
+OTHER_ACTIONS = 4  # hosts that the next VM may take, beside the one just used
 
 
-class Experience(NamedTuple):
-    inputs: Array  # by candidate and feature
+class Transition(NamedTuple):
+    inputs: Array  # by action and feature
     shared: Array  # the context, the goal and a constant
-    rewards: Array  # by candidate, objective and horizon
-    survives: Array  # 1 if the VM is still there after the longer horizon
-    later_inputs: Array  # the same VM and hosts at that time
-    later_shared: Array
+    rewards: Array  # by action, objective and horizon
+    next_inputs: Array  # of the next VM: on each action's host beside this VM, then on the others
+    next_shared: Array
+    next_fits: NDArray[np.bool_]  # by action, and by row of next_inputs
 
 
-def _burdens(episode: Episode, hosts: Rows, state: Floats, means: Floats) -> Floats:
-    """Return each objective's burden, in about vCPUs, given used CPU, used RAM and busy cores."""
-    cpu, ram, busy = state
-    cores, idle, peak, price = episode.costs[:, hosts]
-    capacity = episode.table[ROW.cpu_capacity, hosts]
-    cpu_share, ram_share = cpu / capacity, ram / episode.table[ROW.ram_capacity, hosts]
-    on = is_in_use(cpu)
-    _, _, usual_watts, usual_price = episode.costs.sum(axis=1) / episode.table[0].sum() + 1e-9
-    return np.array(
-        Goal(
-            performance=10 * np.maximum(busy - cores, 0),
-            utilisation=on * capacity * (1 - np.minimum(cpu_share, ram_share)),
-            balance=((cpu_share - means[0]) ** 2 + (ram_share - means[1]) ** 2) * capacity,
-            energy=on * (idle + (peak - idle) * np.minimum(busy / cores, 1)) / usual_watts,
-            cost=on * price / usual_price,
-        )
+def _fits(episode: Episode, table: Table, vm: int) -> Mask:
+    at, needs = episode.sections, episode.needs[vm]
+    has_disk = table[ROW.disk_capacity] - table[ROW.disk_used] >= episode.vms[vm, 2]
+    has_place = room.places(room.Free.of(table, at), needs[None])[0] >= 1
+    return has_disk & has_place & (table[at.scopes + episode.scope[vm]] > 0)
+
+
+def _beside(episode: Episode, table: Table, vm: int) -> Table:
+    """Return the table as it would be with the VM on every host."""
+    at, table = episode.sections, table.copy()
+    left = room.Free.of(table, at).less(episode.needs[vm])
+    table[USED] += episode.vms[vm, :3, None]
+    table[at.free : at.per_device] = left.amounts[2:]
+    table[at.cells : at.scopes] = left.cells.reshape(-1, table.shape[1])
+    return table
+
+
+def _claims(episode: Episode, run: kernel.Run, vms: Rows) -> Table:
+    """Return what each of those VMs adds to its host's column."""
+    at, needs = episode.sections, episode.needs[vms].T
+    claims = np.zeros((at.end, len(vms)), np.float32)
+    claims[USED], claims[at.free : at.per_device] = episode.vms[vms, :3].T, -needs[EXTRAS:]
+    for cell, row in enumerate(range(at.cells, at.scopes, 2)):
+        is_taken = run.cells[vms] >> cell & 1
+        claims[row : row + 2] = -is_taken * needs[CPU:EXTRAS] / np.maximum(needs[NODES], 1)
+    return claims
+
+
+def _rewards(
+    episode: Episode, run: kernel.Run, vm: int, table: Table, hosts: Rows, pool: Survey
+) -> Array:
+    """table has the columns of hosts."""
+    moments = episode.start[vm] + rewards.MOMENTS
+    (running,) = (episode.end[:vm] > moments[0]).nonzero()
+    where = run.placed[running, None] == hosts
+    vms = np.append(running[where.any(axis=1)], vm)
+    where = where[where.any(axis=1)].astype(np.float32)
+    stays = (episode.end[vms] > moments[:, None]).astype(np.float32)  # by moment and VM
+    stays[0] = 1
+    busy = stays * episode.vms[vms, 0]
+    if len(episode.usage):
+        ticks = (moments // TICK_SECONDS).astype(int) % len(episode.usage)
+        busy *= episode.usage[np.ix_(ticks, episode.series[vms])]
+    gone = (_claims(episode, run, vms[:-1])[:, None] * (1 - stays[:, :-1])) @ where
+    without = table[:, None] - gone  # by row, moment and host
+    with_it = without + (_beside(episode, table, vm) - table)[:, None] * stays[:, -1:]
+    others = busy[:, :-1] @ where
+    both = np.concatenate([without, with_it], axis=1).reshape(len(table), -1)
+    burdens = rewards.burdens(both, np.concatenate([others, others + busy[:, -1:]]).ravel(), pool)
+    before, after = burdens.reshape(len(burdens), 2, len(moments), -1).swapaxes(0, 1)
+    per_vcpu = rewards.HORIZONS @ (before - after) / episode.vms[vm, 0]
+    # Spoiling a large host with a small VM would otherwise drown out all else.
+    return np.arcsinh(per_vcpu).transpose(2, 0, 1).astype(np.float32)
+
+
+def _transition(
+    episode: Episode, run: kernel.Run, goal: Goal, vm: int, snapshot: int, random: Generator
+) -> Transition:
+    table, scores = (
+        run.snapshots[snapshot, :, : episode.hosts],
+        run.scores[snapshot, : episode.hosts],
+    )
+
+    def survey(number: int) -> Survey:
+        mix = episode.mix[number]
+        count, busy = episode.mix_sizes[mix], float(run.loads[snapshot])
+        usual = episode.mix_needs[mix, :count], episode.mix_demand[mix, :count]
+        return inputs.survey(table, episode.sections, busy, *usual)
+
+    def some_hosts(number: int, count: int) -> Rows:
+        chosen = max(run.placed[number], 0)
+        fitting = np.append(chosen, random.permutation(_fits(episode, table, number).nonzero()[0]))
+        return np.resize(fitting, count)
+
+    def see(number: int, columns: Table) -> tuple[Array, Array]:
+        request = Vm(*episode.vms[number].tolist())
+        shared = np.array([*features.context(request, pool.summary), *goal, 1], np.float32)
+        return inputs.describe(columns, request, episode.needs[number], pool).T, shared
+
+    later = np.searchsorted(episode.start[:-1], episode.start[vm] + rewards.HINDSIGHT_SECONDS)
+    pool, in_hindsight = survey(vm), survey(int(later))
+    hosts, others = some_hosts(vm, ACTIONS), some_hosts(vm + 1, OTHER_ACTIONS)
+    # The choice is among the best hosts, so their differences matter most.
+    best = np.unique(-scores, return_index=True)[1][: ACTIONS // 2]
+    best = best[scores[best] > UNFIT / 2]
+    hosts[1 : 1 + len(best)] = best
+    after = np.concatenate([_beside(episode, table[:, hosts], vm), table[:, others]], axis=1)
+    if episode.project[vm] != episode.project[vm + 1]:
+        after[ROW.project_cpu] = 0
+    elif episode.project[vm]:
+        after[ROW.project_cpu, :ACTIONS] += episode.vms[vm, 0]
+    exists = np.hstack([np.eye(ACTIONS, dtype=bool), hosts[:, None] != others])
+    return Transition(
+        *see(vm, table[:, hosts]),
+        _rewards(episode, run, vm, table[:, hosts], hosts, in_hindsight),
+        *see(vm + 1, after),
+        exists & _fits(episode, after, vm + 1),
     )
 
 
-class Labeller:
-    def __init__(self, episode: Episode, run: Run, goal: Goal) -> None:
-        self._episode, self._run, self._goal = episode, run, goal
-        self._tables = tables = run.snapshots[:, :, : episode.hosts]
-        self._first_tick = int(episode.start[0] // TICK_SECONDS) + 1
-        used = tables[:, [ROW.cpu_used, ROW.ram_used]]
-        self._means = (used / episode.table[:2, : episode.hosts]).mean(axis=2)
-
-    def sample(self, count: int, random: Generator) -> list[Experience]:
-        before = np.ceil(self._episode.start / TICK_SECONDS).astype(int) - 1 - self._first_tick
-        usable = (before >= 0) & (before + 1 < len(self._tables)) & (self._run.placed != REJECTED)
-        vms = random.permutation(np.flatnonzero(usable))[:count]
-        return [self._label(vm, int(before[vm]), random) for vm in vms.tolist()]
-
-    def _see(self, vm: int, index: int, hosts: Rows) -> tuple[Array, Array]:
-        """Return the network's inputs at a snapshot, as if the VM were arriving then."""
-        episode, placed = self._episode, self._run.placed
-        table, now = self._tables[index].copy(), (self._first_tick + index) * TICK_SECONDS
-        live = (episode.start <= now) & (episode.end > now) & (placed != REJECTED)
-        if live[vm]:
-            table[USED, placed[vm]] -= episode.vms[vm, :3]
-            live[vm] = False
-        if episode.project[vm]:
-            own = live & (episode.project == episode.project[vm])
-            table[ROW.project_cpu] = np.bincount(placed[own], episode.vms[own, 0], episode.hosts)
-        request = Vm(*episode.vms[vm].tolist())
-        pool = inputs.survey(table, float(self._run.loads[index]), episode.mixes[episode.mix[vm]])
-        shared = np.array([*features.context(request, pool.summary), *self._goal, 1], np.float32)
-        return inputs.describe(table[:, hosts], request, pool).T, shared
-
-    def _label(self, vm: int, index: int, random: Generator) -> Experience:
-        episode, chosen = self._episode, self._run.placed[vm]
-        table, size = self._tables[index], episode.vms[vm, :3]
-        fitting = np.flatnonzero((table[:3] - table[USED] >= size[:, None]).all(axis=0))
-        hosts = np.append(chosen, random.choice(np.union1d(fitting, chosen), CANDIDATES - 1))
-
-        ahead = np.arange(index + 1, min(index + 1 + HORIZON_TICKS[-1], len(self._tables)))
-        ticks = self._first_tick + ahead
-        alive = ticks * TICK_SECONDS < episode.end[vm]
-        usage = episode.usage
-        busy_share = usage[ticks % len(usage), episode.series[vm]] if len(usage) else 1.0
-        its_part = np.array([size[0] * alive, size[1] * alive, size[0] * alive * busy_share])
-        rows = [ROW.cpu_used, ROW.ram_used, ROW.excess_load]
-        state = self._tables[np.ix_(ahead, rows, hosts)].transpose(1, 0, 2).astype(np.float64)
-        state[2] += state[0] * self._run.loads[ahead, None]
-        without = state - its_part[..., None] * (hosts == chosen)
-        means = self._means[ahead].T[..., None]
-        gain = _burdens(episode, hosts, without, means)
-        gain -= _burdens(episode, hosts, without + its_part[..., None], means)
-        rewards = np.stack([gain[:, :span].mean(axis=1) for span in HORIZON_TICKS], axis=2)
-        return Experience(
-            *self._see(vm, index, hosts),
-            # Waking a large host for a small VM would otherwise drown out all else.
-            np.arcsinh(rewards / size[0]).transpose(1, 0, 2).astype(np.float32),
-            np.array(alive[-1], np.float32),
-            *self._see(vm, int(ahead[-1]), hosts),
-        )
+def play(
+    episode: Episode, model: Model, goal: Goal, epsilon: float, samples: int, random: Generator
+) -> list[Transition]:
+    """Replay an episode, choosing at random for a share epsilon of the VMs."""
+    count = len(episode.start)
+    draws = np.where(random.random(count) < epsilon, random.random(count), -1)
+    (possible,) = episode.is_possible[:-1].nonzero()
+    # Most VMs are small and brief, but the large and lasting ones decide the result.
+    odds = np.sqrt(episode.vms[possible, 0] * (episode.vms[possible, 3] + 0.1)).astype(float)
+    watched = (
+        np.unique(random.choice(possible, samples, p=odds / odds.sum())) if len(odds) else possible
+    )
+    run = kernel.run(episode, model, goal, kernel.Watch(draws, watched))
+    return [
+        _transition(episode, run, goal, vm, snapshot, random)
+        for snapshot, vm in enumerate(watched.tolist())
+        if run.placed[vm] != REJECTED
+    ]

@@ -1,52 +1,110 @@
 """The compiled copy of a replay, for training. A test holds it equal to simulation/replay.py."""
 
+import functools
+from pathlib import Path
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
+from kdqn_daemon import compiling
 from kdqn_daemon.fleet.load import ASSUMED_BUSY
 from kdqn_daemon.fleet.residence import AGEING_SECONDS
 from kdqn_daemon.learning import kernel_fleet as fleet
+from kdqn_daemon.learning import kernel_room
 from kdqn_daemon.learning import kernel_scoring as scoring
 from kdqn_daemon.learning.episodes import Episode
 from kdqn_daemon.learning.lanes import WIDTH, inline, load, store
-from kdqn_daemon.placement import feedback
-from kdqn_daemon.placement.features import ROW, Summary, Vm
-from kdqn_daemon.placement.history import MIX_FLAVORS
+from kdqn_daemon.placement import features, feedback
+from kdqn_daemon.placement.features import CONTEXT, FEATURES, ROW, Summary
+from kdqn_daemon.placement.goals import AUTO_GOALS, Goal
 from kdqn_daemon.placement.inputs import SURVEY_EVERY
-from kdqn_daemon.placement.model import Array, Scorer
+from kdqn_daemon.placement.model import Array, Model, Scorer
+from kdqn_daemon.placement.room import EXTRAS
 from kdqn_daemon.simulation import metrics
 from kdqn_daemon.simulation.cases import REJECTED, TICK_SECONDS, Floats, Indexes
 
 _smoothed, _next_state = inline(feedback.smoothed), inline(feedback.next_state)
+_HERE = Path(__file__).parent
+_SOURCES = (
+    "learning/kernel*",
+    "learning/lanes",
+    "learning/episodes",
+    "placement/*",
+    "fleet/*",
+    "simulation/cases",
+)
+_CACHE = compiling.cache_folder(_HERE, (p for s in _SOURCES for p in _HERE.parent.glob(f"{s}.py")))
+_NONE = np.zeros(0, np.float32)
+_SPREADING = Scorer(  # as stock Nova does, near enough
+    -np.isin(FEATURES, ["cpu_after", "ram_after"]).astype(np.float32),
+    *(_NONE.reshape(0, len(FEATURES)), _NONE.reshape(0, len(CONTEXT)), _NONE, _NONE),
+)
 
 
-@numba.njit(nogil=True, error_model="numpy")
+class Watch(NamedTuple):
+    """For a run that explores, and keeps the table as some VMs met it."""
+
+    draws: Floats  # for each VM: negative, or how far along the fleet to look for a host
+    vms: Indexes  # in order
+
+
+class _State(NamedTuple):
+    """What a run writes. The compiled code has no reference counts, so it cannot allocate."""
+
+    table: Array
+    own: Array  # vCPUs, by project and host
+    members: Array  # by group and host
+    placed: Indexes
+    cells: Indexes
+    live: Indexes
+    place_in_live: Indexes
+    demand: Floats
+    total: Floats
+    sample: Floats
+    snapshots: Array
+    loads: Floats
+    scores: Array
+
+    @classmethod
+    def of(cls, episode: Episode, watched: int) -> "_State":
+        count, (rows, width) = len(episode.start), episode.table.shape
+        return cls(
+            episode.table.copy(),
+            np.zeros((episode.project.max() + 1, width), np.float32),
+            np.zeros((np.abs(episode.group).max() + 1, width), np.float32),
+            np.full(count, REJECTED),
+            np.zeros(count, np.int64),
+            np.zeros(count, np.int64),
+            np.zeros(count, np.int64),
+            np.zeros(width),
+            np.zeros(len(metrics.Sample._fields)),
+            np.zeros(len(metrics.Sample._fields)),
+            np.zeros((watched, rows, width), np.float32),
+            np.zeros(watched),
+            np.zeros((watched, width), np.float32),
+        )
+
+
+@functools.partial(compiling.cached, folder=_CACHE, nogil=True, _nrt=False)
 def _run(
     episode: Episode,
     scorers: tuple[Scorer, ...],
-    is_plain: bool,
+    flavors: int,
     scratch: scoring.Scratch,
-    exploration_draws: Floats,
-    snapshots: Array,
-    loads: Floats,
-) -> tuple[Indexes, Floats, float, float]:
-    table, count = episode.table.copy(), len(episode.start)
-    width = table.shape[1]
-    own = np.zeros((episode.project.max() + 1, width), np.float32)
-    placed = np.full(count, REJECTED)
-    live, place_in_live = np.empty(count, np.int64), np.empty(count, np.int64)
+    watch: Watch,
+    arrays: _State,
+) -> tuple[float, float]:
+    table, own, members, placed, cells, live, place_in_live = arrays[:7]
+    demand, total, sample, snapshots, loads, scores = arrays[7:]
+    count, width, usual = len(episode.start), table.shape[1], scratch.usual
     living: Any = np.int64(0)  # a plain 0 would be typed as a constant
-    room, shapes = np.empty(WIDTH, np.float32), np.empty((4, MIX_FLAVORS), np.float32)
     state: Any = np.int64(feedback.SLACK)
-    scorer = scorers[state]
+    scorer, watched, surveyed = scorers[-1], 0, -1
     starved, changed, rejected, risk = 0.0, -np.inf, -np.inf, 0.0
     crowding = crowded = 0.0
-    demand, total, sample = np.zeros(width), np.zeros(8), np.zeros(8)
-    first_tick = int(episode.start[0] // TICK_SECONDS) + 1
-    tick, gone, aged, busy, until_survey = first_tick, np.int64(0), 0.0, ASSUMED_BUSY, 0
-    summary = Summary(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+    tick = int(episode.start[0] // TICK_SECONDS) + 1
+    gone, aged, busy, until_survey = np.int64(0), 0.0, ASSUMED_BUSY, 0
+    summary = Summary(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 
     for vm in range(count):
         now = episode.start[vm]
@@ -56,8 +114,10 @@ def _run(
                 if old >= vm or episode.end[old] > moment:
                     break
                 gone += 1
-                if placed[old] != REJECTED:
-                    crowding += fleet.allocate(table, own, episode, old, placed[old], aged, -1)
+                host = placed[old]
+                if host != REJECTED:
+                    crowding += fleet.allocate(table, own, episode, old, host, cells[old], aged, -1)
+                    members[abs(episode.group[old]), host] -= episode.group[old] != 0
                     living -= 1
                     live[place_in_live[old]] = live[living]
                     place_in_live[live[living]] = place_in_live[old]
@@ -68,86 +128,109 @@ def _run(
             if sample[5]:
                 starved = _smoothed(starved, sample[6] / sample[5], TICK_SECONDS)
             if moment >= episode.scored_from:
-                total += sample
-                crowded += crowding
-                risk += scoring.risk(table, episode.flavors, room)
-            if tick - first_tick < len(snapshots):
-                loads[tick - first_tick] = busy
-                for row in range(len(table)):
-                    for first in range(0, width, WIDTH):
-                        offset = ((tick - first_tick) * len(table) + row) * width + first
-                        store(snapshots, offset, load(table, row * width + first))
+                for figure in range(len(total)):
+                    total[figure] += sample[figure]
+                crowded, risk = crowded + crowding, risk + summary.risk
             tick, until_survey = tick + 1, 0
 
+        if not episode.is_possible[vm]:
+            continue
         if now // AGEING_SECONDS * AGEING_SECONDS != aged:
             aged = now // AGEING_SECONDS * AGEING_SECONDS
             table[ROW.known_cpu : ROW.old_vms + 1] = 0
             for resident in live[:living]:
                 fleet.reside(table, episode, resident, placed[resident], aged, 1)
         if until_survey == 0:
-            mix = episode.mixes[episode.mix[vm]]
-            summary = scoring.survey(table, episode.hosts, busy, mix, shapes, room)
+            mix = episode.mix[vm]
+            if mix != surveyed:
+                surveyed, usual.length[0] = mix, min(episode.mix_sizes[mix], flavors)
+                for k in range(episode.mix_sizes[mix]):
+                    for column in range(usual.needs.shape[1]):
+                        usual.needs[k, column] = episode.mix_needs[mix, k, column]
+                        usual.per[k, column] = 1 / usual.needs[k, column]
+            at, hosts = episode.sections, episode.hosts
+            summary = kernel_room.survey(table, at, hosts, busy, episode.mix_demand[mix], usual)
             until_survey = SURVEY_EVERY
             wanted = _next_state(state, now - changed, summary.fullness, starved, now - rejected)
             if wanted != state:
-                state, changed, scorer = wanted, now, scorers[wanted]
+                state, changed = wanted, now
+            scorer = scorers[state if now >= episode.takeover else len(scorers) - 1]
         until_survey -= 1
 
-        v = episode.vms
-        request = Vm(v[vm, 0], v[vm, 1], v[vm, 2], v[vm, 3], v[vm, 4])
-        project = own[episode.project[vm]]
-        best = scoring.choose(table, project, request, summary, shapes, scorer, is_plain, scratch)
+        project, group = own[episode.project[vm]], members[abs(episode.group[vm])]
+        joins = False
+        for host in range(episode.hosts * (episode.group[vm] > 0)):
+            joins |= group[host] > 0
+        best = scoring.choose(table, episode, vm, project, group, joins, summary, scorer, scratch)
+        if watched < len(watch.vms) and watch.vms[watched] == vm:
+            for first in range(0, table.size, WIDTH):
+                store(snapshots, watched * table.size + first, load(table, first))
+            for first in range(0, width, WIDTH):
+                offset = watched * table.size + ROW.project_cpu * width + first
+                store(snapshots, offset, load(project, first))
+                store(scores, watched * width + first, load(scratch.scores, first))
+            loads[watched], watched = busy, watched + 1
         if best == REJECTED:
-            rejected = now if episode.is_possible[vm] else rejected
+            rejected = now
             continue
-        if vm < len(exploration_draws) and exploration_draws[vm] >= 0:
-            fitting = np.flatnonzero(scratch.scores[: episode.hosts] > scoring.UNFIT)
-            best = fitting[int(exploration_draws[vm] * len(fitting))]
+        if vm < len(watch.draws) and watch.draws[vm] >= 0:
+            best = int(watch.draws[vm] * episode.hosts)
+            while scratch.scores[best] < scoring.UNFIT / 2:
+                best = (best + 1) % episode.hosts
         placed[vm], live[living], place_in_live[vm] = best, vm, living
         living += 1
-        crowding += fleet.allocate(table, own, episode, vm, best, aged, 1)
-    return placed, total, risk, crowded
+        cells[vm] = fleet.choose_cells(table, episode, vm, best)
+        crowding += fleet.allocate(table, own, episode, vm, best, cells[vm], aged, 1)
+        group[best] += episode.group[vm] != 0
+    return risk, crowded
 
 
 class Run(NamedTuple):
     placed: Indexes
+    cells: Indexes  # for each VM, a bit for each NUMA cell that it took
     metrics: metrics.Metrics
+    lost_pct: float  # as rejected_pct, but by features.worth and of the VMs that could ever fit
     vcpu_ticks: float  # the work that was served
-    risk_pct: float  # the mean of scoring.risk over the ticks; 0 unless the episode has flavors
+    risk_pct: float  # the mean of Summary.risk over the ticks
     crowded_pct: float  # of the allocated vCPUs; see fleet.allocate
-    snapshots: Array  # the host table at each tick after the first arrival, if asked for
-    loads: Floats  # the pool's busy share at those ticks
+    snapshots: Array  # the host table for each of Watch.vms
+    loads: Floats  # the pool's busy share then
+    scores: Array  # and each host's score
 
 
-def run(
-    episode: Episode, scorer: Scorer | list[Scorer], exploration_draws: Floats | None = None
-) -> Run:
-    """Replay an episode. Releases the global lock, so threads run side by side.
+def _widened(scorer: Scorer) -> Scorer:
+    """An older model reads only the first of the inputs."""
+    if not (missing := len(FEATURES) - len(scorer.linear)):
+        return scorer
+    context = [(0, 0), (0, len(CONTEXT) - scorer.hidden_context.shape[1])]
+    return scorer._replace(
+        linear=np.pad(scorer.linear, (0, missing)),
+        hidden=np.pad(scorer.hidden, [(0, 0), (0, missing)]),
+        hidden_context=np.pad(scorer.hidden_context, context),
+    )
 
-    A list of scorers has one for each state of the feedback, which then picks among them.
 
-    With exploration_draws it explores, and keeps snapshots. A draw that is not negative picks among
-    the hosts that fit, from 0 for the first to just under 1 for the last.
-    """
-    first, last = episode.start[[0, -1]] / TICK_SECONDS
-    ticks = max(int(np.ceil(last) - np.floor(first)) - 1, 0)  # strictly between the two
-    snapshots = np.zeros(
-        (0 if exploration_draws is None else ticks, *episode.table.shape), np.float32
-    )
-    loads, exploration_draws = (
-        np.zeros(len(snapshots)),
-        np.zeros(0) if exploration_draws is None else exploration_draws,
-    )
-    scorers = scorer if isinstance(scorer, list) else [scorer] * len(feedback.STATES)
-    is_plain, scratch = (
-        all(map(scoring.is_plain, scorers)),
-        scoring.Scratch.for_table(episode.table),
-    )
-    placed, total, risk, crowded = _run(
-        episode, tuple(scorers), is_plain, scratch, exploration_draws, snapshots, loads
-    )
-    vcpus = np.where(episode.start >= episode.scored_from, episode.vms[:, 0], 0)
-    sample = metrics.Sample(*total)
-    result = metrics.summarise(sample, vcpus[placed == REJECTED].sum(), vcpus.sum())
+def _worth(episode: Episode) -> Floats:
+    table, at, count = episode.table, episode.sections, episode.devices
+    devices = np.maximum(table[at.free : at.free + count].sum(axis=1), 1)
+    share = (episode.needs[:, EXTRAS : EXTRAS + count] / devices).max(axis=1, initial=0)
+    return features.worth(episode.vms[:, 0], share, table[ROW.cpu_capacity].sum())
+
+
+def run(episode: Episode, model: Model, goal: Goal | None, watch: Watch | None = None) -> Run:
+    """Replay an episode; with no goal, under the moving one of auto. It releases the GIL."""
+    goals = [goal] if goal else AUTO_GOALS.values()
+    scorers = [_widened(model.scorer(each)) for each in goals] * (len(AUTO_GOALS) // len(goals))
+    watch = watch or Watch(np.zeros(0), np.zeros(0, np.int64))
+    state, scratch = _State.of(episode, len(watch.vms)), scoring.Scratch.of(episode)
+    risk, crowded = _run(episode, (*scorers, _SPREADING), model.flavors, scratch, watch, state)
+    is_scored, is_rejected = episode.start >= episode.scored_from, state.placed == REJECTED
+    vcpus, worth = episode.vms[:, 0] * is_scored, _worth(episode) * is_scored * episode.is_possible
+    sample = metrics.Sample(*state.total)
+    result = metrics.summarise(sample, vcpus[is_rejected].sum(), vcpus.sum())
+    lost = float(100 * worth[is_rejected].sum() / max(worth.sum(), 1))
     shares = 100 * risk / max(sample.ticks, 1), 100 * crowded / max(sample.allocated, 1)
-    return Run(placed, result, sample.allocated, *shares, snapshots, loads)
+    watched = state.snapshots, state.loads, state.scores
+    return Run(
+        state.placed, state.cells, result, lost, sample.allocated, shares[0], shares[1], *watched
+    )

@@ -1,12 +1,14 @@
 """How the compiled replay keeps its host table: placement/table.py and fleet/, for numba."""
 
+import numpy as np
+
 from kdqn_daemon.fleet import residence, usage
 from kdqn_daemon.fleet.load import PEAK_HALF_LIFE_SECONDS
 from kdqn_daemon.learning.episodes import Episode
-from kdqn_daemon.learning.kernel_scoring import deviation
 from kdqn_daemon.learning.lanes import inline
-from kdqn_daemon.placement.features import ROW
+from kdqn_daemon.placement.features import ROW, SLACK
 from kdqn_daemon.placement.model import Array
+from kdqn_daemon.placement.room import CPU, EXTRAS, NODES, RAM
 from kdqn_daemon.placement.table import Table
 from kdqn_daemon.simulation.cases import TICK_SECONDS, Floats, Indexes
 
@@ -28,10 +30,38 @@ def reside(table: Table, episode: Episode, vm: int, host: int, aged: float, sign
 
 
 @inline
+def choose_cells(table: Table, episode: Episode, vm: int, host: int) -> int:
+    """Return a bit for each cell that fit.claim would take."""
+    at, needs, chosen = episode.sections, episode.needs[vm], 0
+    for _ in range(int(needs[NODES])):
+        best, most = 0, -1.0
+        for row in range(at.cells, at.scopes, 2):
+            cpu, ram, bit = table[row, host], table[row + 1, host], 1 << (row - at.cells) // 2
+            spare = min(cpu - needs[CPU] / needs[NODES], ram - needs[RAM] / needs[NODES])
+            if spare >= -SLACK and not chosen & bit and cpu * 1e9 + ram > most:
+                best, most = bit, cpu * 1e9 + ram
+        chosen |= best
+    return chosen
+
+
+@inline
 def allocate(
-    table: Table, own: Array, episode: Episode, vm: int, host: int, aged: float, sign: int
+    table: Table,
+    own: Array,
+    episode: Episode,
+    vm: int,
+    host: int,
+    cells: int,
+    aged: float,
+    sign: int,
 ) -> float:
     """Return the change in crowding: the vCPUs of one project above the cores of one host."""
+    at, needs = episode.sections, episode.needs[vm]
+    for row in range(at.free, at.per_device):
+        table[row, host] -= sign * needs[EXTRAS + row - at.free]
+    for row in range(at.cells, at.scopes):
+        if cells >> (row - at.cells) // 2 & 1:
+            table[row, host] -= sign * needs[CPU + (row - at.cells) % 2] / needs[NODES]
     for resource in range(3):
         table[ROW.cpu_used + resource, host] += sign * episode.vms[vm, resource]
     reside(table, episode, vm, host, aged, sign)
@@ -52,6 +82,11 @@ def count_demand(
         shares = episode.usage[tick % len(episode.usage)]
         for vm in live:
             demand[placed[vm]] += episode.vms[vm, 0] * shares[episode.series[vm]]
+
+
+@inline
+def deviation(total: float, squares: float, count: int) -> float:
+    return np.sqrt(max(squares / count - (total / count) ** 2, 0))
 
 
 @inline

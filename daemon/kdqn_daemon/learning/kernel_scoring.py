@@ -1,33 +1,27 @@
-"""How the compiled replay sees the pool and picks a host, sixteen hosts at a time."""
+"""How the compiled replay picks a host, sixteen hosts at a time."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from kdqn_daemon.fleet.usage import is_in_use
-from kdqn_daemon.learning import lanes
+from kdqn_daemon.learning import kernel_room
+from kdqn_daemon.learning.episodes import Episode
+from kdqn_daemon.learning.kernel_room import Usual
 from kdqn_daemon.learning.lanes import WIDTH, fill, highest, inline, load, store, store_all
 from kdqn_daemon.placement import features
-from kdqn_daemon.placement.features import FEATURES, ROW, Hosts, RoomLost, Summary, Vm
+from kdqn_daemon.placement.devices import PLENTY
+from kdqn_daemon.placement.features import FEATURES, Hosts, Summary, Vm
 from kdqn_daemon.placement.goals import OBJECTIVES
-from kdqn_daemon.placement.history import MIX_FLAVORS
+from kdqn_daemon.placement.mix import FLAVORS
 from kdqn_daemon.placement.model import HIDDEN, Array, Scorer
+from kdqn_daemon.placement.room import EXTRAS
 from kdqn_daemon.placement.table import Table
 from kdqn_daemon.simulation.cases import REJECTED
 
 INPUTS = len(FEATURES)
-UNFIT = -1e30
-_NEEDLESS_FOR_PACKING = (
-    *("room_lost", "scarce_room_lost", "lasting_room_lost", "imbalance", "lasting_imbalance"),
-    *("shape", "vm_share", "bulk"),
-)
-# A scorer that reads these features alone, and no hidden unit, replays about three times as fast.
-PLAIN = [place for place, name in enumerate(FEATURES) if name not in _NEEDLESS_FOR_PACKING]
+UNFIT, LOWER_TIER = -1e30, -200
 
 _describe, _context = inline(features.describe), inline(features.context)
-_slots, _scarcity = inline(features.slots), inline(features.scarcity)
-_is_in_use = inline(is_in_use)
-_plain_score = lanes.weighted_sum(PLAIN)
 
 
 class Scratch(NamedTuple):
@@ -36,15 +30,16 @@ class Scratch(NamedTuple):
     bias: Array
     inputs: Array
     scores: Array  # of the latest request
+    after: Table
+    usual: Usual
 
     @classmethod
-    def for_table(cls, table: Table) -> "Scratch":
-        sizes = len(OBJECTIVES) * HIDDEN, INPUTS * WIDTH, table.shape[1]
-        return cls(*(np.empty(size, np.float32) for size in sizes))
-
-
-def is_plain(scorer: Scorer) -> bool:
-    return not scorer.output.any() and not np.delete(scorer.linear, PLAIN).any()
+    def of(cls, episode: Episode) -> "Scratch":
+        (rows, width), needs = episode.table.shape, episode.mix_needs.shape[1:]
+        own = len(OBJECTIVES) * HIDDEN, INPUTS * WIDTH, width, (rows, WIDTH)
+        usual = 1, needs, needs, (*episode.mix_demand.shape[1:], 3), FLAVORS
+        arrays: Any = [np.zeros(shape, np.float32) for shape in (*own, *usual)]
+        return cls._make([*arrays[: len(own)], Usual._make(arrays[len(own) :])])
 
 
 @inline
@@ -61,84 +56,6 @@ def _hosts_at(table: Table, first: int, own: Any) -> Hosts:
         load(table, first + 18 * n), load(table, first + 19 * n), own,
     )
     # fmt: on
-
-
-@inline
-def deviation(total: float, squares: float, count: int) -> float:
-    return np.sqrt(max(squares / count - (total / count) ** 2, 0))
-
-
-@inline
-def _places(table: Table, per_cpu: float, per_ram: float, scratch: Array) -> float:
-    """Return how many more VMs of one shape the pool could take."""
-    count = fill(0)
-    for first in range(0, table.shape[1], WIDTH):
-        host = _hosts_at(table, first, count)
-        free_cpu, free_ram = host.cpu_capacity - host.cpu_used, host.ram_capacity - host.ram_used
-        count = count + _slots(free_cpu, free_ram, per_cpu, per_ram)
-    store(scratch, 0, count)
-    places = 0.0
-    for lane in range(WIDTH):
-        places += scratch[lane]
-    return places
-
-
-@inline
-def risk(table: Table, flavors: Array, scratch: Array) -> float:
-    """Return the share of vCPUs that would be turned away, if the usual bursts came now."""
-    risk = 0.0
-    for k in range(len(flavors)):
-        places = _places(table, 1 / flavors[k, 0], 1 / flavors[k, 1], scratch)
-        risk += flavors[k, 2] * np.exp(-places / flavors[k, 3])
-    return risk
-
-
-@inline
-def survey(
-    table: Table, hosts: int, busy: float, mix: Array, shapes: Array, scratch: Array
-) -> Summary:
-    """As inputs.survey; shapes receives its reciprocals and weights."""
-    cpu = ram = staying_cpu = staying_ram = empty = 0.0
-    cpu_used = ram_used = cpu_total = ram_total = per_vcpu = cpu_squares = 0.0
-    for h in range(hosts):
-        per_cpu, per_ram = 1 / table[ROW.cpu_capacity, h], 1 / table[ROW.ram_capacity, h]
-        cpu += table[ROW.cpu_used, h] * per_cpu
-        cpu_squares += (table[ROW.cpu_used, h] * per_cpu) ** 2
-        ram += table[ROW.ram_used, h] * per_ram
-        staying_cpu += (table[ROW.cpu_used, h] - table[ROW.leaving_cpu, h]) * per_cpu
-        staying_ram += (table[ROW.ram_used, h] - table[ROW.leaving_ram, h]) * per_ram
-        empty += not _is_in_use(table[ROW.cpu_used, h])
-        cpu_used += table[ROW.cpu_used, h]
-        ram_used += table[ROW.ram_used, h]
-        cpu_total += table[ROW.cpu_capacity, h]
-        ram_total += table[ROW.ram_capacity, h]
-    for k in range(MIX_FLAVORS):
-        size, demand = mix[0, k], mix[2, k]
-        shapes[0, k], shapes[1, k], shapes[2, k] = 1 / size, 1 / mix[1, k], demand * size
-        room = size * _places(table, shapes[0, k], shapes[1, k], scratch)
-        shapes[3, k] = np.sqrt(demand) * size * _scarcity(demand, room, cpu_total)
-        per_vcpu += demand / size
-    fullness = max(cpu_used / cpu_total, ram_used / ram_total)
-    shares = cpu / hosts, ram / hosts, staying_cpu / hosts, staying_ram / hosts, empty / hosts
-    cpu_per_ram = (cpu_used + 0.01 * cpu_total) / (ram_used + 0.01 * ram_total)
-    spread = deviation(cpu, cpu_squares, hosts)
-    return Summary(*shares, fullness, busy, 1 / per_vcpu, cpu_per_ram, spread)
-
-
-@inline
-def _room_lost(host: Hosts, vm: Vm, shapes: Array) -> RoomLost:
-    cpu, ram = host.cpu_capacity - host.cpu_used, host.ram_capacity - host.ram_used
-    later_cpu, later_ram = cpu + host.leaving_cpu, ram + host.leaving_ram
-    usual = scarce = lasting = fill(0)
-    for k in range(MIX_FLAVORS):
-        a, b = shapes[0, k], shapes[1, k]
-        now = _slots(cpu, ram, a, b) - _slots(cpu - vm.cpu, ram - vm.ram, a, b)
-        later = _slots(later_cpu, later_ram, a, b)
-        later = later - _slots(later_cpu - vm.cpu, later_ram - vm.ram, a, b)
-        usual = usual + now * shapes[2, k]
-        scarce = scarce + now * shapes[3, k]
-        lasting = lasting + later * shapes[3, k]
-    return RoomLost(usual, scarce, lasting)
 
 
 @inline
@@ -159,37 +76,59 @@ def _score(scorer: Scorer, bias: Array, inputs: Array) -> Any:
 
 
 @inline
+def _tier(table: Table, episode: Episode, needs: Table, first: int, strands: Any) -> Any:
+    """As devices.concern, with SR-IOV ports taken for any other device."""
+    free, wants_device = fill(PLENTY), False
+    for extra in range(episode.devices):
+        if needs[EXTRAS + extra]:
+            row = episode.sections.free + extra
+            free, wants_device = np.minimum(free, load(table, row * table.shape[1] + first)), True
+    return free if wants_device else strands
+
+
+@inline
 def choose(
     table: Table,
+    episode: Episode,
+    number: int,
     own: Array,
-    vm: Vm,
+    members: Array,
+    joins: bool,
     summary: Summary,
-    shapes: Array,
     scorer: Scorer,
-    plain: bool,
     scratch: Scratch,
 ) -> int:
-    """Return the first of the best hosts that fit, or REJECTED."""
+    """Return the first of the best hosts that fit, or REJECTED.
+
+    own and members are the project's vCPUs and the group's servers, by host. joins is for a VM
+    that must share a host with those.
+    """
+    at, needs, v = episode.sections, episode.needs[number], episode.vms[number]
+    vm = Vm(v[0], v[1], v[2], v[3], v[4])
     context = _context(vm, summary)
-    for j in range(0 if plain else len(scorer.output)):
-        value = scorer.hidden_bias[j]
+    for j in range(len(scorer.output)):
+        scratch.bias[j] = scorer.hidden_bias[j]
         for c in range(len(context)):
-            value += scorer.hidden_context[j, c] * context[c]
-        scratch.bias[j] = value
-    best, best_score = REJECTED, np.float32(UNFIT)
+            scratch.bias[j] += scorer.hidden_context[j, c] * context[c]
+    best, best_score = REJECTED, np.float32(UNFIT / 2)
     for first in range(0, table.shape[1], WIDTH):
         host = _hosts_at(table, first, load(own, first))
-        spare = np.minimum(
-            host.cpu_capacity - host.cpu_used - vm.cpu, host.ram_capacity - host.ram_used - vm.ram
-        )
-        spare = np.minimum(spare, host.disk_capacity - host.disk_used - vm.disk)
-        unfit = np.minimum(np.maximum(spare * -1e4 - 1, 0), 1) * (2 * UNFIT)
-        if plain:
-            unread = RoomLost(fill(0), fill(0), fill(0))
-            score = _plain_score(_describe(host, vm, summary, unread), scorer.linear) + unfit
-        else:
-            store_all(scratch.inputs, _describe(host, vm, summary, _room_lost(host, vm, shapes)))
-            score = _score(scorer, scratch.bias, scratch.inputs) + unfit
+        cpu = host.cpu_capacity - host.cpu_used - vm.cpu
+        ram = host.ram_capacity - host.ram_used - vm.ram
+        spare = np.minimum(np.minimum(cpu, ram), host.disk_capacity - host.disk_used - vm.disk)
+        has_members = load(members, first) >= 1
+        fits = (spare >= -1e-4) * (has_members if joins else 1 - has_members)
+        fits = fits * load(table, (at.scopes + episode.scope[number]) * table.shape[1] + first)
+        fits = fits * kernel_room.take(table, at, first, needs, scratch.after)
+        score = (1 - fits) * UNFIT
+        if highest(fits):
+            room = kernel_room.taken(table, at, first, host, needs, scratch.after, scratch.usual)
+            store_all(scratch.inputs, _describe(host, vm, summary, room))
+            score = score + _score(scorer, scratch.bias, scratch.inputs) * fits
+            if episode.devices:
+                left = np.minimum(cpu / host.cpu_capacity, ram / host.ram_capacity)
+                strands = room.devices_before - left >= 1e-6
+                score = score + _tier(table, episode, needs, first, strands) * LOWER_TIER
         store(scratch.scores, first, score)
         top = highest(score)
         best, best_score = first if top > best_score else best, max(top, best_score)

@@ -5,7 +5,7 @@ placement/features.py compile, unchanged, to whatever vector instructions the CP
 """
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -88,6 +88,8 @@ _define_binary(operator.mul, lambda b, x, y: b.fmul(x, y, flags=_FAST))
 _define_binary(operator.truediv, lambda b, x, y: b.fdiv(x, y, flags=_FAST))
 _define_binary(np.minimum, lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
 _define_binary(np.maximum, lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
+_define_binary(operator.ge, lambda b, x, y: b.uitofp(b.fcmp_ordered(">=", x, y), _VECTOR))  # 1 or 0
+_define_unary(np.sqrt, "sqrt")
 _define_unary(abs, "fabs")
 _define_unary(np.floor, "floor")
 
@@ -156,24 +158,14 @@ def highest(_: Any, lanes: Any) -> Any:
     return types.float32(LANES), generate
 
 
-def weighted_sum(places: Sequence[int]) -> Any:
-    """Return a function of a tuple of lanes and a float32 array, which sums their products there.
+@intrinsic
+def total(_: Any, lanes: Any) -> Any:
+    """total(lanes) is their sum."""
 
-    It has no loop, so LLVM drops the work that went into the rest of the tuple.
-    """
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), _VECTOR])
+        name = f"llvm.vector.reduce.fadd.v{WIDTH}f32"
+        llvm = cgutils.get_or_insert_function(builder.module, kind, name)
+        return builder.call(llvm, [ir.FloatType()(0), *values], fastmath=("reassoc",))
 
-    @intrinsic
-    def apply(_: Any, terms: Any, weights: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            array = context.make_array(weights)(context, builder, values[1])
-            total = _VECTOR(None)
-            for place in places:
-                weight = builder.load(cgutils.gep(builder, array.data, place))
-                weight = _widened(context, builder, weight, types.float32)
-                term = builder.fmul(builder.extract_value(values[0], place), weight, flags=_FAST)
-                total = builder.fadd(total, term, flags=_FAST)
-            return total
-
-        return LANES(terms, weights), generate
-
-    return apply
+    return types.float32(LANES), generate

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kdqn_daemon.errors import KdqnError
-from kdqn_daemon.learning import episodes, train, validation
-from kdqn_daemon.placement.goals import AUTO_GOALS, STRATEGY_GOALS
+from kdqn_daemon.learning import episodes, judge, train
+from kdqn_daemon.learning.settings import Settings
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation import past
 from kdqn_daemon.simulation.cases import Case
@@ -49,25 +49,23 @@ def _redrawn(case: Case, seed: int) -> Case:
     return dataclasses.replace(case, trace=case.trace.take(kept))
 
 
-def judge(candidate: Model, rival: Model, case: Case, since: float, strategy: str) -> Verdict:
-    """To win, be better over all goals by more than luck explains, and no worse at strategy."""
-    goals = [*STRATEGY_GOALS.values(), *AUTO_GOALS.values()]
-    gains = np.empty((DRAWS, len(goals)))
+def gate(candidate: Model, rival: Model, case: Case, since: float, strategy: str) -> Verdict:
+    """To win, be better over all strategies by more than luck, and no worse at the given one."""
+    gains = np.empty((DRAWS, len(judge.PURPOSES)))
     for draw in range(DRAWS):
         episode = episodes.prepare(_redrawn(case, draw), since)
-        for column, goal in enumerate(goals):
-            theirs, ours = (validation.mean_loss(m, [(episode, goal)]) for m in (rival, candidate))
+        for column, aim in enumerate(judge.PURPOSES):
+            theirs, ours = (judge.loss(model, episode, aim) for model in (rival, candidate))
             gains[draw, column] = theirs - ours
-    usual = list(AUTO_GOALS.values()) if strategy == "auto" else [STRATEGY_GOALS[strategy]]
-    at_strategy = gains[:, [goal in usual for goal in goals]].mean()
+    at_strategy = gains[:, list(judge.PURPOSES).index(strategy)].mean()
     luck = STANDARD_ERRORS * gains.mean(axis=1).std(ddof=1) / np.sqrt(DRAWS)
     won = gains.mean() > max(MARGIN, luck) and at_strategy > -MARGIN
     return Verdict(float(gains.mean()), bool(won))
 
 
-def challenge(case: Case, rival: Model, strategy: str, settings: train.Settings) -> Challenge:
+def challenge(case: Case, rival: Model, strategy: str, settings: Settings) -> Challenge:
     """Train on from rival with the earlier history, and judge on the rest. Raises KdqnError."""
     known, moment = split(case)
     candidate = train.train(known, rival, settings).model
-    verdict = judge(candidate, rival, case, moment, strategy)
+    verdict = gate(candidate, rival, case, moment, strategy)
     return Challenge(candidate, len(known.trace), len(case.trace) - len(known.trace), verdict)

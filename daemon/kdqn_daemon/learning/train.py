@@ -1,11 +1,18 @@
 """Trains a model, and never returns one that validates worse than it started."""
 
 import concurrent.futures
+import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from kdqn_daemon.learning import recipes
-from kdqn_daemon.learning.recipes import Settings
-from kdqn_daemon.placement.model import Model
+import numpy as np
+from numpy.random import Generator
+
+from kdqn_daemon.learning import curriculum, dqn, judge, tuning
+from kdqn_daemon.learning.episodes import Episode
+from kdqn_daemon.learning.settings import Settings
+from kdqn_daemon.placement.goals import STRATEGY_GOALS
+from kdqn_daemon.placement.model import FORMAT_VERSION, Model
 from kdqn_daemon.simulation.cases import Case
 
 
@@ -15,17 +22,50 @@ class Result(NamedTuple):
     after: dict[str, float]
 
 
+class Validation:
+    def __init__(self, pool: curriculum.Pool, workers: concurrent.futures.Executor) -> None:
+        self._pool, self.workers = pool, workers
+
+    def loss(self, model: Model, strategy: str) -> float:
+        replay = functools.partial(judge.loss, model, aim=strategy)
+        losses = list(self.workers.map(replay, self._pool.members))
+        return float(self._pool.shares(judge.purpose(strategy)) @ losses)
+
+    def losses(self, model: Model) -> dict[str, float]:
+        return {strategy: self.loss(model, strategy) for strategy in judge.PURPOSES}
+
+    def best_of(self, new: Model, old: Model) -> Model:
+        """Return new, with old's part for each objective at which that is no worse."""
+        for strategy, goal in STRATEGY_GOALS.items():
+            if self.loss(old, strategy) <= self.loss(new, strategy):
+                new = tuning.with_objective(new, old, goal.index(1))
+        return new
+
+
+def improve(
+    model: Model,
+    episodes: Sequence[Episode],
+    validation: Validation,
+    random: Generator,
+    settings: Settings,
+) -> Model:
+    model = validation.best_of(dqn.fit(model, episodes, random, settings), model)
+    return tuning.tune(model, episodes, random, validation.workers, settings)
+
+
 def train(case: Case | None, start: Model, settings: Settings) -> Result:
     """Learn from the first four fifths of case, and validate on the rest.
 
     The same arguments give the same model. Raises KdqnError if the trace is too short.
     """
-    recipe = recipes.FromTrained if start.is_trained else recipes.FromScratch
+    random = np.random.default_rng(settings.seed)
+    episodes, held_back = curriculum.prepare(case, random, settings)
+    # An older model lacks inputs, so it is only the one to beat.
+    model = start if start.version == FORMAT_VERSION else Model.load()
     with concurrent.futures.ThreadPoolExecutor(settings.threads) as workers:
-        trainer = recipe(settings, workers)
-        trainer.prepare(case)
-        model = trainer.improve(start)
-        before, after = trainer.losses(start), trainer.losses(model)
+        validation = Validation(curriculum.Pool(held_back), workers)
+        model = improve(model, episodes, validation, random, settings)
+        before, after = validation.losses(start), validation.losses(model)
     if sum(after.values()) >= sum(before.values()):
         return Result(start, before, before)
     about = {

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kdqn_daemon.fleet.facts import Server
+from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Amounts, Rows
 from nova_kdqn import protocol
 
@@ -15,6 +17,26 @@ class Candidates(NamedTuple):
     rows: Rows
     columns: Columns  # as the protocol names them
     used: Columns  # by resource class, without what each host reserves
+
+
+def server_of(request: protocol.Request, fleet: Fleet, rows: Rows) -> Server:
+    """Nova may not enforce a limit, or we may not know who meets it. Then it is left out."""
+
+    def if_met(kind: str, name: str) -> str:
+        is_forbidden = name.startswith("!")
+        is_met = name and (fleet.having(kind, name[is_forbidden:])[rows] != is_forbidden).all()
+        return name if is_met else ""
+
+    return Server(
+        request.server,
+        request.resources,
+        request.project,
+        zone=if_met("zone", request.zone),
+        aggregate=if_met("aggregate", request.aggregate),
+        numa_nodes=request.numa_nodes,
+        group=request.group,
+        traits=tuple(trait for trait in request.traits if if_met("trait", trait)),
+    )
 
 
 def read_columns(request: protocol.Request, packed: bytes) -> dict[str, Amounts]:

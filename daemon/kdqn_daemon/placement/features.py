@@ -1,8 +1,9 @@
 """What the predictor sees of a VM on a host.
 
 Every feature is a ratio, so one model serves any fleet. The formulas use only arithmetic, abs,
-np.minimum, np.maximum and np.floor: the daemon runs them on numpy rows, and the training
-simulator compiles the very same functions. Changing one needs a new model format version.
+np.minimum, np.maximum, np.floor and np.sqrt: the daemon runs them on numpy rows, and the training
+simulator compiles the very same functions. New features go at the end, where older models do not
+look. Changing one needs a new model format version.
 """
 
 from typing import Any, NamedTuple
@@ -10,6 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 Values = Any  # a value for each host: a numpy row, or the compiled simulator's lanes
+SLACK = 1e-3  # for rounding
+SURGE = 0.03  # of a pool's vCPUs: what the requests of a busy hour add
 
 
 class Hosts(NamedTuple):
@@ -64,34 +67,80 @@ class Summary(NamedTuple):
     staying_cpu_share: float
     staying_ram_share: float
     empty_share: float
-    fullness: float  # the allocated share of the scarcer resource
+    fullness: float  # the allocated share of the scarcest resource
     busy: float  # busy cores per allocated vCPU
     typical_cpu: float  # vCPUs of a typical request
     cpu_per_ram: float  # of all that is allocated
     spread: float  # standard deviation of the hosts' CPU shares
+    risk: float  # the sum of Weights.risk
+    device_demand: float  # the share of the demand that is limited by devices
 
 
-class RoomLost(NamedTuple):
-    """vCPUs of the usual flavors that no longer fit once the VM is on the host."""
+class Room(NamedTuple):
+    """What the VM takes from a host."""
 
-    usual: Values  # weighted by demand
-    scarce: Values  # weighted by demand, and by how few such places the pool has left
-    lasting: Values  # the same, once the short-lived VMs have gone
-
-
-def slots(free_cpu: Values, free_ram: Values, per_cpu: Values, per_ram: Values) -> Values:
-    """Return how many VMs of one shape fit; per_cpu and per_ram are the shape's reciprocals."""
-    free_cpu, free_ram = np.maximum(free_cpu, 0), np.maximum(free_ram, 0)
-    return np.floor(np.minimum(free_cpu * per_cpu, free_ram * per_ram) + 1e-3)
-
-
-def scarcity(demand_share: Values, free_cpu: Values, pool_cpu: float) -> Values:
-    """Return a weight from 0 to 1 for a flavor that could still get free_cpu vCPUs."""
-    wanted = 0.25 * np.sqrt(demand_share) * pool_cpu
-    return wanted / (wanted + free_cpu + 1e-6)
+    # Places for the usual flavors, by the Weights of that name. "Lasting" counts them once the
+    # short-lived VMs have gone, and "near" counts the places that are nearly free by then.
+    usual: Values
+    scarce: Values
+    lasting: Values
+    near: Values
+    last: Values
+    lasting_last: Values
+    near_last: Values
+    contested: Values  # how scarce the flavors are that may use this host
+    devices_before: Values  # the share of its devices that is free
+    devices_after: Values
+    roomiest_cell: Values  # free CPUs, afterwards
 
 
-CONTEXT = ("lasting", "size", "burst", "fullness", "busy", "empty_share")
+class Weights(NamedTuple):
+    """What one place for a flavor in a scope is worth, in vCPUs."""
+
+    usual: Values  # by demand alone
+    scarce: Values  # more, the fewer such places the pool has left
+    last: Values  # only if a surge of requests could use them all
+    risk: Values  # the share of the demand that such a surge would see rejected
+
+
+def whole(times: Values) -> Values:
+    return np.floor(times + SLACK)
+
+
+def nearly(times: Values) -> Values:
+    """Rises steeply to 1 as the first place comes free."""
+    part = np.minimum(times, 1)
+    return part * part * part * part
+
+
+def spanning(parts: Values, most: Values, nodes: Values) -> Values:
+    """Return how many VMs of so many nodes fit. parts fit in all cells, and most in the best."""
+    in_others = (parts - most) * (1 / np.maximum(nodes - 1, 1)) + np.maximum(2 - nodes, 0) * parts
+    return np.floor(np.minimum(parts * (1 / nodes), in_others) + SLACK)
+
+
+def worth(cpu: Values, device_share: Values, pool_cpu: float) -> Values:
+    """A VM that takes a share of the pool's devices counts as that share of its vCPUs."""
+    return np.maximum(cpu, device_share * pool_cpu)
+
+
+def weights(
+    share: Values, flavor_share: Values, worth: Values, places: Values, scope_cpu: Values
+) -> Weights:
+    """share is of the whole demand, for this flavor in this scope."""
+    root = np.sqrt(flavor_share) + 1e-12
+    wanted = 0.25 * root * scope_cpu
+    surge = 1 + SURGE * flavor_share * scope_cpu / worth
+    risk = share * np.exp(-np.minimum(places / surge, 30))
+    return Weights(
+        share * worth,
+        share / root * worth * wanted / (wanted + places * worth + 1e-6),
+        risk / surge * (4 * SURGE * scope_cpu),
+        risk,
+    )
+
+
+CONTEXT = ("lasting", "size", "burst", "fullness", "busy", "empty_share", "risk")
 
 
 def context(vm: Vm, pool: Summary) -> tuple[float, ...]:
@@ -103,6 +152,7 @@ def context(vm: Vm, pool: Summary) -> tuple[float, ...]:
         4.0 * pool.fullness - 2.5,
         pool.busy - 0.5,
         2.0 * pool.empty_share - 0.5,
+        2.0 * pool.risk / (pool.risk + 0.02) - 0.5,
     )
 
 
@@ -117,10 +167,13 @@ FEATURES = (
     *OVERCOMMIT_FEATURES,
     *("imbalance", "lasting_imbalance"),
     *("footprint", "lasting_footprint", "lasting_skew_change", "misfit", "waking_misfit"),
+    *("near_room_lost", "last_room_lost", "lasting_last_room_lost", "near_last_room_lost"),
+    *("contested", "free_devices", "devices_taken", "stranding", "stranded", "roomiest_cell"),
+    *("opening", "lasting_opening", "opening_watts", "opening_price", "large_room_lost", "heat"),
 )
 
 
-def describe(host: Hosts, vm: Vm, pool: Summary, lost: RoomLost) -> tuple[Values, ...]:
+def describe(host: Hosts, vm: Vm, pool: Summary, lost: Room) -> tuple[Values, ...]:
     """Return the FEATURES of placing vm on each host."""
     per_cpu, per_ram = 1 / host.cpu_capacity, 1 / host.ram_capacity
     cpu, ram = host.cpu_used * per_cpu, host.ram_used * per_ram
@@ -157,6 +210,18 @@ def describe(host: Hosts, vm: Vm, pool: Summary, lost: RoomLost) -> tuple[Values
     footprint = np.maximum(1 - vm_cpu / vm_ram, 0)
     misfit = np.maximum(1 - host.ram_capacity * per_cpu * pool.cpu_per_ram, 0) * 4
     idle_watts, price = host.idle_watts * 4, host.price * 4
+
+    # Free devices are stranded as far as the host's CPUs or memory run out before they do.
+    stranded = np.maximum(lost.devices_after + tightness - 1, 0) * np.minimum(
+        lost.devices_after * 100, 1
+    )
+    was_stranded = np.maximum(lost.devices_before + np.maximum(cpu, ram) - 1, 0) * np.minimum(
+        lost.devices_before * 100, 1
+    )
+    # Near 1 where the VM is a large part of what keeps the host on, and near 0 on a full host.
+    opening = np.sqrt(vm_cpu) / (np.sqrt(cpu_after) + np.sqrt(cpu))
+    lasting_opening = 0.25 / np.sqrt(staying_share + vm_cpu * 0.5 + 0.01)
+    heat = np.minimum((usual_load + host.peak_excess_load) * exposure, 1.5)
     return (
         empty,
         cpu_after * 2,
@@ -209,4 +274,20 @@ def describe(host: Hosts, vm: Vm, pool: Summary, lost: RoomLost) -> tuple[Values
         (abs(staying_skew + vm_cpu - vm_ram) - abs(staying_skew)) * per_vm * (4 * vm.lasting),
         misfit,
         misfit * empty,
+        lost.near / (lost.near + vm.cpu * 0.25) * 2,
+        lost.last / (lost.last + vm.cpu) * 3,
+        lost.lasting_last / (lost.lasting_last + vm.cpu) * (6 * vm.lasting),
+        lost.near_last / (lost.near_last + vm.cpu) * 3,
+        np.sqrt(lost.contested) * 3,
+        lost.devices_after * 2,
+        (lost.devices_before - lost.devices_after) * per_vm,
+        (stranded - was_stranded) * per_vm * (1 + 3 * pool.device_demand),
+        stranded * 4,
+        lost.roomiest_cell * per_cpu * 4,
+        opening * 2,
+        lasting_opening * (3 * vm.lasting),
+        lasting_opening * idle_watts,
+        lasting_opening * price,
+        np.sqrt(np.maximum(lost.scarce, 0) * (1 / vm.cpu)),
+        heat * heat * heat * 8,
     )

@@ -24,7 +24,7 @@ STRATEGY_GOALS = {
     "cost": Goal(cost=1.0),
     "sla": Goal(performance=1.0),
 }
-# Until it knows which flavors to leave room for, capacity leans toward keeping whole hosts free.
+# Until it knows which flavors to leave room for, capacity keeps whole hosts free.
 FIRST_REQUESTS, FIRST_CAPACITY_GOAL = 100, Goal(utilisation=0.5, energy=0.5)
 AUTO_GOALS = {  # from the calmest state to the most urgent
     "slack": Goal(performance=0.33, utilisation=0.3, energy=0.37),

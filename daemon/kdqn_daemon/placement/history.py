@@ -4,14 +4,11 @@ import collections
 from collections.abc import Hashable
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
+from kdqn_daemon.fleet import resources
+from kdqn_daemon.fleet.facts import Server
 from kdqn_daemon.fleet.resources import Size
+from kdqn_daemon.placement.mix import Demand
 
-MIX_FLAVORS = 8  # how many flavors the mix holds
-MIX_SECONDS = 900  # how often it is revised
-MIX_HALF_LIFE_SECONDS = 3 * 86400
 BURST_GAP_SECONDS = 300
 LONG_LIFE_SECONDS = 3 * 3600
 PRIOR_LONG_SHARE = 0.3
@@ -38,21 +35,19 @@ class _Recent(collections.OrderedDict):
 
 class RequestHistory:
     def __init__(self) -> None:
-        # Rows: vCPUs, memory, share of the requested vCPUs. Replaced, never changed in place.
-        self.mix: NDArray[np.float32] = np.ones((3, MIX_FLAVORS), np.float32)
-        self._demand: dict[tuple[float, float], float] = {}
-        self._mix_period = self.requests = 0
+        self.demand, self.requests = Demand(), 0
         self._bursts = _Recent()
         self._records = _Recent()  # group -> (VMs that lasted, VMs)
         self._watched: collections.deque[tuple[float, str, Outlook]] = collections.deque()
         self._counted = _Recent()  # the servers whose lifetimes are, or will be, in the records
         self._ended: dict[str, float | None] = {}
 
-    def request(self, size: Size, project: str, now: float) -> Outlook:
+    def request(self, server: Server, now: float) -> Outlook:
         """Count a request, and return what to expect of its VM."""
         self.requests += 1
         self._judge(now)
-        self._count_demand(size, now)
+        self.demand.count(server, now)
+        size, project = resources.size(server.resources), server.project
         key = project or size
         last, burst = self._bursts.get(key, (now, -1))
         burst = burst + 1 if now - last <= BURST_GAP_SECONDS else 0
@@ -80,11 +75,11 @@ class RequestHistory:
         if server in self._ended:
             self._ended[server] = when
 
-    def remember(self, server: str, size: Size, project: str, started: float, ended: float) -> None:
+    def remember(self, server: Server, started: float, ended: float) -> None:
         """Count a VM from before this process began, unless it is counted already."""
-        if server not in self._counted:
-            self._counted.put(server, None)
-            self._record(self.request(size, project, started), ended - started)
+        if server.uuid not in self._counted:
+            self._counted.put(server.uuid, None)
+            self._record(self.request(server, started), ended - started)
 
     def _judge(self, now: float) -> None:
         # Every VM is judged at the same age; judging at death would count short lives first.
@@ -98,21 +93,3 @@ class RequestHistory:
         for group in outlook.groups:
             lasted, seen = self._records.get(group, (0.0, 0.0))
             self._records.put(group, (lasted * keep + long, seen * keep + 1))
-
-    def _count_demand(self, size: Size, now: float) -> None:
-        shape, period = (size.vcpus, size.memory_mb), int(now // MIX_SECONDS)
-        is_new = shape not in self._demand
-        if period > self._mix_period:
-            keep = 0.5 ** ((period - self._mix_period) * MIX_SECONDS / MIX_HALF_LIFE_SECONDS)
-            self._demand = {known: vcpus * keep for known, vcpus in self._top(20 * MIX_FLAVORS)}
-        self._demand[shape] = self._demand.get(shape, 0.0) + size.vcpus
-        if period > self._mix_period or (is_new and len(self._demand) <= 4 * MIX_FLAVORS):
-            self._mix_period = period
-            mix = np.array([[1], [1], [0]], np.float32).repeat(MIX_FLAVORS, axis=1)
-            for column, (known, vcpus) in enumerate(self._top(MIX_FLAVORS)):
-                mix[:, column] = (*known, vcpus)
-            mix[2] /= mix[2].sum()
-            self.mix = mix
-
-    def _top(self, count: int) -> list[tuple[tuple[float, float], float]]:
-        return sorted(self._demand.items(), key=lambda item: -item[1])[:count]

@@ -1,5 +1,6 @@
 """The life of a server, from its request to its deletion. The daemon and the replay share it."""
 
+import operator
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,7 +14,7 @@ from kdqn_daemon.placement.feedback import Feedback
 from kdqn_daemon.placement.goals import Goal
 from kdqn_daemon.placement.history import LONG_LIFE_SECONDS, Outlook, RequestHistory
 from kdqn_daemon.placement.model import Model
-from kdqn_daemon.placement.ranking import SEARCH_WIDTH, Query, Ranker, Ranking, Tiers
+from kdqn_daemon.placement.ranking import SEARCH_WIDTH, Query, Ranker, Ranking, Survey, Tiers
 
 
 class Lifecycle:
@@ -22,16 +23,17 @@ class Lifecycle:
     def __init__(self, fleet: Fleet, model: Model, search_width: int = SEARCH_WIDTH) -> None:
         self.fleet, self.history, self.feedback = fleet, RequestHistory(), Feedback()
         self.ranker = Ranker(model, search_width=search_width)
-        self._surveyed_hosts, self._until_survey = fleet.hosts, 0
+        self._surveyed, self._until_survey = (fleet.hosts, fleet.usage.classes), 0
 
     def use_model(self, model: Model) -> None:
         self.ranker = Ranker(model, self.ranker.clusters, self.ranker.search_width)
+        self._until_survey = 0
 
     def use_clusters(self, clusters: Sequence[Cluster]) -> None:
         self.ranker = Ranker(self.ranker.model, clusters, self.ranker.search_width)
 
     def requested(self, server: Server, now: float) -> Outlook:
-        return self.history.request(resources.size(server.resources), server.project, now)
+        return self.history.request(server, now)
 
     def rank(
         self,
@@ -45,13 +47,12 @@ class Lifecycle:
     ) -> Ranking:
         """Bring the estimates up to date, and then rank the candidate rows."""
         self.fleet.residence.age(now)
-        if not self._until_survey or self._surveyed_hosts is not self.fleet.hosts:
-            self._survey = self.ranker.survey(self.fleet, self.history.mix)
-            self.feedback.update(self._survey.summary.fullness, now)
-            self._surveyed_hosts, self._until_survey = self.fleet.hosts, inputs.SURVEY_EVERY
+        inventory = self.fleet.hosts, self.fleet.usage.classes
+        if not self._until_survey or any(map(operator.is_not, inventory, self._surveyed)):
+            self._survey = self._surveyed_at(now)
+            self._surveyed, self._until_survey = inventory, inputs.SURVEY_EVERY
         self._until_survey -= 1
-        size = resources.size(server.resources)
-        query = Query(size, server.project, outlook, self.goal(strategy))
+        query = Query(server, outlook, self.goal(strategy))
         return self.ranker.rank(self.fleet, self._survey, query, rows, limit, tiers)
 
     def preferences(
@@ -61,10 +62,9 @@ class Lifecycle:
 
         With a running server taken off its host, a host's score less that one's prices the move.
         """
-        size = resources.size(server.resources)
-        outlook = self.history.outlook(size, server.project)
-        query = Query(size, server.project, outlook, self.goal(strategy))
-        survey = self.ranker.survey(fleet, self.history.mix)
+        outlook = self.history.outlook(resources.size(server.resources), server.project)
+        query = Query(server, outlook, self.goal(strategy))
+        survey = self.ranker.survey(fleet, self.history.demand.mix)
         return self.ranker.rank(fleet, survey, query, rows, len(rows)).scores.astype(float)
 
     def placed(
@@ -117,8 +117,12 @@ class Lifecycle:
     def review_goal(self, now: float) -> None:
         """Move the goal of auto now, and not only at the next request."""
         if self.fleet.hosts:
-            survey = self.ranker.survey(self.fleet, self.history.mix)
-            self.feedback.update(survey.summary.fullness, now)
+            self._surveyed_at(now)
+
+    def _surveyed_at(self, now: float) -> Survey:
+        survey = self.ranker.survey(self.fleet, self.history.demand.mix)
+        self.feedback.update(survey.pool.summary.fullness, now)
+        return survey
 
     def goal(self, strategy: str | Goal) -> Goal:
         if isinstance(strategy, Goal):

@@ -58,8 +58,7 @@ class News:
         now = self._clock.wall()
         if _is_sized(server) and now - started >= LONG_LIFE_SECONDS:
             times = map(self._clock.from_wall, (started, now if ended is None else ended))
-            size = resources.size(server.resources)
-            self._lifecycle.history.remember(server.uuid, size, server.project, *times)
+            self._lifecycle.history.remember(server, *times)
 
     def build_failed(self, server: str, host: str | None) -> None:
         if host is None and (decision := self._journal.latest(server)):

@@ -58,21 +58,15 @@ class Placer:
         """
         now, active = self.clock.now(), self.settings.mode == "active"
         columns = candidates.read_columns(request, packed)
-        server = Server(
-            request.server,
-            request.resources,
-            request.project,
-            numa_nodes=request.numa_nodes,
-            group=request.group,
-        )
-        earlier = self.journal.latest(server.uuid)
+        earlier = self.journal.latest(request.server)
         same_request = earlier and earlier.fields["request_id"] == request.request_id
         # Nova asks once more about a batch's last server, only to pick alternates.
         is_repeat = bool(same_request and request.request_id and not request.move)
         self.expire(now)
         if not is_repeat:
-            self.fleet.cancel(server.uuid)
+            self.fleet.cancel(request.server)
         found = self.known_hosts.update(request, columns)
+        server = candidates.server_of(request, self.fleet, found.rows)
         self.counters["requests"] += 1
         self.counters["fallbacks"] += request.fallbacks
         if "busy" in columns:

@@ -6,17 +6,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kdqn_daemon.fleet.facts import Cluster, HostFacts
-from kdqn_daemon.fleet.resources import Size
+from kdqn_daemon.fleet import resources
+from kdqn_daemon.fleet.facts import Cluster, HostFacts, Server
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Rows
 from kdqn_daemon.placement import features, inputs, table
 from kdqn_daemon.placement.features import ROW, Vm
 from kdqn_daemon.placement.goals import Goal
 from kdqn_daemon.placement.history import Outlook
-from kdqn_daemon.placement.inputs import Survey
+from kdqn_daemon.placement.mix import Flavor, Mix
 from kdqn_daemon.placement.model import Array, Model, Scorer
-from kdqn_daemon.placement.table import Table
+from kdqn_daemon.placement.table import Layout, Table
 
 SEARCH_WIDTH = 2048  # up to this many hosts, scoring them all is as quick as choosing among them
 PROBES = 32  # hosts that speak for a cluster
@@ -28,8 +28,7 @@ Tiers = NDArray[np.int64]  # for each candidate; a lower tier beats any score
 
 
 class Query(NamedTuple):
-    size: Size
-    project: str
+    server: Server
     outlook: Outlook
     goal: Goal
 
@@ -47,7 +46,12 @@ class Ranking(NamedTuple):
         return self.searched[self.best]
 
 
-class _Layout(NamedTuple):
+class Survey(NamedTuple):
+    layout: Layout
+    pool: inputs.Survey
+
+
+class _Inventory(NamedTuple):
     """What follows from the inventory alone."""
 
     hosts: Sequence[HostFacts]
@@ -63,23 +67,26 @@ class Ranker:
     ) -> None:
         self.model, self.clusters, self.search_width = model, clusters, search_width
         self._scorers: dict[Goal, Scorer] = {}
-        self._layout: _Layout | None = None
+        self._inventory: _Inventory | None = None
 
-    def _layout_of(self, fleet: Fleet) -> _Layout:
-        if self._layout is None or self._layout.hosts is not fleet.hosts:
+    def _inventory_of(self, fleet: Fleet) -> _Inventory:
+        if self._inventory is None or self._inventory.hosts is not fleet.hosts:
             number = {uuid: n for n, each in enumerate(self.clusters) for uuid in each.hosts}
             numbers = np.array([number.get(host.uuid, UNCLUSTERED) for host in fleet.hosts], int)
-            self._layout = _Layout(fleet.hosts, table.empty(fleet.hosts), numbers)
-        return self._layout
+            self._inventory = _Inventory(fleet.hosts, table.blank(fleet.hosts), numbers)
+        return self._inventory
 
     def cluster(self, fleet: Fleet, row: int) -> str | None:
-        number = self._layout_of(fleet).cluster_of[row]
+        number = self._inventory_of(fleet).cluster_of[row]
         return None if number == UNCLUSTERED else self.clusters[number].label
 
-    def survey(self, fleet: Fleet, mix: Array) -> Survey:
-        """Sum up the whole fleet, given RequestHistory.mix."""
-        whole = table.filled(self._layout_of(fleet).blank, fleet, "")
-        return inputs.survey(whole, fleet.load.busy, mix)
+    def survey(self, fleet: Fleet, mix: Mix) -> Survey:
+        """Sum up the whole fleet."""
+        layout, count = Layout.of(fleet, mix.scopes), self.model.flavors
+        whole = table.filled(self._inventory_of(fleet).blank, fleet, layout, "")
+        needs = np.array([layout.needs(flavor) for flavor in mix.flavors[:count]], np.float32)
+        pool = inputs.survey(whole, layout.sections, fleet.load.busy, needs, mix.demand[:count])
+        return Survey(layout, pool)
 
     def rank(
         self,
@@ -93,14 +100,16 @@ class Ranker:
         """Rank at least the best limit of the candidate rows."""
         if query.goal not in self._scorers:
             self._scorers[query.goal] = self.model.scorer(query.goal)
-        scorer, layout = self._scorers[query.goal], self._layout_of(fleet)
-        vm = Vm(*query.size, query.outlook.lasting, query.outlook.burst)
-        context = np.array(features.context(vm, survey.summary), np.float32)
-        candidates = table.filled(layout.blank, fleet, query.project).take(rows, axis=1)
+        scorer, inventory = self._scorers[query.goal], self._inventory_of(fleet)
+        server, (layout, pool) = query.server, survey
+        vm = Vm(*resources.size(server.resources), query.outlook.lasting, query.outlook.burst)
+        needs = np.array(layout.needs(Flavor.of(server)), np.float32)
+        context = np.array(features.context(vm, pool.summary), np.float32)
+        candidates = table.filled(inventory.blank, fleet, layout, server.project).take(rows, axis=1)
 
         def score(hosts: Table) -> tuple[Array, Array]:
             parts = [
-                inputs.describe(hosts[:, first : first + CHUNK], vm, survey)
+                inputs.describe(hosts[:, first : first + CHUNK], vm, needs, pool)
                 for first in range(0, hosts.shape[1], CHUNK)
             ]
             described = parts[0] if len(parts) == 1 else np.hstack(parts)
@@ -112,7 +121,7 @@ class Ranker:
             levels = np.zeros(len(rows), int) if tiers is None else tiers
             last = np.partition(levels, limit - 1)[limit - 1]
             is_searched = levels < last
-            places, numbers = searched[levels == last], layout.cluster_of[rows]
+            places, numbers = searched[levels == last], inventory.cluster_of[rows]
             is_searched[self._narrow(places, candidates, numbers, limit, score)] = True
             searched = np.flatnonzero(is_searched)
             candidates = candidates.take(searched, axis=1)

@@ -1,16 +1,59 @@
-"""The fleet as the predictor reads it: a row for each field of features.Hosts."""
+"""The fleet as the predictor reads it: a column for each host.
+
+The first rows are the fields of features.Hosts. A Layout names the rest, which depend on the cloud.
+"""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kdqn_daemon.fleet import usage
+from kdqn_daemon.fleet import fit, resources, usage
 from kdqn_daemon.fleet.facts import HostFacts
+from kdqn_daemon.fleet.resources import MEMORY_MB, PCPU, VCPU
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.placement.features import CAPACITY, LOAD, RESIDENCE, ROW, USED
+from kdqn_daemon.placement.mix import Flavor, Scope
 
-Table = NDArray[np.float32]  # a column for each host
+Table = NDArray[np.float32]
+
+
+class Sections(NamedTuple):
+    """Where each section of rows begins, as plain numbers for the compiled replay."""
+
+    free: int  # what is free of each extra class
+    per_device: int  # 1 / capacity for each of those that is a device the host has, and else 0
+    cells: int  # free CPUs and free memory of each NUMA cell in turn
+    scopes: int  # for each scope, 1 if it includes the host
+    end: int
+
+
+class Layout(NamedTuple):
+    classes: tuple[str, ...]  # beside CPUs as one total, memory and disk
+    cells: int
+    scopes: tuple[Scope, ...]
+
+    @classmethod
+    def of(cls, fleet: Fleet, scopes: Sequence[Scope]) -> "Layout":
+        has_both = fleet.usage.total(PCPU).any() and fleet.usage.total(VCPU).any()
+        known = (*resources.BASIC, *fleet.usage.devices)
+        others = [name for name in fleet.usage.classes if name not in known and "@" not in name]
+        classes = (*fleet.usage.devices, *others, *((VCPU, PCPU) if has_both else ()))
+        return cls(classes, fleet.usage.cells, tuple(scopes))
+
+    @property
+    def sections(self) -> Sections:
+        free, count = len(ROW), len(self.classes)
+        scopes = free + 2 * count + 2 * self.cells
+        return Sections(free, free + count, free + 2 * count, scopes, scopes + len(self.scopes))
+
+    def needs(self, flavor: Flavor) -> list[float]:
+        """Return its NUMA nodes, CPUs and memory, and then its amount of each extra class."""
+        asked = dict(flavor.extras)
+        asked[VCPU] = flavor.vcpus - asked.get(PCPU, 0)
+        extras = [asked.get(name, 0) for name in self.classes]
+        return [flavor.numa_nodes if self.cells else 0, flavor.vcpus, flavor.memory_mb, *extras]
 
 
 def _relative(values: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -21,10 +64,7 @@ def _relative(values: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.nan_to_num(np.log(np.clip(values / known.mean(), 0.4, 2.5)))
 
 
-def empty(hosts: Sequence[HostFacts]) -> Table:
-    table = np.zeros((len(ROW), len(hosts)), np.float32)
-    if not hosts:
-        return table
+def _inventory(hosts: Sequence[HostFacts], table: Table) -> None:
     sizes = np.array([(*h.size, h.cores) for h in hosts]).T
     sizes = np.maximum(sizes, 1e-3)  # features divide by them
     idle, peak, price = np.array(
@@ -35,12 +75,21 @@ def empty(hosts: Sequence[HostFacts]) -> Table:
     table[ROW.dynamic_watts] = _relative((peak - idle) / sizes[3])
     table[ROW.price] = _relative(price / sizes[0])
     table[ROW.bulk] = 2 * _relative(sizes[0])
+
+
+def blank(hosts: Sequence[HostFacts]) -> Table:
+    """Return the rows of features.Hosts for empty hosts. It is slow, so keep the result."""
+    table = np.zeros((len(ROW), len(hosts)), np.float32)
+    if hosts:
+        _inventory(hosts, table)
     return table
 
 
-def filled(blank: Table, fleet: Fleet, project: str) -> Table:
-    """Return the table as one project sees it. blank is empty(fleet.hosts), which is slow."""
-    table = blank.copy()
+def filled(empty: Table, fleet: Fleet, layout: Layout, project: str) -> Table:
+    """Return the table as one project sees it. empty is blank(fleet.hosts)."""
+    at, free = layout.sections, fleet.usage.free
+    table = np.empty((at.end, empty.shape[1]), np.float32)
+    table[: at.free] = empty
     table[USED] = usage.sizes(fleet.usage.used)
     table[LOAD] = fleet.load.table
     table[RESIDENCE] = fleet.residence.sums.T
@@ -48,4 +97,15 @@ def filled(blank: Table, fleet: Fleet, project: str) -> Table:
         own, row_of = table[ROW.project_cpu], fleet.row_of
         for host, vcpus in held.items():
             own[row_of[host]] = vcpus
+    for number, name in enumerate(layout.classes):
+        total = fleet.usage.total(name) * resources.is_device(name)
+        table[at.free + number] = free(name)
+        table[at.per_device + number] = (total > 0) / np.maximum(total, 1)
+    for cell in range(layout.cells):
+        shared, pinned, memory = (resources.in_cell(name, cell) for name in (VCPU, PCPU, MEMORY_MB))
+        # Where a host has dedicated CPUs, its NUMA servers are most likely pinned.
+        cpus = np.where(fleet.usage.total(pinned) > 0, free(pinned), free(shared))
+        table[at.cells + 2 * cell : at.cells + 2 * cell + 2] = cpus, free(memory)
+    for number, scope in enumerate(layout.scopes):
+        table[at.scopes + number] = fit.allowed(fleet, scope.server)
     return table

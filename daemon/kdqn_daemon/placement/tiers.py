@@ -1,6 +1,6 @@
 """What comes before any prediction. A host of a lower tier always ranks higher."""
 
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +9,14 @@ from numpy.typing import NDArray
 from kdqn_daemon.fleet import bookings, fit
 from kdqn_daemon.fleet.facts import Server
 from kdqn_daemon.fleet.state import Fleet
-from kdqn_daemon.fleet.usage import Amounts, Mask
+from kdqn_daemon.fleet.usage import Amounts, Mask, Rows
 from kdqn_daemon.placement import devices
 from kdqn_daemon.placement.candidates import Candidates
 from kdqn_daemon.placement.ranking import Tiers
 from nova_kdqn import protocol
 
 FULL = "full once pending placements are counted"
+Found = tuple[str, NDArray | None]  # a Concern that may touch no candidate
 
 
 class Concern(NamedTuple):
@@ -34,9 +35,7 @@ def concerns(
 ) -> list[Concern]:
     """Return those that touch some candidate, from the gravest."""
     rows, column = candidates.rows, candidates.columns.get
-    kinds = fleet.usage.devices if request.spare_devices else ()
-    ports = [name for name in kinds if name == protocol.SRIOV_NET_VF]
-    others = [name for name in kinds if name not in ports]
+    cards, ports = _of_devices(fleet, server, rows, spare=request.spare_devices)
     emptied = [fleet.row_of[host] for host in emptying if host in fleet.row_of]
     found = (
         ("one of the operator's weighers prefers another host", column("preference")),
@@ -46,11 +45,30 @@ def concerns(
         ("the server group prefers another host", _against_group(fleet, request, candidates)),
         ("a build failed here lately", failed_lately),
         ("servers are being moved off it", np.isin(rows, emptied) if emptied else None),
-        devices.concern(fleet, server, rows, others, "devices"),
+        cards,
         ("many builds are under way here", _rounds_of_builds(fleet, candidates, max_builds)),
         # A host has dozens of these, so a burst may use its room before it piles up elsewhere.
-        devices.concern(fleet, server, rows, ports, "SR-IOV ports"),
+        ports,
     )
+    return _touching(found)
+
+
+def for_devices(fleet: Fleet, server: Server, rows: Rows) -> list[Concern]:
+    """Return the concerns that do not come from Nova, which are all that a replay has."""
+    return _touching(_of_devices(fleet, server, rows)) if fleet.usage.devices else []
+
+
+def _of_devices(fleet: Fleet, server: Server, rows: Rows, *, spare: bool = True) -> list[Found]:
+    kinds = fleet.usage.devices if spare else ()
+    ports = [name for name in kinds if name == protocol.SRIOV_NET_VF]
+    others = [name for name in kinds if name not in ports]
+    return [
+        devices.concern(fleet, server, rows, others, "devices"),
+        devices.concern(fleet, server, rows, ports, "SR-IOV ports"),
+    ]
+
+
+def _touching(found: Iterable[Found]) -> list[Concern]:
     return [Concern(note, levels) for note, levels in found if levels is not None and levels.any()]
 
 

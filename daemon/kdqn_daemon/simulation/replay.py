@@ -10,6 +10,7 @@ from kdqn_daemon import progress
 from kdqn_daemon.fleet import fit, resources, usage
 from kdqn_daemon.fleet.facts import Server
 from kdqn_daemon.fleet.state import Fleet
+from kdqn_daemon.placement import tiers
 from kdqn_daemon.placement.goals import Goal
 from kdqn_daemon.placement.lifecycle import Lifecycle
 from kdqn_daemon.placement.model import Model
@@ -64,7 +65,10 @@ class Learned(Policy):
 
     def choose(self, server: Server, fitting: Indexes, now: float) -> int:
         self._outlook = self.lifecycle.requested(server, now)
-        ranking = self.lifecycle.rank(server, self._outlook, self._strategy, fitting, now)
+        levels = tiers.assign(tiers.for_devices(self.fleet, server, fitting))
+        ranking = self.lifecycle.rank(
+            server, self._outlook, self._strategy, fitting, now, 1, levels
+        )
         return int(fitting[ranking.order[0]])
 
     def measured(self, busy_cores: Floats, now: float) -> None:

@@ -33,14 +33,15 @@ def _host_types(random: Generator, ratio: float, gb_per_vcpu: float) -> list[Hos
 
 
 def _flavors(
-    random: Generator, types: Sequence[HostFacts], gb_per_vcpu: float
+    random: Generator, types: Sequence[HostFacts], gb_per_vcpu: float, steepness: float | None
 ) -> tuple[Floats, Floats]:
     """Return sizes, and how often each is asked for."""
     most_cores = max(host.cores for host in types)
     vcpus = FLAVOR_VCPUS[min(random.choice([8, 16, 64, 128, 128]), most_cores) >= FLAVOR_VCPUS]
     families = {0.5: 0.1, 1: 1, 2: random.uniform(0, 0.4), 4: random.uniform(0, 0.15)}
     disk_per_vcpu = random.choice([0, 0, 10, 20])
-    steepness = random.uniform(1.1, 1.8)
+    usual = random.uniform(1.1, 1.8)
+    steepness = usual if steepness is None else steepness
     sizes, odds = [], []
     for cpu in vcpus.tolist():
         for factor, share in families.items():
@@ -146,16 +147,23 @@ def fleet_of(types: Sequence[HostFacts], count: int) -> list[HostFacts]:
 
 
 def generate(
-    seed: int, *, hosts: int = 50, days: float = 3, load: float = 0.9, overcommit: float = 1
+    seed: int,
+    *,
+    hosts: int = 50,
+    days: float = 3,
+    load: float = 0.9,
+    overcommit: float = 1,
+    steepness: float | None = None,
 ) -> Case:
     """Return a cloud whose peak demand is about load times its capacity.
 
-    It has CPU usage if overcommit, the CPU allocation ratio, is above 1.
+    It has CPU usage if overcommit, the CPU allocation ratio, is above 1. A flavor's odds fall
+    as its vCPUs to the power of steepness, so near 0 most vCPUs go to VMs of about a whole host.
     """
     random = np.random.default_rng(seed)
     gb_per_vcpu = float(random.choice([1.75, 2, 2, 4] if overcommit <= 2 else [1, 1.75, 2]))
     types = _host_types(random, overcommit, gb_per_vcpu)
-    flavors = _flavors(random, types, gb_per_vcpu)
+    flavors = _flavors(random, types, gb_per_vcpu, steepness)
     character, vms = random.integers(2**32), 100 * hosts
     while True:
         trace, lots = _trace(np.random.default_rng(character), flavors, vms, hosts, days)

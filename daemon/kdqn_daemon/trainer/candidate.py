@@ -6,7 +6,8 @@ from pathlib import Path
 
 from oslo_config import cfg
 
-from kdqn_daemon.learning import promotion, train
+from kdqn_daemon.learning import promotion
+from kdqn_daemon.learning.settings import Settings
 from kdqn_daemon.simulation import past
 from kdqn_daemon.store import hosts, models, servers
 from kdqn_daemon.store.database import Database
@@ -24,7 +25,7 @@ def learn(conf: cfg.ConfigOpts) -> str | None:
         case = past.case_of(fleet, history, since, hosts.busy_shares_since(connection, since))
         rival = models.load_in_use(connection, conf.placement.model_path)
     # A new seed for each new history, so that a failed attempt is not simply repeated.
-    settings = train.Settings(seed=len(case.trace), effort=conf.learning.effort, threads=1)
+    settings = Settings(seed=len(case.trace), effort=conf.learning.effort, threads=1)
     result = promotion.challenge(case, rival, conf.strategy, settings)
     candidate, sizes = result.candidate, (result.trained_on, result.judged_on)
     if candidate.fingerprint == rival.fingerprint:

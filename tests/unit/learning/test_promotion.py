@@ -20,7 +20,7 @@ def test_the_gate_passes_only_a_better_model():
     case = workload.generate(4, hosts=10, days=2)
     good, poor, since = Model.load(), Model.untrained(0), promotion.split(case)[1]
     verdicts = [
-        promotion.judge(*pair, case, since, "auto")
+        promotion.gate(*pair, case, since, "auto")
         for pair in [(good, poor), (poor, good), (good, good)]
     ]
     assert [verdict.won for verdict in verdicts] == [True, False, False]
@@ -36,6 +36,6 @@ def test_luck_seldom_passes_the_gate():
         case, random = workload.generate(seed, hosts=8, days=1), np.random.default_rng(seed)
         since = promotion.split(case)[1]
         for pair in itertools.permutations([twin(random), twin(random)]):
-            verdicts.append(promotion.judge(*pair, case, since, "auto"))
+            verdicts.append(promotion.gate(*pair, case, since, "auto"))
     lucky = [verdict for verdict in verdicts if verdict.gain > promotion.MARGIN]
     assert sum(verdict.won for verdict in lucky) < len(lucky) / 3

@@ -1,6 +1,7 @@
 import pytest
 
-from kdqn_daemon.fleet import residence
+from kdqn_daemon.fleet import residence, resources
+from kdqn_daemon.fleet.facts import Server
 from kdqn_daemon.fleet.resources import Size
 from kdqn_daemon.placement import history
 
@@ -12,13 +13,16 @@ def test_lifetimes_are_learned_by_flavor_and_by_project():
     for hour in range(60):
         now = hour * 3600
         for size, project, life in ((SMALL, "ci", 60), (SMALL, "web", 1e9), (LARGE, "", 1e9)):
-            past.started(name := f"{project}{hour}", past.request(size, project, now), now)
-            past.ended(name, now + life)
+            server = Server(f"{project}{hour}", resources.plain(*size), project)
+            past.started(server.uuid, past.request(server, now), now)
+            past.ended(server.uuid, now + life)
     assert past.outlook(SMALL, "ci").lasting < 0.15
     assert past.outlook(SMALL, "web").lasting > 0.85
     assert past.outlook(SMALL, "new").lasting == pytest.approx(0.5, abs=0.05)
     assert past.outlook(LARGE, "new").lasting > 0.9
-    assert past.mix[:, 0].tolist() == pytest.approx([16, 65536, 16 / 18], abs=0.01)
+    flavors, _, demand = past.demand.mix
+    assert flavors[0][:2] == (16, 65536)
+    assert demand[0].sum() / demand.sum() == pytest.approx(16 / 18, abs=0.01)
 
 
 def test_an_older_vm_is_surer_to_stay():
@@ -30,5 +34,6 @@ def test_tenants_cannot_grow_it_without_bound(monkeypatch):
     monkeypatch.setattr(history, "MAX_GROUPS", 50)
     past = history.RequestHistory()
     for number in range(500):
-        past.remember(str(number), SMALL, f"project{number}", number, number + 1)
+        server = Server(str(number), resources.plain(*SMALL), f"project{number}")
+        past.remember(server, number, number + 1)
     assert len(past._records) == len(past._bursts) == 50

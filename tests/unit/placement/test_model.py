@@ -10,6 +10,8 @@ from kdqn_daemon.placement.features import CONTEXT, FEATURES
 from kdqn_daemon.placement.goals import AUTO_GOALS
 from kdqn_daemon.placement.model import Model
 
+HEADS = model.FORMATS[model.FORMAT_VERSION].shapes["heads"]
+
 
 @pytest.mark.parametrize("hosts", [1, 7, 300])
 def test_the_score_is_the_goal_times_the_predictions_that_explain_shows(hosts):
@@ -28,7 +30,7 @@ def test_a_model_survives_its_file(tmp_path):
     assert (loaded.fingerprint, loaded.about) == (original.fingerprint, {"seed": 1})
 
 
-def rewritten(version=1, kind=model.KIND, **changes):
+def rewritten(version=2, kind=model.KIND, **changes):
     return lambda path: arrays.save(path, kind, version, {}, Model.load().weights | changes)
 
 
@@ -38,10 +40,12 @@ def rewritten(version=1, kind=model.KIND, **changes):
         (lambda path: None, "No such file"),
         (lambda path: path.write_bytes(model.SHIPPED.read_bytes()[:900]), "damaged"),
         (lambda path: path.write_bytes(pickle.dumps({"a": 1})), "not a placement model"),
-        (rewritten(version=2), "format version 2"),
+        (rewritten(version=3), "format version 3"),
         (rewritten(kind="workflow model"), "holds a workflow model"),
         (rewritten(hidden=np.zeros(3)), "hidden is missing or has a wrong shape"),
-        (rewritten(blend=np.full(model.WEIGHT_SHAPES["blend"], np.nan)), "not a finite number"),
+        (rewritten(heads=np.full(HEADS, np.nan)), "not a finite number"),
+        (rewritten(heads=np.full(HEADS, 1j)), "not real numbers"),
+        (rewritten(heads=np.full(HEADS, 1e30)), "which no training gives"),
     ],
 )
 def test_a_bad_file_is_named_with_its_fault(tmp_path, write, cause):

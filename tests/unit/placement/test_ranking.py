@@ -58,10 +58,12 @@ def test_ranking_changes_nothing_and_gives_the_same_on_a_copy():
         RequestHistory(),
     )
     churn(fleet, np.random.default_rng(0))
-    query = Query(SIZE, "p1", history.request(SIZE, "p1", 0), Goal(energy=1))
+    query = Query(SERVER, history.request(SERVER, 0), Goal(energy=1))
     before = contents(fleet)
     first, again, on_a_copy = (
-        ranker.rank(each, ranker.survey(each, history.mix), query, np.arange(9), 9).scores.tolist()
+        ranker.rank(
+            each, ranker.survey(each, history.demand.mix), query, np.arange(9), 9
+        ).scores.tolist()
         for each in (fleet, fleet, fleet.copy())
     )
     assert first == again == on_a_copy

@@ -39,8 +39,9 @@ def state(daemon):
 
 def demand(daemon):
     """Return each flavor's share of the vCPUs that were asked for, by its size."""
-    vcpus, _, shares = daemon.placer.lifecycle.history.mix.tolist()
-    return {size: share for size, share in zip(vcpus, shares, strict=True) if share}
+    flavors, _, by_scope = daemon.placer.lifecycle.history.demand.mix
+    shares = zip(flavors, (by_scope.sum(axis=1) / by_scope.sum()).tolist(), strict=True)
+    return {flavor.vcpus: share for flavor, share in shares if share}
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,33 @@
+"""Compilation with numba, with the machine code kept between runs."""
+
+import hashlib
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def cache_folder(beside: Path, sources: Iterable[Path]) -> Path:
+    """numba checks only a function's own file for changes, so name every file that it calls."""
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(sources)))
+    return beside / "__pycache__" / digest.hexdigest()[:16]
+
+
+def cached(function: F, folder: Path, **options: Any) -> F:
+    """Keep the cache beside Python's bytecode, where only the program's owner can write.
+
+    If that folder is read-only, numba takes the user's own cache folder.
+    """
+    options |= {"error_model": "numpy", "no_cfunc_wrapper": True}
+    settings: Any = numba.config
+    configured = settings.CACHE_DIR
+    settings.CACHE_DIR = str(Path(configured, folder.name) if configured else folder)
+    try:
+        return cast(F, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # no folder is writable: compile in every run
+        return cast(F, numba.njit(**options)(function))
+    finally:
+        settings.CACHE_DIR = configured

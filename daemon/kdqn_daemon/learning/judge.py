@@ -1,0 +1,42 @@
+"""The one way to judge a model: a loss from whole replays, as the daemon would run.
+
+Lower is better. Tuning, validation and the promotion gate all use it.
+"""
+
+import math
+
+from kdqn_daemon.learning import kernel
+from kdqn_daemon.learning.episodes import Episode
+from kdqn_daemon.placement.goals import STRATEGY_GOALS, Goal
+from kdqn_daemon.placement.model import Model
+
+Aim = str | Goal  # a strategy, or an operator's weights
+# What each strategy's results are weighed by. The goal of auto moves, but what it is for does not.
+PURPOSES = STRATEGY_GOALS | {"auto": Goal(performance=0.2, utilisation=0.45, energy=0.35)}
+# Turning VMs away or starving them is no way to save, so every aim pays something for both.
+GUARD = Goal(performance=0.03, utilisation=0.3)
+# Rejections and starving come in rare bursts, so what makes them likely counts too.
+RISK, CROWDING = 0.15, 0.2
+
+
+def purpose(aim: Aim) -> Goal:
+    return aim if isinstance(aim, Goal) else PURPOSES[aim]
+
+
+def losses(run: kernel.Run) -> Goal:
+    """One unit is about 10% of energy or cost, 20% of imbalance, or the first 0.25% rejected."""
+    result, served = run.metrics, run.vcpu_ticks + 1
+    return Goal(
+        performance=2 * math.sqrt(result.starved_pct + CROWDING * run.crowded_pct + 0.001),
+        utilisation=2 * math.sqrt(run.lost_pct + RISK * run.risk_pct + 0.01),
+        balance=5 * math.log(result.imbalance + 1e-6),
+        energy=10 * math.log((result.kwh + 1e-6) / served),
+        cost=10 * math.log((result.cost + 1e-6) / served),
+    )
+
+
+def loss(model: Model, episode: Episode, aim: Aim) -> float:
+    """Only differences between models on the same episode mean anything."""
+    weights = purpose(aim)
+    run = kernel.run(episode, model, None if aim == "auto" else weights)
+    return sum(max(w, least) * x for w, least, x in zip(weights, GUARD, losses(run), strict=True))

@@ -1,0 +1,50 @@
+"""The one table of rewards. A host's state is a burden on each objective, in about vCPUs.
+
+A placement's reward is the burden that the VM adds for as long as it stays, beside the VMs that
+came before it. Summed over all VMs, that is the burden of the whole cloud. Rewards are known in
+hindsight; the network's inputs never look ahead.
+"""
+
+import numpy as np
+
+from kdqn_daemon.placement import features, room
+from kdqn_daemon.placement.features import ROW, Hosts
+from kdqn_daemon.placement.goals import Goal
+from kdqn_daemon.placement.inputs import Survey
+from kdqn_daemon.placement.table import Table
+
+MOMENTS = np.array([0, 0.1, 0.4, 1, 2.5, 6, 12, 24, 48]) * 3600  # after the placement
+# For each of model.HORIZONS, how much each moment counts.
+HORIZONS = np.array([MOMENTS <= 3600, MOMENTS <= 6 * 3600, MOMENTS >= 0], np.float32)
+HORIZONS /= HORIZONS.sum(axis=1, keepdims=True)
+REJECTION = -4.0  # the value of an arrival that fits nowhere
+# Every objective also bears this much of the burden on utilisation, so none gains by rejecting.
+GUARD = 0.15
+# The first VM turns a host on, and the last must leave before it turns off.
+ON_POWER = 0.5
+# The flavors that a host's places are judged by are those of this much later.
+HINDSIGHT_SECONDS = 24 * 3600
+
+
+def burdens(table: Table, busy: Table, pool: Survey) -> Table:
+    """Return a row for each objective. busy is each host's demand for cores."""
+    host, summary = Hosts._make(table[: len(ROW)]), pool.summary
+    cpu, ram = host.cpu_used / host.cpu_capacity, host.ram_used / host.ram_capacity
+    kept_on = host.cpu_capacity * np.maximum(np.maximum(cpu, ram), 0) ** ON_POWER
+    working = 2 * busy * host.cpu_capacity / host.cores
+    free = room.Free.of(table, pool.sections)
+    places = room.places(free, pool.needs)
+    places += features.nearly(room.multiples(free.amounts, pool.needs))
+    _, scarce, last = pool.weights
+    worth = (scarce + last / 2).T @ table[pool.sections.scopes :]
+    can_starve = host.cpu_capacity > host.cores
+    strain = can_starve * host.cores * np.minimum(busy / host.cores, 2) ** 4
+    deviation = (cpu - summary.cpu_share) ** 2 + (ram - summary.ram_share) ** 2
+    own = Goal(
+        performance=1.5 * strain / max(summary.busy, 0.02),
+        utilisation=-(worth * places).sum(axis=0),
+        balance=0.25 * host.cpu_capacity * deviation / (summary.spread + 0.02),
+        energy=kept_on * np.exp(host.idle_watts) + working * np.exp(host.dynamic_watts),
+        cost=kept_on * np.exp(host.price),
+    )
+    return (1 - GUARD) * np.array(own) + GUARD * own.utilisation

@@ -1,0 +1,41 @@
+"""Everything that training can be told. Counts are for an effort of 1."""
+
+import dataclasses
+from collections.abc import Iterable
+
+from kdqn_daemon import progress
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    seed: int = 0
+    effort: float = 1.0  # scales the episodes, the rounds and the steps, and so the time
+    generated: int = 0  # made-up clouds to learn from as well
+    threads: int = 2  # the result does not depend on it
+    show_progress: bool = False
+    variations: int = 48  # episodes drawn from the case
+
+    # The DQN. A round plays one episode under a random goal.
+    rounds: int = 60
+    epsilon: float = 0.3  # the share of random choices in the first round
+    epsilon_decay: float = 0.95
+    samples: int = 60  # decisions remembered from each round
+    memory: int = 20_000
+    batch: int = 150
+    updates: int = 16  # in each round
+    target_every: int = 10  # rounds between copies to the target network
+    discount: float = 0.5  # for each arrival
+    learning_rate: float = 0.006
+
+    # Tuning on whole replays. A step tries some pairs of opposite nudges under one strategy.
+    steps: int = 500
+    pairs: int = 8
+    head_noise: float = 0.05  # for each weight, as a share of the head's norm
+    hidden_noise: float = 0.04
+    step_size: float = 0.6  # in units of the noise; it falls to a fifth by the end
+
+    def scaled(self, count: int, least: int = 1) -> int:
+        return count and max(round(count * self.effort), least)
+
+    def track(self, label: str, count: int) -> Iterable[int]:
+        return progress.track(range(count), label, show=self.show_progress)

@@ -1,0 +1,98 @@
+"""How many places hosts have for the usual flavors, and what a VM takes from them.
+
+Amounts come as rows, with a column for each host. needs is Layout.needs, a row for each flavor.
+learning/kernel_room.py is the compiled copy.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kdqn_daemon.placement import features
+from kdqn_daemon.placement.features import ROW, Room
+from kdqn_daemon.placement.table import Sections, Table
+
+NODES, CPU, RAM, EXTRAS = range(4)  # the columns of needs
+UNLIMITED = 1e9
+
+
+class Free(NamedTuple):
+    amounts: Table  # CPUs, memory, and each extra class
+    cells: Table  # by cell, then CPUs and memory
+
+    @classmethod
+    def of(cls, table: Table, at: Sections) -> "Free":
+        basic = table[ROW.cpu_capacity : ROW.disk_capacity] - table[ROW.cpu_used : ROW.disk_used]
+        cells = table[at.cells : at.scopes].reshape(-1, 2, table.shape[1])
+        return cls(np.concatenate([basic, table[at.free : at.per_device]]), cells)
+
+    def less(self, vm: Table) -> "Free":
+        """Return what is left beside a VM with those needs, which takes cells as fit.claim does."""
+        amounts = self.amounts - vm[CPU:, None]
+        if not vm[NODES]:
+            return Free(amounts, self.cells)
+        share = (vm[CPU:EXTRAS] / vm[NODES])[:, None]
+        cpu, ram = self.cells[:, 0], self.cells[:, 1]
+        is_roomy = (self.cells >= share - features.SLACK).all(axis=1)
+        rank = np.lexsort((-ram, -cpu, ~is_roomy), axis=0).argsort(axis=0)
+        return Free(amounts, self.cells - share * (is_roomy & (rank < vm[NODES]))[:, None])
+
+
+def multiples(amounts: Table, needs: Table) -> Table:
+    """Return how many times each flavor goes into the amounts, with the fraction."""
+    amounts = np.maximum(amounts, 0)
+    times = np.minimum(
+        amounts[0] * (1 / needs[:, CPU, None]), amounts[1] * (1 / needs[:, RAM, None])
+    )
+    for free, wanted in zip(amounts[2:], needs[:, EXTRAS:].T, strict=True):
+        if len(asking := wanted.nonzero()[0]):
+            times[asking] = np.minimum(times[asking], free * (1 / wanted[asking, None]))
+    return times
+
+
+def within_cells(counts: Table, cells: Table, needs: Table) -> Table:
+    """Lower the counts of NUMA flavors to what the cells have room for."""
+    if len(cells) and len(numa := needs[:, NODES].nonzero()[0]):
+        nodes = needs[numa, NODES, None]
+        per_cpu, per_ram = (nodes / needs[numa, CPU:EXTRAS]).T[..., None, None]
+        parts = features.whole(np.minimum(cells[:, 0] * per_cpu, cells[:, 1] * per_ram))
+        parts = np.maximum(parts, 0)
+        most = features.spanning(parts.sum(axis=1), parts.max(axis=1), nodes)
+        counts[numa] = np.minimum(counts[numa], most)
+    return counts
+
+
+def places(free: Free, needs: Table) -> Table:
+    """Return a row for each flavor."""
+    return within_cells(features.whole(multiples(free.amounts, needs)), free.cells, needs)
+
+
+def _device_share(free: Free, per_device: Table) -> Table:
+    return (free.amounts[2:] * per_device).max(axis=0, initial=0)
+
+
+def taken(table: Table, at: Sections, vm: Table, needs: Table, weights: Table) -> Room:
+    """weights is Survey.weights: by features.Weights, scope and flavor."""
+    count, before = table.shape[1], Free.of(table, at)
+    after = before.less(vm)
+    # One long row for each flavor is much quicker than four short ones.
+    amounts = np.concatenate([before.amounts, after.amounts] * 2, axis=1)
+    amounts[:2, 2 * count :] += np.tile(table[ROW.leaving_cpu : ROW.young_cpu], 2)
+    times = multiples(amounts, needs)
+    counts = features.whole(times)
+    within_cells(counts[:, : 2 * count], np.concatenate([before.cells, after.cells], 2), needs)
+    near = features.nearly(times[:, 2 * count :])
+    lost = np.empty((len(needs), 3, count), np.float32)  # now, later, and nearly so
+    np.subtract(counts[:, :count], counts[:, count : 2 * count], out=lost[:, 0])
+    np.subtract(counts[:, 2 * count : 3 * count], counts[:, 3 * count :], out=lost[:, 1])
+    np.subtract(near[:, :count], near[:, count:], out=lost[:, 2])
+    sums = (weights @ lost.reshape(len(needs), -1)).reshape(*weights.shape[:2], 3, count)
+    usual, scarce, last = (sums * table[at.scopes :, None]).sum(axis=1)
+    per_device, cpus = table[at.per_device : at.cells], after.cells[:, 0]
+    return Room(
+        *(usual[0], scarce[0], scarce[1], scarce[2], last[0], last[1], last[2]),
+        contested=(weights[1] / needs[:, CPU]).sum(axis=1) @ table[at.scopes :],
+        devices_before=_device_share(before, per_device),
+        devices_after=_device_share(after, per_device),
+        roomiest_cell=cpus.max(axis=0, initial=0),
+    )
