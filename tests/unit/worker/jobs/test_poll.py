@@ -28,7 +28,8 @@ class Nova:
                 raise openstack.exceptions.NotFoundException
             if microversion < "2.69":
                 raise openstack.exceptions.HttpException("500")
-        elif "changes-since" in query:
+            return {"server": {"id": uuid, "status": "UNKNOWN"}}
+        if "changes-since" in query:
             self.polled_since.append(fields.seconds(query["changes-since"]))
         else:
             self.audits += 1
