@@ -10,9 +10,9 @@ function install_kdqn {
     "$KDQN_VENV/bin/pip" install -c "$KDQN_DIR/constraints.txt" -e "${KDQN_DIR}[daemon]"
 }
 
-# Print an option of [filter_scheduler] as words, with ours last and only once.
+# Print an option of [filter_scheduler] as words, without ours.
 # If Nova does not set it, the recommended lines do.
-function kdqn_list_ending_in {
+function kdqn_list_without {
     local option=$1 ours=$2 listed entry
     listed=$(iniget_multiline "$NOVA_CONF" filter_scheduler "$option")
     if [[ -z $listed ]]; then
@@ -21,14 +21,15 @@ function kdqn_list_ending_in {
     for entry in ${listed//,/ }; do
         [[ $entry == "$ours" ]] || printf '%s ' "$entry"
     done
-    echo "$ours"
 }
 
 function configure_nova_for_kdqn {
+    local filters=nova_kdqn.filters.all_filters weigher=nova_kdqn.weighers.all_weighers
     local available enabled weighers
-    available=$(kdqn_list_ending_in available_filters nova_kdqn.filters.all_filters)
-    enabled=$(kdqn_list_ending_in enabled_filters KdqnFilter)
-    weighers=$(kdqn_list_ending_in weight_classes nova_kdqn.weighers.all_weighers)
+    available="$(kdqn_list_without available_filters $filters)$filters"
+    enabled="KdqnFilter $(kdqn_list_without enabled_filters KdqnFilter)"
+    enabled=${enabled% }
+    weighers="$(kdqn_list_without weight_classes $weigher)$weigher"
     iniset_multiline "$NOVA_CONF" filter_scheduler available_filters $available
     iniset "$NOVA_CONF" filter_scheduler enabled_filters "${enabled// /,}"
     iniset "$NOVA_CONF" filter_scheduler weight_classes "${weighers// /,}"

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from oslo_log import log
 
@@ -16,7 +16,15 @@ BREAKER = client.Breaker()
 
 class Advice(NamedTuple):
     ranking: Sequence[HostState] = ()  # all the hosts, best first; none if Nova decides alone
+    shortlisted: int = 0  # how many of them the filter passed on
     has_last_word: bool = False  # it already holds the votes of the operator's weighers
+
+
+class Answer(NamedTuple):
+    ranking: list[HostState]
+    has_last_word: bool
+    is_active: bool
+    decision: int
 
 
 class _Pass(threading.local):
@@ -30,14 +38,15 @@ class _Pass(threading.local):
 _pass = _Pass()
 
 
-def _ask(hosts: Sequence[HostState], spec: RequestSpec) -> Advice:
+def _ask(hosts: Sequence[HostState], spec: RequestSpec, fields: dict[str, Any]) -> Answer | None:
     request = describe.request(spec, hosts, BREAKER.unreported)
     if request is None:
-        return Advice()
+        return None
+    request = request._replace(**fields)
     options = CONF.kdqn
     if spec is _pass.failed_spec or not BREAKER.allows(options.retry_seconds):
         BREAKER.fell_back()
-        return Advice()
+        return None
     columns, aggregates, locations, metadata = reports.of(spec, hosts)
     if preference := last_word.configured().preference(spec, hosts, metadata):
         columns["preference"] = preference
@@ -55,30 +64,47 @@ def _ask(hosts: Sequence[HostState], spec: RequestSpec) -> Advice:
             "No ranking from kdqn-daemon at %s: %s. Nova decides alone for %g s (%d passes so far)",
             *(options.socket_path, error, options.retry_seconds, BREAKER.fallbacks),
         )
-        return Advice()
+        return None
     if BREAKER.close(request.fallbacks):
         LOG.info("kdqn-daemon answers again")
-    if not reply.active:
-        return Advice()
-    return Advice([hosts[place] for place in reply.order], bool(preference))
+    ranking = [hosts[place] for place in reply.order]
+    return Answer(ranking, bool(preference), reply.active, reply.decision)
 
 
-def _advice(hosts: Sequence[HostState], spec: RequestSpec) -> Advice:
+def ask(hosts: Sequence[HostState], spec: RequestSpec, **fields: Any) -> Answer | None:
+    """fields are further ones of protocol.Request."""
     try:
-        return _ask(hosts, spec)
+        return _ask(hosts, spec, fields)
     except Exception:  # Nova catches nothing: it would fail the boot
         BREAKER.fell_back()
         LOG.exception("nova-kdqn failed; Nova decides alone")
+        return None
+
+
+def _advice(hosts: Sequence[HostState], spec: RequestSpec, shortlisted: int) -> Advice:
+    answer = ask(hosts, spec)
+    if not (answer and answer.is_active):
         return Advice()
+    return Advice(answer.ranking, shortlisted, answer.has_last_word)
 
 
-def for_filter(hosts: Sequence[HostState], spec: RequestSpec) -> Advice:
-    _pass.spec, _pass.advice = spec, _advice(hosts, spec)
-    return _pass.advice
+def hand_over(spec: RequestSpec, advice: Advice) -> None:
+    """Leave it for this pass's weigher."""
+    _pass.spec, _pass.advice = spec, advice
+
+
+def forget() -> None:
+    hand_over(None, Advice())
+
+
+def for_filter(hosts: list[HostState], spec: RequestSpec, shortlisted: int) -> Sequence[HostState]:
+    """Return so many of the best hosts, or without a ranking all of them."""
+    hand_over(spec, _advice(hosts, spec, shortlisted))
+    return _pass.advice.ranking[:shortlisted] or hosts
 
 
 def for_weigher(hosts: Sequence[HostState], spec: RequestSpec) -> Advice:
     """Return what the filter was told in this pass, or ask if it did not run."""
     asked, advice = _pass.spec is spec, _pass.advice
-    _pass.spec, _pass.advice = None, Advice()
-    return advice if asked else _advice(hosts, spec)
+    forget()
+    return advice if asked else _advice(hosts, spec, len(hosts))

@@ -2,6 +2,7 @@
 
 import collections
 import math
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -67,6 +68,10 @@ def _placement_claim(spec: RequestSpec, hosts: Sequence[HostState]) -> dict[str,
             # Hosts with no dedicated CPUs offer shared ones in their place.
             return next((claim for claim in claims if "PCPU" in claim), first)
         return first
+    return flavor_claim(spec)
+
+
+def flavor_claim(spec: RequestSpec) -> dict[str, float]:
     flavor = spec.flavor
     root = 0 if field(spec, "is_bfv") else field(flavor, "root_gb") or 0
     swap = math.ceil((field(flavor, "swap") or 0) / 1024)
@@ -118,21 +123,46 @@ def bound_aggregate(
 
 
 def shortlist_length() -> int:
-    """The winner and its alternates, and some more. Never 1, for which Nova calls no weigher."""
-    needed = CONF.scheduler.max_attempts + CONF.filter_scheduler.host_subset_size
-    return needed + CONF.kdqn.spare_hosts
+    """Never 1, for which Nova calls no weigher."""
+    return hosts_needed() + CONF.kdqn.spare_hosts
+
+
+def hosts_needed() -> int:
+    """For the winner and its alternates."""
+    return CONF.scheduler.max_attempts + CONF.filter_scheduler.host_subset_size
+
+
+def is_telling(spec: RequestSpec, metadata: Mapping[str, str]) -> bool:
+    """Say whether an aggregate's metadata names a strategy, or has a key that the flavor wants."""
+    wanted = [key.removeprefix(BINDING) for key in field(spec.flavor, "extra_specs") or ()]
+    return not metadata.keys().isdisjoint([names.STRATEGY_KEY, *wanted])
+
+
+def kind(spec: RequestSpec) -> int:
+    """Return a number that is the same for requests that Nova's filters treat alike."""
+    parts = (
+        field(spec.flavor, "flavorid"),
+        sorted((field(spec.flavor, "extra_specs") or {}).items()),
+        field(field(spec, "image"), "id"),
+        field(spec, "project_id"),
+        field(field(spec, "instance_group"), "uuid"),
+        sorted((field(spec, "scheduler_hints") or {}).items()),
+        [wanted.spec for wanted in field(field(spec, "pci_requests"), "requests") or ()],
+    )
+    return 1 + zlib.crc32(ascii(parts).encode())
+
+
+def is_ours(spec: RequestSpec) -> bool:
+    """A rebuild or a forced host leaves no choice."""
+    is_forced = field(spec, "force_hosts") or field(spec, "force_nodes")
+    return not is_forced and _hints(spec, "_nova_check_type") != ["rebuild"]
 
 
 def request(
     spec: RequestSpec, hosts: Sequence[HostState], fallbacks: int
 ) -> protocol.Request | None:
     """Return what to ask, all but the hosts' reports; None where the choice is not ours."""
-    if (
-        not hosts
-        or _hints(spec, "_nova_check_type") == ["rebuild"]
-        or field(spec, "force_hosts")
-        or field(spec, "force_nodes")
-    ):
+    if not (hosts and is_ours(spec)):
         return None
     resources = _resources(spec, hosts)
     # Bare-metal nodes, and computes that have not reported yet, have no size to reason about.

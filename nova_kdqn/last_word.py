@@ -22,31 +22,32 @@ class Weighers:
     """Those that weight_classes names."""
 
     def __init__(self, paths: Sequence[str], replaced: Sequence[str]) -> None:
-        self.include_ours = False
+        self.include_ours = self.end_with_ours = False
         self._operators: list[Any] = []
         self._novas: list[tuple[weigher_roles.Stock, Any]] = []
         for cls in HANDLER.get_matching_classes(paths):
             path = f"{cls.__module__}.{cls.__name__}"
             role, stock = weigher_roles.role(path, replaced), weigher_roles.stock(path)
-            self.include_ours |= role is Role.OURS
+            self.end_with_ours = role is Role.OURS
+            self.include_ours |= self.end_with_ours
             if role is Role.LAST_WORD:
                 self._operators.append(cls())
             elif stock and role in (Role.HONOURED, Role.OUTVOTED):
                 self._novas.append((stock, cls()))
 
-    def preference(
-        self, spec: RequestSpec, hosts: Sequence[HostState], metadata: Sequence[Mapping[str, str]]
-    ) -> list[int] | None:
-        """Return each host's level, 0 for the best; None if no such weigher has an opinion.
-
-        metadata is that of the hosts' aggregates.
-        """
-        voters = self._operators + [
+    def voters(self, metadata: Sequence[Mapping[str, str]]) -> list[Any]:
+        """Return those that keep the last word. metadata is that of the hosts' aggregates."""
+        return self._operators + [
             weigher
             for stock, weigher in self._novas
             if stock.role is Role.OUTVOTED and _is_raised(stock, metadata)
         ]
-        if not voters:
+
+    def preference(
+        self, spec: RequestSpec, hosts: Sequence[HostState], metadata: Sequence[Mapping[str, str]]
+    ) -> list[int] | None:
+        """Return each host's level, 0 for the best; None if no such weigher has an opinion."""
+        if not (voters := self.voters(metadata)):
             return None
         # The daemon sees to these by itself, but here they may outvote the others.
         voters += [

@@ -68,11 +68,17 @@ class Request(NamedTuple):
     move: bool = False
     spare_devices: bool = True  # false if the operator has turned Nova's PCI weigher off
     fallbacks: int = 0  # since this worker's last answered request
+    # From a plugin that ranks before Nova's filters have run. Those judge a kind alike.
+    kind: int = 0
+    refused: Sequence[str] = ()  # hosts that they have refused since the last request
+    passed: Sequence[str] = ()  # and all that they have passed for this server
+    revises: int = 0  # the Reply.decision that this request replaces
 
 
 class Reply(NamedTuple):
     order: list[int]  # positions in Request.hosts, best first
     active: bool  # false in shadow mode
+    decision: int = 0  # the number of its record; only for a request with a kind
 
 
 def frame(body: bytes, version: int = VERSION) -> bytes:
@@ -203,7 +209,10 @@ def decode_request(body: bytes) -> tuple[Request, bytes]:
 
 
 def encode_reply(reply: Reply, version: int = VERSION) -> bytes:
-    return frame(json.dumps(reply._asdict(), separators=(",", ":")).encode(), version)
+    fields = reply._asdict()
+    if not reply.decision:
+        del fields["decision"]
+    return frame(json.dumps(fields, separators=(",", ":")).encode(), version)
 
 
 def encode_error(message: str, version: int = VERSION) -> bytes:
@@ -215,12 +224,13 @@ def decode_reply(body: bytes, request: Request) -> Reply:
     fields = _object(body)
     if "error" in fields:
         raise ProtocolError(f"the daemon says {str(fields['error'])[:MAX_TEXT]!r}")
-    order, active = fields.get("order"), fields.get("active")
+    order, active, decision = fields.get("order"), fields.get("active"), fields.get("decision", 0)
     if not (
         type(active) is bool
+        and _is_count(decision)
         and type(order) is list
         and set(map(type, order)) == {int}
         and sorted(order) == list(range(len(request.hosts)))
     ):
         raise ProtocolError("the reply is not a ranking of the hosts that were sent")
-    return Reply(order, active)
+    return Reply(order, active, decision)

@@ -1,9 +1,11 @@
 """Describes the candidate hosts, a column at a time. This runs for every host of every request."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
+from nova.objects import base
 from nova.scheduler import utils as scheduler_utils
 from oslo_utils import timeutils
 
@@ -15,6 +17,16 @@ from nova_kdqn.protocol import CAPACITY, FREE, USED
 STALE_METRIC_SECONDS = 600
 
 Columns = dict[str, Sequence[float]]
+
+
+def _stored(*names: str) -> Callable[[Any], Any]:
+    """Read fields of a versioned object from where it keeps them. Its properties are far slower."""
+    return operator.attrgetter(*map(base.get_attrname, names))
+
+
+_cells_of, _objects = _stored("cells"), _stored("objects")
+_cpuset, _pcpuset, _pinned_cpus = _stored("cpuset"), _stored("pcpuset"), _stored("pinned_cpus")
+_of_cell = _stored("cpuset", "pcpuset", "memory", "cpu_usage", "pinned_cpus", "memory_usage")
 
 
 class Reports(NamedTuple):
@@ -34,16 +46,21 @@ def of(spec: RequestSpec, hosts: Sequence[HostState]) -> Reports:
     return found
 
 
+def aggregate_metadata(hosts: Sequence[HostState]) -> list[Mapping[str, str]]:
+    found = {id(aggregate): aggregate for host in hosts for aggregate in host.aggregates}
+    return [field(aggregate, "metadata") or {} for aggregate in found.values()]
+
+
 def _dedicated_cpus(host: HostState) -> tuple[int, int]:
     """Return how many CPUs Placement has as PCPU, and how many of them are taken."""
     total = pinned = 0
-    for cell in host.numa_topology.cells:
-        if dedicated := cell.pcpuset:
+    for cell in _cells_of(host.numa_topology):
+        if dedicated := _pcpuset(cell):
             # With neither cpu_dedicated_set nor cpu_shared_set, libvirt puts every CPU in both.
-            if not dedicated.isdisjoint(cell.cpuset):
+            if not dedicated.isdisjoint(_cpuset(cell)):
                 break
             total += len(dedicated)
-            pinned += len(cell.pinned_cpus)
+            pinned += len(_pinned_cpus(cell))
     return total, pinned
 
 
@@ -94,16 +111,18 @@ def _cells(hosts: Sequence[HostState]) -> Columns:
     rows: list[list[tuple[float, ...]]] = []  # by cell, and then by host
     for place, host in enumerate(hosts):
         cpu_ratio, ram_ratio = host.cpu_allocation_ratio or 1, host.ram_allocation_ratio or 1
-        for number, cell in enumerate(host.numa_topology.cells if host.numa_topology else ()):
+        cells = () if host.numa_topology is None else _cells_of(host.numa_topology)
+        for number, cell in enumerate(cells):
             if number == len(rows):
                 rows.append([(0,) * len(_CELL_COLUMNS)] * len(hosts))
+            shared, dedicated, memory, cpus_used, pinned, memory_used = _of_cell(cell)
             rows[number][place] = (
-                int(len(cell.cpuset) * cpu_ratio),
-                len(cell.pcpuset),
-                int(cell.memory * ram_ratio),
-                cell.cpu_usage,
-                len(cell.pinned_cpus),
-                cell.memory_usage,
+                int(len(shared) * cpu_ratio),
+                len(dedicated),
+                int(memory * ram_ratio),
+                cpus_used,
+                len(pinned),
+                memory_used,
             )
     return {
         f"{name}@{number}": column
@@ -126,7 +145,7 @@ def _conditions(spec: RequestSpec, hosts: Sequence[HostState]) -> Columns:
     destination = field(spec, "requested_destination")
     if field(destination, "allow_cross_cell_move") and (home := field(destination, "cell")):
         columns["other_cell"] = [host.cell_uuid != home.uuid for host in hosts]
-    if any(host.metrics for host in hosts):
+    if any(_objects(host.metrics) for host in hosts if host.metrics is not None):
         columns["busy"] = [_busy(host) for host in hosts]
     return columns
 

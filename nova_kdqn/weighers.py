@@ -33,13 +33,14 @@ class KdqnWeigher(weights.BaseHostWeigher):
         self, weighed_obj_list: list[Any], weight_properties: RequestSpec
     ) -> list[float]:
         hosts = [weighed.obj for weighed in weighed_obj_list]
-        ranking, has_last_word = advice.for_weigher(hosts, weight_properties)
+        ranking, shortlisted, has_last_word = advice.for_weigher(hosts, weight_properties)
         if has_last_word:
             # Nova has scaled those votes over the short list alone, which can change their sum.
             for weighed in weighed_obj_list:
                 weighed.weight = 0.0
-        weight = {host: 1 - place / RANKS for place, host in enumerate(ranking[: len(hosts)])}
-        _put_back(weighed_obj_list, ranking[len(hosts) :])
+        # A filter that ran after ours may have dropped some of the short list.
+        weight = {host: 1 - place / RANKS for place, host in enumerate(ranking[:shortlisted])}
+        _put_back(weighed_obj_list, ranking[shortlisted:])
         return [weight.get(host, 0.0) for host in hosts]
 
     def _weigh_object(self, obj: HostState, weight_properties: RequestSpec) -> float:

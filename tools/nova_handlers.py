@@ -1,20 +1,22 @@
 """Nova's own filter and weight handlers, with no database behind them."""
 
+import contextlib
 import dataclasses
 import time
 import uuid
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # Nova's libraries announce their deprecations on import
-    from nova import objects
+    from nova import exception, objects
 
     objects.register_all()
     from nova.pci import stats as pci_stats
-    from nova.scheduler import host_manager
+    from nova.scheduler import host_manager, manager
 
 from oslo_context import context
 from oslo_utils import timeutils
@@ -24,6 +26,7 @@ from kdqn_daemon.fleet.facts import HostFacts, Server, ServerFacts
 from kdqn_daemon.fleet.resources import Size
 from kdqn_daemon.simulation.cases import Case, Floats, Indexes
 from kdqn_daemon.simulation.replay import Policy
+from nova_kdqn import describe
 from nova_kdqn.conf import CONF
 
 NOVA_CONF = Path(__file__).parents[1] / "etc/nova/nova-kdqn.conf"
@@ -31,9 +34,15 @@ DAY = 86400
 
 
 class Scheduler(host_manager.HostManager):
-    """Stock Nova, or, given a socket, Nova with the lines of etc/nova/nova-kdqn.conf."""
+    """Stock Nova, or, given a socket, Nova with the lines of etc/nova/nova-kdqn.conf.
 
-    def __init__(self, socket_path: str | None = None) -> None:
+    filters go after Nova's usual ones. Unless it ranks first, KdqnFilter goes after those.
+    """
+
+    ranks_first = True
+
+    def __init__(self, socket_path: str | None = None, filters: Sequence[str] = ()) -> None:
+        CONF.clear_override("enabled_filters", "filter_scheduler")
         CONF(
             [], default_config_files=[str(NOVA_CONF)] if socket_path else [], default_config_dirs=[]
         )
@@ -42,6 +51,10 @@ class Scheduler(host_manager.HostManager):
             CONF.set_override("socket_path", socket_path, "kdqn")
             # On a busy machine the usual deadline would make results depend on luck.
             CONF.set_override("timeout_ms", 60_000, "kdqn")
+        enabled = [*CONF.filter_scheduler.enabled_filters, *filters]
+        if socket_path and not self.ranks_first:
+            enabled.append(enabled.pop(0))
+        CONF.set_override("enabled_filters", enabled, "filter_scheduler")
         super().__init__()
 
     @classmethod
@@ -56,10 +69,70 @@ class Scheduler(host_manager.HostManager):
 
     _init_aggregates = _init_instance_info = refresh_cells_caches
 
-    def order(self, hosts: Sequence[Any], spec: Any, index: int = 0) -> list[Any]:
-        """One pass: filter, then weigh."""
+    def one_pass(self, hosts: Sequence[Any], spec: Any, index: int = 0) -> list[Any]:
+        """Filter, then weigh. A host counts only if it then has an allocation candidate."""
         passed = self.get_filtered_hosts(hosts, spec, index)
-        return [weighed.obj for weighed in self.get_weighed_hosts(passed, spec)]
+        return [weighed.obj for weighed in self.get_weighed_hosts(passed, spec)] if passed else []
+
+    def order(self, hosts: Sequence[Any], spec: Any, index: int = 0) -> list[Any]:
+        """Return the hosts in the order of Nova's claims."""
+        unoffered = [host for host in hosts if not host.allocation_candidates]
+        offer(unoffered, describe.flavor_claim(spec))
+        found = [host for host in self.one_pass(hosts, spec, index) if host.allocation_candidates]
+        for host in unoffered:
+            host.allocation_candidates = []
+        return found
+
+
+class FilteringFirst(Scheduler):
+    """With the lines of the first release."""
+
+    ranks_first = False
+
+
+class Manager(manager.SchedulerManager):
+    """Nova's loop over a request's servers, on given hosts. claim stands in for Placement."""
+
+    placement_client = None
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        self.host_manager = scheduler
+
+    def select(self, hosts: Sequence[Any], spec: Any, claim: Callable[[Any], bool]) -> Any:
+        """Return each server's selections, or None. It changes the hosts and the spec."""
+        offered = {host.uuid: host.allocation_candidates for host in hosts}
+        servers = [spec.instance_uuid, *(str(uuid.uuid4()) for _ in range(spec.num_instances - 1))]
+        self._get_all_host_states = lambda *_: iter(hosts)
+        self._cleanup_allocations = lambda *_: None
+        with (
+            mock.patch.object(manager.utils, "claim_resources", lambda *a, **_: claim(a[-1])),
+            contextlib.suppress(exception.NoValidHost),
+        ):
+            return self._schedule(mock.Mock(), spec, servers, offered, {}, "1.36", True)
+        return None
+
+
+def offer(hosts: Sequence[Any], claim: Mapping[str, float]) -> Sequence[Any]:
+    """Give each host the allocation candidate that Placement would."""
+    for host in hosts:
+        allocations = {host.uuid: {"resources": claim}}
+        host.allocation_candidates = [{"allocations": allocations, "mappings": {}}]
+    return hosts
+
+
+def numa_request(size: Size, nodes: int) -> dict[str, Any]:
+    """Return the fields of a RequestSpec whose flavor has hw:numa_nodes."""
+    cpus = int(size.vcpus) // nodes
+    cells = [
+        objects.InstanceNUMACell(
+            id=number,
+            cpuset=set(range(number * cpus, (number + 1) * cpus)),
+            pcpuset=set(),
+            memory=int(size.memory_mb) // nodes,
+        )
+        for number in range(nodes)
+    ]
+    return {"numa_topology": objects.InstanceNUMATopology(cells=cells)}
 
 
 def set_used(state: Any, used: Sequence[float]) -> None:
@@ -120,10 +193,12 @@ def request_spec(size: Size, strategy: str | None = None, **fields: Any) -> Any:
         extra_specs={"kdqn:strategy": strategy} if strategy else {},
     )
     usual = {
-        **dict.fromkeys(("image", "instance_group", "pci_requests", "numa_topology")),
+        **dict.fromkeys(("instance_group", "pci_requests", "numa_topology")),
         **dict.fromkeys(("ignore_hosts", "force_hosts", "force_nodes", "requested_destination")),
         "instance_uuid": str(uuid.uuid4()),
         "flavor": flavor,
+        "image": objects.ImageMeta(properties=objects.ImageMetaProps()),
+        "requested_resources": [],
         "project_id": "",
         "num_instances": 1,
         "scheduler_hints": {},

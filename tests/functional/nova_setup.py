@@ -18,6 +18,7 @@ class WithDaemon:
 
     daemon_options = "strategy = energy"
     site_filters = ()
+    ranks_first = True
 
     def _clear_attrs(self):
         """Nova's own would remove what pytest needs."""
@@ -27,10 +28,13 @@ class WithDaemon:
         self.enterContext(mock.patch.object(advice, "BREAKER", client.Breaker()))
         cfg.ConfigParser(NOVA_CONF, lines := {}).parse()
         options = lines["filter_scheduler"]
+        enabled = [*options["enabled_filters"][0].split(","), *self.site_filters]
+        if not self.ranks_first:
+            enabled.append(enabled.pop(0))
         self.flags(
             group="filter_scheduler",
             available_filters=options["available_filters"],
-            enabled_filters=[*self.site_filters, *options["enabled_filters"][0].split(",")],
+            enabled_filters=enabled,
             weight_classes=options["weight_classes"][0].split(","),
         )
         self.flags(group="kdqn", socket_path=self.daemon.socket_path, timeout_ms=60_000)

@@ -148,6 +148,23 @@ class TestRankingTakesEffect(Cloud):
         assert source != self.host(server) == self.first_choice(server)
         assert self.daemon.call("explain", server=server["id"])["move"]
 
+    def test_filters_see_only_the_best_hosts_and_the_booking_follows_their_verdict(self):
+        for name in "defghi":
+            self._start_compute(name)
+        best = self.host(self.boot())
+        # Placement still offers a host that is down, and only ComputeFilter refuses it.
+        (service,) = self.api.get_services(host=best, binary="nova-compute")
+        self.api.put_service(service["id"], {"forced_down": True})
+        server = self.boot()
+        assert best != self.host(server) == self.first_choice(server)
+        assert [(len(real), len(weighed)) for real, weighed in self.passes] == [(9, 6), (8, 6)]
+        booked = {each["name"]: each["used"]["VCPU"] for each in self.daemon.call("hosts").values()}
+        assert booked[self.host(server)] == 2
+
+
+class TestFilteringFirst(Cloud):
+    ranks_first = False
+
     def test_the_weighers_see_only_a_short_list(self):
         for name in "defgh":
             self._start_compute(name)

@@ -42,7 +42,7 @@ def run(
         "nothing dropped": loading.nothing_dropped(site),
         "weigher loaded": weighers.ours_loaded(site),
         "filter loaded": filters.ours_loaded(site),
-        "filter last": filters.ours_last(site),
+        "filter order": filters.ours_in_place(site),
         "stock weighers": weighers.stock_listed(site),
         "server groups": chain(weighers.soft_affinity(site), filters.hard_affinity(site)),
         "weigher roles": roles.listing(site, aggregates or []),

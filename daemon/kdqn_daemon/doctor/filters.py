@@ -42,12 +42,18 @@ def _unavailable(site: Site) -> list[str]:
     return [name for name in options.enabled_filters if name in advised - given]
 
 
-def ours_last(site: Site) -> Iterator[Finding]:
-    enabled = site.nova.filter_scheduler.enabled_filters
-    if FILTER in enabled[:-1]:
-        later = enabled[enabled.index(FILTER) + 1]
-        problem = f"{later} runs after {FILTER}, and may refuse all the hosts that it kept"
-        yield fault(problem, str(site.lines))
+def ours_in_place(site: Site) -> Iterator[Finding]:
+    enabled, advised = site.nova.filter_scheduler.enabled_filters, site.lines.enabled_filters
+    if FILTER not in enabled:
+        return
+    place, first = enabled.index(FILTER), advised[: advised.index(FILTER)]
+    later, fix = enabled[place + 1 :], str(site.lines)
+    if FILTER in later:
+        yield warning(f"{FILTER} is listed twice, so it does not narrow the list", fix)
+    elif first and first[-1] in later:
+        yield warning(f"{first[-1]} judges the whole list, so {FILTER} cannot go before it", fix)
+    elif slow := [name for name in enabled[:place] if name not in first]:
+        yield warning(f"{slow[0]} comes before {FILTER}, which is correct but slow", fix)
 
 
 def hard_affinity(site: Site) -> Iterator[Finding]:
@@ -55,5 +61,5 @@ def hard_affinity(site: Site) -> Iterator[Finding]:
     if absent := [name for name in HARD_AFFINITY if name not in enabled]:
         yield warning(
             "nova-conductor will refuse groups with hard (anti-)affinity",
-            f"To allow them, add {' and '.join(absent)} to enabled_filters, before {FILTER}",
+            f"To allow them, add {' and '.join(absent)} to enabled_filters",
         )

@@ -90,6 +90,6 @@ def for_site(
         weighers = _theirs([*weighers, *SOFT_AFFINITY])
     return Lines(
         [*available, OUR_FILTERS[0]],
-        [*_theirs(map(class_name, enabled)), FILTER],
+        [FILTER, *_theirs(map(class_name, enabled))],
         [*weighers, OUR_WEIGHERS[0]],
     )

@@ -29,8 +29,8 @@ def classes_load(site: Site) -> Iterator[Finding]:
             fix = f"Install {package} for {loaded.python}, or mend the entry"
             yield fault(f"Nova cannot load {path} ({entry.error}), {STOPS}", fix)
     known = {lines.class_name(path) for each in loaded.filters.values() for path in each.classes}
-    for name in site.lines.enabled_filters[:-1]:
-        if name not in known:
+    for name in site.lines.enabled_filters:
+        if name not in known and name != lines.FILTER:
             fix = "Add an available_filters line for it, or take it out of enabled_filters"
             if close := difflib.get_close_matches(name, known, 1, cutoff=0.85):
                 fix = f"Did you mean {close[0]}? {fix}"

@@ -20,6 +20,7 @@ class Entry(NamedTuple):
 
     classes: list[str]  # each with its module
     multipliers: dict[str, float]
+    whole_list: list[str]  # the names of the filters that do not judge each host by itself
     error: str
 
 

@@ -39,12 +39,15 @@ def configure(texts: list[str]) -> None:
 
 def load(handler: Any, entry: str, only: Collection[str] | None = None) -> dict[str, Any]:
     """Import an entry of nova.conf, and make an instance of each class, or only of those named."""
-    found: dict[str, Any] = {"classes": [], "multipliers": {}, "error": ""}
+    found: dict[str, Any] = {"classes": [], "multipliers": {}, "whole_list": [], "error": ""}
+    host_by_host = importlib.import_module("nova.filters").BaseFilter.filter_all
     blank_host = importlib.import_module("nova.scheduler.host_manager").HostState("", "", "")
     try:
         classes = handler.get_matching_classes([entry])
         found["classes"] = [f"{each.__module__}.{each.__name__}" for each in classes]
         for path, each in zip(found["classes"], classes, strict=True):
+            if getattr(each, "filter_all", host_by_host) is not host_by_host:
+                found["whole_list"].append(each.__name__)
             if only is None or each.__name__ in only:
                 instance = each()
                 # A filter has no multiplier, and a site's weigher may need a real host for its own.

@@ -41,6 +41,10 @@ def read(paths: Sequence[Path], python: str | None) -> Site:
     supplied = [path for path in wanted.available_filters if not path.startswith("nova.")]
     supplied += [path for entry in loaded.filters.values() for path in entry.classes]
     removed = REMOVED_FILTERS - set(map(lines.class_name, supplied))
-    enabled = [name for name in wanted.enabled_filters if name not in removed]
+    enabled = [name for name in wanted.enabled_filters if name not in {*removed, lines.FILTER}]
+    # A filter that judges the whole list has to see all of it.
+    whole_list = {name for entry in loaded.filters.values() for name in entry.whole_list}
+    place = max((n + 1 for n, name in enumerate(enabled) if name in whole_list), default=0)
+    enabled.insert(place, lines.FILTER)
     advised = wanted._replace(enabled_filters=enabled)
     return Site(nova, filter_overrides, weigher_overrides, advised, loaded, removed)

@@ -48,11 +48,21 @@ class Decision:
 
 class Journal:
     def __init__(self) -> None:
-        self._sequence = 0
+        self._sequence = self._copied = 0
         self._decisions: collections.deque[Decision] = collections.deque()
         self._latest: dict[str, Decision] = {}
 
-    def add(self, decision: Decision) -> None:
+    def number(self, revised: Decision | None = None) -> int:
+        """Return the next record's. It replaces one that it revises, unless that was copied."""
+        if revised and revised.fields["sequence"] > self._copied:
+            return revised.fields["sequence"]
+        return self._sequence + 1
+
+    def add(self, decision: Decision, revised: Decision | None = None) -> None:
+        if revised and (number := self.number(revised)) <= self._sequence:
+            decision.fields["sequence"] = number
+            vars(revised).update(vars(decision))
+            return
         self._sequence += 1
         decision.fields["sequence"] = self._sequence
         self._decisions.append(decision)
@@ -67,4 +77,7 @@ class Journal:
 
     def after(self, sequence: int, limit: int) -> list[Decision]:
         first = max(len(self._decisions) - (self._sequence - sequence), 0)
-        return list(itertools.islice(self._decisions, first, first + limit))
+        found = list(itertools.islice(self._decisions, first, first + limit))
+        if found:
+            self._copied = max(self._copied, found[-1].fields["sequence"])
+        return found

@@ -21,6 +21,7 @@ from kdqn_daemon.placement.lifecycle import Lifecycle
 from kdqn_daemon.placement.measurements import Measurements
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.placement.ranking import SEARCH_WIDTH, Ranking, Tiers
+from kdqn_daemon.placement.refusals import Refusals
 from nova_kdqn import protocol
 
 TIMED_REQUESTS = 1000
@@ -44,6 +45,7 @@ class Placer:
         self.lifecycle = Lifecycle(self.fleet, model, settings.search_width)
         self.known_hosts, self.measurements = KnownHosts(self.fleet), Measurements()
         self.journal, self.failures = Journal(), Failures(settings.failure_penalty_seconds)
+        self.refusals = Refusals()
         self.counters = collections.Counter(dict.fromkeys(COUNTERS, 0))
         self.latencies: collections.deque[float] = collections.deque(maxlen=TIMED_REQUESTS)
         self.app_strategies: strategies.Labels = {}
@@ -62,6 +64,9 @@ class Placer:
         same_request = earlier and earlier.fields["request_id"] == request.request_id
         # Nova asks once more about a batch's last server, only to pick alternates.
         is_repeat = bool(same_request and request.request_id and not request.move)
+        # Nova's filters have refused some of the hosts that we ranked first.
+        revised = earlier if earlier and earlier.fields["sequence"] == request.revises else None
+        is_repeat &= not revised
         self.expire(now)
         if not is_repeat:
             self.fleet.cancel(request.server)
@@ -80,15 +85,20 @@ class Placer:
         failed = self.failures.observe(request.hosts, columns, now)
         builds = self.settings.max_concurrent_builds
         concerns = tiers.concerns(self.fleet, request, server, found, failed, builds, self.emptying)
+        concerns += self.refusals.concerns(request, self.lifecycle.ranker.clusters, now)
         levels = tiers.assign(concerns)
         ranking = self.lifecycle.rank(
             server, outlook, choice.strategy, found.rows, now, request.limit, levels
         )
         order = _with_unsearched(ranking, levels, len(found.rows))
-        send(protocol.Reply(order.tolist(), active))
+        number = self.journal.number(revised) if request.kind and not is_repeat else 0
+        send(protocol.Reply(order.tolist(), active, number))
         if not is_repeat:
-            self.counters["decisions"] += 1
-            self._record(request, outlook, choice, found.rows, concerns, ranking)
+            self.counters["decisions"] += not revised
+            decision = self._decision(request, outlook, choice, found.rows, concerns, ranking)
+            if revised:  # it is asked only about the hosts that passed
+                decision.fields |= {key: revised.fields[key] for key in ("candidates", "searched")}
+            self.journal.add(decision, revised)
             if active:  # in shadow mode our first choice is not where the server goes
                 self._book(server, outlook, found, tiers.first_with_room(concerns, order), now)
 
@@ -118,7 +128,7 @@ class Placer:
             expires=now + self.settings.pending_seconds,
         )
 
-    def _record(
+    def _decision(
         self,
         request: protocol.Request,
         outlook: Outlook,
@@ -126,7 +136,7 @@ class Placer:
         rows: Rows,
         concerns: list[tiers.Concern],
         ranking: Ranking,
-    ) -> None:
+    ) -> Decision:
         ranker, shown = self.lifecycle.ranker, ranking.best[:HOSTS_SHOWN]
         goal = self.lifecycle.goal(choice.strategy)
         predictions = ranker.model.predict(ranking.inputs, ranking.context, goal, shown)
@@ -158,7 +168,7 @@ class Placer:
             "candidates": len(request.hosts),
             "searched": len(ranking.searched),
         }
-        self.journal.add(Decision(fields, outlook, goal, hosts, predictions))
+        return Decision(fields, outlook, goal, hosts, predictions)
 
 
 def _with_unsearched(ranking: Ranking, levels: Tiers | None, count: int) -> Rows:

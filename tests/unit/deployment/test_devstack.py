@@ -86,10 +86,10 @@ def test_real_nova_loads_the_result(phase, tmp_path):
     phase("stack", "post-config")
     filters, weighers = real_scheduler.start(tmp_path / "nova.conf")
     assert filters == [
+        "KdqnFilter",
         "ComputeFilter",
         "ServerGroupAntiAffinityFilter",
         "SameHostFilter",
-        "KdqnFilter",
     ]
     assert weighers.count("KdqnWeigher") == weighers.count("RAMWeigher") == 1
 

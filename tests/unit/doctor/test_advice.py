@@ -14,6 +14,10 @@ from nova.scheduler import filters, weights
 class LeaseFilter(filters.BaseHostFilter):
     pass
 
+class NearestFilter(filters.BaseHostFilter):
+    def filter_all(self, hosts, spec):
+        return hosts[:10]
+
 class RetiringWeigher(weights.BaseHostWeigher):
     def weight_multiplier(self, host_state):
         return 150
@@ -82,7 +86,7 @@ def test_the_lines_start_a_scheduler_with_all_that_the_site_had(
     rest = re.sub(r"(?m)^(available_filters|enabled_filters|weight_classes) .*", "", texts[0])
     (tmp_path / "advised.conf").write_text(f"{rest}\n{advice}")
     found_filters, found_weighers = real_scheduler.start(tmp_path / "advised.conf")
-    assert found_filters == [*filters, "KdqnFilter"]
+    assert found_filters == ["KdqnFilter", *filters]
     assert found_weighers[-len(weighers) - 1 :] == [*weighers, "KdqnWeigher"]
     assert found_weighers.count("RAMWeigher") == 1
 
@@ -110,14 +114,24 @@ def test_filters_that_our_lines_dropped_are_named_and_restored(doctor, texts):
     assert (status, row["result"]) == (1, "fault")
     assert row["problem"].startswith(str(doctor.files[-1]))
     assert row["problem"].endswith("drops NUMATopologyFilter, AggregateMultiTenancyIsolation")
-    assert ",NUMATopologyFilter,AggregateMultiTenancyIsolation,KdqnFilter\n" in row["fix"]
+    assert ",NUMATopologyFilter,AggregateMultiTenancyIsolation\n" in row["fix"]
 
 
 def test_a_sites_own_override_is_respected(doctor):
     later = "[filter_scheduler]\nenabled_filters = ComputeFilter\n"
     _, output, _ = doctor.run(ISOLATING, later, flags=["-f", "json"])
     assert "drops NUMATopologyFilter" in problems(output, "warning")[0]
-    assert r"\nenabled_filters = ComputeFilter,KdqnFilter\n" in output
+    assert r"\nenabled_filters = KdqnFilter,ComputeFilter\n" in output
+
+
+def test_ours_goes_after_a_filter_that_judges_the_whole_list(site):
+    _, rows = site.rows(
+        "[filter_scheduler]\navailable_filters = ours.NearestFilter\n"
+        "enabled_filters = KdqnFilter,ComputeFilter,NearestFilter,NUMATopologyFilter\n"
+    )
+    (row,) = [row for row in rows if row["check"] == "filter order"]
+    assert row["problem"].startswith("NearestFilter judges the whole list")
+    assert "= ComputeFilter,NearestFilter,KdqnFilter,NUMATopologyFilter\n" in row["fix"]
 
 
 def test_no_lines_are_given_while_a_class_does_not_load(site):

@@ -72,12 +72,7 @@ def test_the_recommended_lines_pass(doctor):
         (
             scheduling(f"enabled_filters = {FILTERS},nova_kdqn.filters.KdqnFilter"),
             "filter loaded",
-            f"= {FILTERS},KdqnFilter",
-        ),
-        (
-            scheduling(f"enabled_filters = KdqnFilter,{FILTERS}"),
-            "filter last",
-            f"= {FILTERS},KdqnFilter",
+            f"= KdqnFilter,{FILTERS}",
         ),
         (scheduling("ram_weight_multiplier = -100"), "multipliers", "Lower ram_weight_multiplier"),
         (scheduling("host_subset_size = 10"), "multipliers", "host_subset_size = 1"),
@@ -145,7 +140,9 @@ def test_a_pool_leaves_novas_own_queues_to_others(doctor):
     ("line", "problem"),
     [
         (f"enabled_filters = {FILTERS}", "not enabled"),
-        ("enabled_filters = ComputeFilter,KdqnFilter", "hard (anti-)affinity"),
+        (f"enabled_filters = {FILTERS},KdqnFilter", "correct but slow"),
+        (f"enabled_filters = KdqnFilter,{FILTERS},KdqnFilter", "listed twice"),
+        ("enabled_filters = KdqnFilter,ComputeFilter", "hard (anti-)affinity"),
         (f"weight_classes = {','.join(lines.SOFT_AFFINITY)},{OURS}", "Only some"),
         (f"weight_classes = {OURS},{STOCK}", "correct but slow"),
         ("build_failure_weight_multiplier = 5", "outvotes build_failure"),

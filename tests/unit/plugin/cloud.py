@@ -1,12 +1,16 @@
 import collections
 import uuid
 
+import pytest
 from nova.pci.stats import PciDeviceStats
 
 from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.facts import HostFacts
 from kdqn_daemon.fleet.resources import Size
 from tools.nova_handlers import CONF, Scheduler, host_state, objects, request_spec
+
+only_ranking_first = pytest.mark.parametrize("ranks_first", [True], ids=[""], indirect=True)
+only_filtering_first = pytest.mark.parametrize("ranks_first", [False], ids=[""], indirect=True)
 
 SMALL = Size(2, 4096, 0)
 GPU = {"vendor_id": "10de", "product_id": "1eb8"}
@@ -15,15 +19,6 @@ GPU = {"vendor_id": "10de", "product_id": "1eb8"}
 def host(name, vcpus=32, gib=64, used=(0, 0), **fields):
     facts = HostFacts(name, name, vcpus, resources.plain(vcpus, gib * 1024, 1000))
     return host_state(facts, (used[0], used[1] * 1024, 0), **fields)
-
-
-def offering(hosts, claim):
-    """Give each host the allocation candidate that Placement would."""
-    for each in hosts:
-        each.allocation_candidates = [
-            {"allocations": {each.uuid: {"resources": claim}}, "mappings": {}}
-        ]
-    return hosts
 
 
 def with_devices(state, count, **tags):
@@ -37,10 +32,7 @@ def wanting_devices(count, **tags):
     request = objects.InstancePCIRequest(
         count=count, spec=[GPU | tags], alias_name="gpu", numa_policy=None, request_id=None
     )
-    return {
-        "pci_requests": objects.InstancePCIRequests(requests=[request]),
-        "requested_resources": [],
-    }
+    return {"pci_requests": objects.InstancePCIRequests(requests=[request])}
 
 
 def aggregate(name, members, others=0, **metadata):

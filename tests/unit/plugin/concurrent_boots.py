@@ -7,6 +7,7 @@ if sys.argv[2] == "eventlet":
 
     eventlet.monkey_patch()
 
+import copy
 import multiprocessing.pool
 
 from tests.unit.plugin.cloud import SMALL, host
@@ -18,7 +19,7 @@ hosts = [host(f"h{n}", 256, 512) for n in range(6)]
 
 def boot(_):
     spec = request_spec(SMALL, "load")
-    return spec.instance_uuid, nova.order(hosts, spec)[0].host
+    return spec.instance_uuid, nova.order([*map(copy.copy, hosts)], spec)[0].host
 
 
 if sys.argv[2] == "fork":

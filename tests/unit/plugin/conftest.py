@@ -6,6 +6,12 @@ from nova_kdqn import advice, client
 from tools import daemon_thread, nova_handlers
 
 
+@pytest.fixture(autouse=True, params=[True, False], ids=["ranks first", "filters first"])
+def ranks_first(request, monkeypatch):
+    monkeypatch.setattr(nova_handlers.Scheduler, "ranks_first", request.param)
+    return request.param
+
+
 @pytest.fixture(autouse=True)
 def fresh_plugin(monkeypatch):
     monkeypatch.setattr(advice, "BREAKER", client.Breaker())

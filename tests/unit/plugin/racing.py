@@ -10,14 +10,7 @@ from nova import exception
 from nova.scheduler import manager
 
 from nova_kdqn.conf import CONF
-from tools.nova_handlers import request_spec
-
-
-class _Manager(manager.SchedulerManager):
-    placement_client = None
-
-    def __init__(self, host_manager):
-        self.host_manager = host_manager
+from tools.nova_handlers import Manager, request_spec
 
 
 class Race:
@@ -69,7 +62,7 @@ class Race:
         return results
 
     def _schedule(self, nova, offered, size, count):
-        scheduler, self._local.refused = _Manager(nova), set()
+        scheduler, self._local.refused = Manager(nova), set()
         scheduler._get_all_host_states = lambda *_: map(copy.copy, offered)
         ensure = scheduler._ensure_sufficient_hosts
 
@@ -84,7 +77,7 @@ class Race:
         scheduler._cleanup_allocations = self._release
         resources = {"VCPU": size.vcpus, "MEMORY_MB": size.memory_mb}
         claims = {h.uuid: [{"allocations": {h.uuid: {"resources": resources}}}] for h in offered}
-        spec = request_spec(size, num_instances=count, requested_resources=[])
+        spec = request_spec(size, num_instances=count)
         servers = [str(uuid.uuid4()) for _ in range(count)]
         return scheduler._schedule(mock.Mock(), spec, servers, claims, {}, "1.36", True)
 

@@ -4,6 +4,10 @@ import sys
 
 import pytest
 
+from tests.unit.plugin.cloud import only_ranking_first
+
+pytestmark = only_ranking_first
+
 
 @pytest.mark.parametrize(("kind", "count"), [("threads", 192), ("eventlet", 192), ("fork", 12)])
 def test_each_concurrent_boot_gets_its_own_answer_and_they_spread(daemon, kind, count):

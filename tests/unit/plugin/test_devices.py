@@ -9,8 +9,8 @@ from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.facts import HostFacts
 from kdqn_daemon.fleet.resources import Size
 from nova_kdqn import names
-from tests.unit.plugin.cloud import burst, enable, host, offering, wanting_devices, with_devices
-from tools.nova_handlers import CONF, request_spec
+from tests.unit.plugin.cloud import burst, enable, host, wanting_devices, with_devices
+from tools.nova_handlers import CONF, offer, request_spec
 
 PLAIN, WITH_GPU = Size(4, 16384, 0), Size(8, 32768, 0)
 
@@ -28,7 +28,7 @@ def boot_one_by_one(daemon, nova, hosts, count, size, strategy, **fields):
     for _ in range(count):
         spec = request_spec(size, strategy, **fields)
         roomy = [each for each in hosts if each.vcpus_used + size.vcpus <= each.vcpus_total]
-        first = nova.order(offering(roomy, resources.plain(*size)), spec)[0]
+        first = nova.order(offer(roomy, resources.plain(*size)), spec)[0]
         first.consume_from_request(spec)
         first.num_io_ops, daemon.now = 0, daemon.now + 600
         chosen[first.host] += 1
@@ -49,7 +49,7 @@ def test_plain_servers_leave_room_for_every_device(daemon, nova, seed, strategy,
 
 def test_a_burst_fills_one_hosts_devices_and_no_more_before_the_next(nova):
     nova, hosts = enable("enabled_filters", "PciPassthroughFilter"), ten_hosts(0)
-    offering(hosts, resources.plain(*WITH_GPU))
+    offer(hosts, resources.plain(*WITH_GPU))
     assert sorted(burst(nova, hosts, 5, "load", **wanting_devices(1)).values()) == [1, 4]
 
 

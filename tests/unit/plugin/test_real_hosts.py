@@ -8,8 +8,8 @@ from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.facts import HostFacts
 from kdqn_daemon.fleet.resources import Size
 from nova_kdqn import names
-from tests.unit.plugin.cloud import SMALL, aggregate, burst, host, offering
-from tools.nova_handlers import kvm_topology, objects, request_spec
+from tests.unit.plugin.cloud import SMALL, aggregate, burst, host
+from tools.nova_handlers import kvm_topology, objects, offer, request_spec
 
 
 def seen(daemon, name, figure):
@@ -67,7 +67,7 @@ def test_shared_and_dedicated_cpus_are_counted_apart(daemon, nova, dedicated, sh
 
 def test_free_shared_cpus_are_no_room_for_a_burst_of_pinned_servers(nova):
     hosts = [partitioned("tight", 16, 8, 0), partitioned("roomy", 28, 0, 0)]
-    offering(hosts, {"PCPU": 4, "MEMORY_MB": 1024})
+    offer(hosts, {"PCPU": 4, "MEMORY_MB": 1024})
     assert burst(nova, hosts, 9, "energy") == {"tight": 2, "roomy": 7}
 
 

@@ -10,12 +10,24 @@ from kdqn_daemon.fleet.resources import Size
 from nova_kdqn import advice, describe, loading
 from nova_kdqn.filters import KdqnFilter
 from nova_kdqn.weighers import KdqnWeigher
-from tests.unit.plugin.cloud import SMALL, burst, group, host, names, uneven_hosts
-from tools.nova_handlers import CONF, objects, request_spec
+from tests.unit.plugin.cloud import (
+    SMALL,
+    burst,
+    group,
+    host,
+    names,
+    only_filtering_first,
+    uneven_hosts,
+)
+from tools.nova_handlers import CONF, objects, offer, request_spec
 
 
 def asked(daemon):
     return daemon.call("status")["counters"]["requests"]
+
+
+def offered(count):
+    return offer(uneven_hosts(count), {"VCPU": 2, "MEMORY_MB": 4096})
 
 
 def ranking(daemon, spec):
@@ -29,20 +41,21 @@ def test_stevedore_finds_the_classes():
         loading.load_classes("nova_kdqn.nothing")
 
 
-def test_one_round_trip_narrows_the_list_and_sets_its_order(daemon, nova):
+def test_one_round_trip_narrows_the_list_and_sets_its_order(daemon, nova, ranks_first):
     spec = request_spec(SMALL, "energy")
-    short_list = nova.get_filtered_hosts(uneven_hosts(200), spec)
+    short_list = nova.get_filtered_hosts(offered(200), spec)
     order = [each.obj for each in nova.get_weighed_hosts(short_list, spec)]
-    assert len(short_list) == 28
-    assert order[:28] == short_list
+    assert len(short_list) == (6 if ranks_first else 28)
+    assert order[: len(short_list)] == short_list
     assert len(set(order)) == len(order) == 200
     assert names(order[:5]) == ranking(daemon, spec)
     assert asked(daemon) == 1
 
 
-def test_a_filter_that_is_not_last_drops_nothing(nova):
-    CONF.set_override("enabled_filters", ["KdqnFilter", "ComputeFilter"], "filter_scheduler")
-    assert len(KdqnFilter().filter_all(uneven_hosts(200), request_spec(SMALL))) == 200
+def test_a_filter_that_is_listed_twice_drops_nothing(nova):
+    enabled = ["KdqnFilter", "ComputeFilter", "KdqnFilter"]
+    CONF.set_override("enabled_filters", enabled, "filter_scheduler")
+    assert len(KdqnFilter().filter_all(offered(200), request_spec(SMALL))) == 200
 
 
 def test_the_weigher_works_without_the_filter(daemon, nova):
@@ -68,14 +81,14 @@ def test_a_batch_keeps_a_host_for_each_member_and_books_each_once(daemon, nova):
 
 def test_without_our_weigher_the_filter_drops_nothing(nova):
     CONF.set_override("weight_classes", ["nova.scheduler.weights.all_weighers"], "filter_scheduler")
-    assert len(KdqnFilter().filter_all(uneven_hosts(200), request_spec(SMALL))) == 200
+    assert len(KdqnFilter().filter_all(offered(200), request_spec(SMALL))) == 200
 
 
 def test_on_a_nova_that_takes_no_hosts_back_the_filter_drops_nothing(nova, monkeypatch):
     handler = type(nova.weight_handler)
     stock = handler.get_weighed_objects
     monkeypatch.setattr(handler, "get_weighed_objects", lambda *a: stock(*a)[: len(a[2])])
-    assert len(KdqnFilter().filter_all(uneven_hosts(200), request_spec(SMALL))) == 200
+    assert len(KdqnFilter().filter_all(offered(200), request_spec(SMALL))) == 200
 
 
 @pytest.mark.parametrize(
@@ -127,7 +140,7 @@ def test_a_retried_live_migration_is_booked_on_its_new_host_only(daemon, nova):
     ],
 )
 def test_rebuilds_and_forced_hosts_are_not_ours(daemon, nova, fields):
-    hosts = uneven_hosts(50)
+    hosts = offered(50)
     assert KdqnFilter().filter_all(hosts, request_spec(SMALL, **fields)) == hosts
     assert asked(daemon) == 0
 
@@ -135,10 +148,12 @@ def test_rebuilds_and_forced_hosts_are_not_ours(daemon, nova, fields):
 def test_bare_metal_and_unreported_nodes_are_not_ours(daemon, nova):
     for odd in (host("ironic", 0, 0), host("new", uuid=None, cpu_allocation_ratio=None)):
         hosts = [*uneven_hosts(50), odd]
+        offer(hosts, {"VCPU": 2, "MEMORY_MB": 4096})
         assert KdqnFilter().filter_all(hosts, request_spec(SMALL)) == hosts
     assert asked(daemon) == advice.BREAKER.fallbacks == 0
 
 
+@only_filtering_first  # Nova's own filters need more
 def test_a_spec_with_almost_nothing_set_is_still_ranked(daemon, nova):
     spec = objects.RequestSpec(flavor=objects.Flavor(vcpus=1, memory_mb=512), scheduler_hints=None)
     assert len(KdqnFilter().filter_all(uneven_hosts(50), spec)) == 28
@@ -168,6 +183,7 @@ def test_a_shared_storage_pool_does_not_sway_the_choice(nova):
 def test_novas_cpu_monitor_counts_while_it_is_fresh(daemon, nova, age, lacks_load):
     when = timeutils.utcnow() - datetime.timedelta(seconds=age)
     metric = objects.MonitorMetric(name="cpu.percent", value=40, timestamp=when)
-    KdqnFilter().filter_all([host("a", used=(8, 8), metrics=[metric])], request_spec(SMALL))
+    metrics = objects.MonitorMetricList(objects=[metric])
+    nova.order([host("a", used=(8, 8), metrics=metrics)], request_spec(SMALL))
     daemon.call("set_load", busy={})
     assert ("performance" in daemon.call("status")["lacking_inputs"]) == lacks_load

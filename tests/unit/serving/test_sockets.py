@@ -197,7 +197,7 @@ def test_an_outcome_settles_the_booking_and_completes_the_record(daemon):
 
 
 def test_a_reply_larger_than_the_sockets_buffer_arrives_whole(daemon, monkeypatch):
-    reply = protocol.Reply(list(range(300_000)), True)
+    reply = protocol.Reply(list(range(300_000)), True, 1)
     monkeypatch.setattr(daemon.placer, "answer", lambda request, packed, send: send(reply))
     assert json.loads(client.exchange(daemon.socket_path, message(), 60)) == reply._asdict()
 
