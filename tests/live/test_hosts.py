@@ -69,6 +69,36 @@ def test_aggregates_follow_the_hosts(cloud, any_daemon, remove_spare):
     assert left == by_hand
 
 
+def test_an_aggregate_that_a_flavor_is_bound_to_is_kept(cloud, any_daemon, servers, flavor):
+    daemon, options = any_daemon, "[cloud]\ninventory_interval = 1\n[aggregates]\npublish = true\n"
+    try:
+        daemon.restart(options)
+        eventually(lambda: clusters(daemon) and published(cloud) == clusters(daemon))
+        before = clusters(daemon)
+        (name,) = [name for name, hosts in before.items() if "b2" in hosts]
+        bindings = {"size": "big", "kdqn:strategy": "sla"}
+        cloud.compute.set_aggregate_metadata(cloud.compute.find_aggregate(name), **bindings)
+        bound = flavor(1, 1, specs={"aggregate_instance_extra_specs:size": "big"})
+        server = servers.boot(bound)
+        assert set(servers.hosts([server])) <= before[name]
+        assert run_json("kdqn", "explain", server)["strategy_source"] == f"aggregate {name}"
+        room = run_json("kdqn", "capacity", "--by", "cluster", "--flavor", bound)
+        assert {f"kdqn-{row['cluster']}" for row in room if row["fits"]} == {name}
+
+        daemon.restart(f"{options}prefix = new-\n")
+        eventually(
+            lambda: f"{name} is in use" in daemon.call("status")["notes"].get("aggregates", "")
+        )
+        assert clusters(daemon) == before
+        daemon.reset()
+        assert "--force" in run("kdqn", "aggregate", "remove").stderr
+        assert published(cloud) == {name: before[name]}
+    finally:
+        daemon.reset()
+        run("kdqn", "aggregate", "remove", "--force")
+    assert published(cloud) == {}
+
+
 def test_load_comes_from_prometheus_or_nova_and_is_otherwise_unknown(
     any_daemon, servers, scrape, outage
 ):

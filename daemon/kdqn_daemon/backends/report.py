@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from oslo_config import cfg
 
 from kdqn_daemon.backends.records import history as recorded_history
+from kdqn_daemon.placement.cluster_memory import ClusterMemory
 from kdqn_daemon.placement.goals import Goal
 from kdqn_daemon.report import content
 from kdqn_daemon.simulation import past
@@ -38,7 +39,8 @@ def report(
     since = time.time() - days * 86400
     with Database(conf).reading() as connection:
         history = recorded_history(connection, since)
-        usable = [host.facts for host in history.hosts if host.usable]
+        usable = [host.with_cell_count() for host in history.hosts if host.usable]
+        clusters = ClusterMemory(conf.state_path, conf.aggregates.prefix).fit(usable)
         uuids = {host.facts.name: host.facts.uuid for host in history.hosts}
         model = models.load_in_use(connection, conf.placement.model_path)
         usage = [
@@ -47,7 +49,8 @@ def report(
         ]
         records = decisions.since(connection, since, MOST_DECISIONS)
         recorded = {
-            "clusters": content.host_map(usable, servers.vcpus_by_node(connection)),
+            "clusters": content.fillings(usable, clusters, servers.vcpus_by_node(connection)),
+            "stock_clusters": {},
             "goals": [(record["time"], Goal(**record["goal"])) for record in records],
             "is_active": (records[-1]["mode"] if records else conf.mode) == "active",
             "agreement": _agreement(connection, records),

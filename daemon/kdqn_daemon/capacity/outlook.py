@@ -1,6 +1,6 @@
 """The room for each flavor in each part of a cloud: now, after a failure, and in time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ from kdqn_daemon.capacity import room, what_if
 from kdqn_daemon.capacity.room import Room
 from kdqn_daemon.capacity.trend import RunsOut, Trend
 from kdqn_daemon.fleet import fit
-from kdqn_daemon.fleet.facts import Server
+from kdqn_daemon.fleet.facts import Cluster, Server
 from kdqn_daemon.fleet.history import Flavor
 from kdqn_daemon.fleet.resources import MEMORY_MB
 from kdqn_daemon.fleet.state import Fleet
@@ -40,8 +40,15 @@ def parts(fleet: Fleet, by: str) -> dict[str, Mask]:
     return {name: fleet.having(by, name) for name in sorted(names)}
 
 
-def survey(fleet: Fleet, flavors: Sequence[Flavor], by: str, trend: Trend) -> Iterator[Outlook]:
-    for part, among in parts(fleet, by).items():
+def of_clusters(fleet: Fleet, clusters: Sequence[Cluster]) -> dict[str, Mask]:
+    masks = {each.label: fleet.by_row(dict.fromkeys(each.hosts, 1)) > 0 for each in clusters}
+    return dict(sorted(masks.items()))
+
+
+def survey(
+    fleet: Fleet, flavors: Sequence[Flavor], named: Mapping[str, Mask], trend: Trend
+) -> Iterator[Outlook]:
+    for part, among in named.items():
         failed: dict[int, tuple[Fleet, int]] = {}
         for flavor in flavors:
             server, failure = flavor.server, None

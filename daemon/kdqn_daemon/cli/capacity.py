@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from kdqn_daemon.capacity.outlook import Outlook
     from kdqn_daemon.fleet.history import History
     from kdqn_daemon.fleet.state import Fleet
+    from kdqn_daemon.fleet.usage import Mask
 
 
 class Capacity(base.Lister):
@@ -28,7 +29,10 @@ class Capacity(base.Lister):
         parser.add_argument("--fleet", metavar="CSV", help="the hosts, in place of an export")
         parser.add_argument("--trace", metavar="CSV", help="the VMs, with a host column")
         parser.add_argument(
-            "--by", choices=["zone", "aggregate", "cloud"], default="zone", help="default: zone"
+            "--by",
+            choices=["zone", "aggregate", "cluster", "cloud"],
+            default="zone",
+            help="default: zone",
         )
         parser.add_argument("--flavor", action="append", help="may be repeated (default: all)")
         parser.add_argument(
@@ -66,7 +70,8 @@ class Capacity(base.Lister):
         if growth.days < trend.FEWEST_DAYS:
             why = f"it needs {trend.FEWEST_DAYS} days of history, and there are {growth.days}"
             cloud_arguments.tell([f"The trend is unknown: {why}."])
-        found = outlook.survey(_what_if(history.fleet(), args), flavors, args.by, growth)
+        fleet = _what_if(history.fleet(), args)
+        found = outlook.survey(fleet, flavors, _parts(fleet, history, args), growth)
         structured = args.formatter in wording.STRUCTURED
         rows = [{args.by: each.part} | _row(each, structured) for each in found]
         if not rows:
@@ -87,6 +92,23 @@ def _history(args: argparse.Namespace) -> "History":
 
     cloud = cloud_arguments.connect(args, cloud_arguments.optional_config(args))
     return history.read(cloud, time.time() - args.days * 86400, every_server=False)
+
+
+def _parts(fleet: "Fleet", history: "History", args: argparse.Namespace) -> dict[str, "Mask"]:
+    from kdqn_daemon.capacity import outlook
+
+    if args.by != "cluster":
+        return outlook.parts(fleet, args.by)
+    from kdqn_daemon.placement.cluster_memory import ClusterMemory
+
+    conf = cloud_arguments.optional_config(args)
+    hosts = [host.with_cell_count() for host in history.hosts]
+    clusters = ClusterMemory(conf.state_path, conf.aggregates.prefix).fit(hosts)
+    if args.add:  # the copies join their model, so that the clusters are today's
+        (model,) = [host.uuid for host in hosts if host.name == args.like]
+        (cluster,) = [each for each in clusters if model in each.hosts]
+        cluster.hosts.extend(host.uuid for host in fleet.hosts[len(hosts) :])
+    return outlook.of_clusters(fleet, clusters)
 
 
 def _what_if(fleet: "Fleet", args: argparse.Namespace) -> "Fleet":

@@ -2,6 +2,9 @@
 
 Ours are known by the UUIDs noted when we made them, not by name or by metadata: a name may be an
 operator's too, and some of Nova's filters react to any metadata key.
+
+We set no metadata. One that has some is in use, since that is how flavors, tenants and strategies
+are bound to it, and so we leave it as it is.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -13,6 +16,7 @@ from kdqn_daemon.cloud import connection
 
 # Name to UUID. None means "about to be made", noted first in case we die before Nova answers.
 Owned = dict[str, str | None]
+NAMES_SHOWN = 5
 
 
 class Publisher:
@@ -23,8 +27,9 @@ class Publisher:
         self._owned = dict(owned)
         self._save = save
         self.foreign: list[str] = []  # wanted names that others have taken
+        self.held_back: list[str] = []  # a sentence on each that is in use and out of date
 
-    def publish(self, wanted: Mapping[str, set[str]]) -> Iterator[str]:
+    def publish(self, wanted: Mapping[str, set[str]], *, force: bool = False) -> Iterator[str]:
         """wanted maps names to hosts. Makes the changes one by one, and yields a line for each."""
         with connection.translating("update the aggregates"):
             existing = list(self._compute.aggregates())
@@ -36,13 +41,19 @@ class Publisher:
                 ours[name] = self._compute.create_aggregate(name=name)
                 self._note(self._owned | {name: ours[name].uuid})
                 yield f"created {name}"
+            in_use = {name for name, found in ours.items() if found.metadata and not force}
+            changes = (_out_of_date(ours[name], wanted) for name in sorted(in_use))
+            self.held_back = list(filter(None, changes))
             for name, aggregate in ours.items():
+                if name in in_use:
+                    continue
                 yield from self._fill(aggregate, wanted.get(name, set()))
                 if name not in wanted:
                     self._save(self._owned)
                     self._compute.delete_aggregate(aggregate)
                     yield f"deleted {name}"
-            self._note({name: uuid for name, uuid in self._owned.items() if name in wanted})
+            kept = {*wanted, *in_use}
+            self._note({name: uuid for name, uuid in self._owned.items() if name in kept})
 
     def _is_ours(self, aggregate: Any) -> bool:
         if aggregate.uuid in self._owned.values():
@@ -65,3 +76,24 @@ class Publisher:
             else:
                 self._compute.remove_host_from_aggregate(aggregate.id, host)
                 yield f"removed {host} from {aggregate.name}"
+
+
+def _out_of_date(aggregate: Any, wanted: Mapping[str, set[str]]) -> str:
+    if aggregate.name in wanted:
+        # A host that is disabled is in no cluster, and need not leave for that.
+        members = set(aggregate.hosts or []) & set().union(*wanted.values())
+        hosts = wanted[aggregate.name]
+        changes = {"gained": hosts - members, "lost": members - hosts}
+        parts = [f"{verb} {_some(names)}" for verb, names in changes.items() if names]
+        if not parts:
+            return ""
+        change = f"its cluster has {' and '.join(parts)}"
+    else:
+        change = "no cluster needs it"
+    keys = _some(set(aggregate.metadata))
+    return f"{aggregate.name} is in use ({keys}) and is left as it is, but {change}"
+
+
+def _some(names: set[str]) -> str:
+    more = len(names) - NAMES_SHOWN
+    return ", ".join(sorted(names)[:NAMES_SHOWN]) + f" and {more} more" * (more > 0)

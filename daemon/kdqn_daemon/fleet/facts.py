@@ -23,6 +23,7 @@ class HostFacts:
     traits: Sequence[str] = dataclasses.field(default_factory=list)  # sorted
     # The most that one server may have of a class, where that is less than the capacity.
     max_unit: Resources = dataclasses.field(default_factory=dict)
+    cells: int = 0  # as libvirt counts them, before Nova has told their sizes; 0 when unknown
 
     @property
     def size(self) -> Size:

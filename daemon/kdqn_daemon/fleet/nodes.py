@@ -12,3 +12,6 @@ class Host:
     address: str
     usable: bool  # enabled and up
     numa_cells: int = 0  # 0 when unknown
+
+    def with_cell_count(self) -> HostFacts:
+        return dataclasses.replace(self.facts, cells=self.numa_cells)

@@ -1,13 +1,20 @@
-"""K-means over host capacities: density seeds, down-weighted outliers, and k by fitness."""
+"""K-means over hosts: density seeds, down-weighted outliers, and k by fitness.
+
+Hosts that differ in hardware never share a cluster. The others are clustered by size, and then by
+how they are run. One pass over all of it would let the large gaps in size hide the rest.
+"""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.cluster import KMeans
 
 from kdqn_daemon.fleet.facts import Cluster, HostFacts
+from kdqn_daemon.fleet.usage import Rows
+from kdqn_daemon.placement import cluster_labels, profiles
+from kdqn_daemon.placement.profiles import SIZE, TUNING
 
 Floats = NDArray[np.float64]
 
@@ -16,9 +23,7 @@ MAX_POINTS = 500  # the density step is quadratic
 ITERATIONS = 20
 SEED_DENSITY = 0.25  # of the highest; a host below it is an outlier
 WITHIN_OFFSET = 0.1  # b in the fitness, between / (a x within + b); a is 1
-ALIKE = 0.1  # log distance under which hosts are of one kind
-RICH = 0.12  # log ratio above which a resource names a cluster
-RESOURCES = ("compute", "memory", "storage")
+ALIKE_SIZE, ALIKE_TUNING = 0.1, 0.2  # log distances under which hosts are of one kind
 
 
 def _distances(first: Floats, second: Floats) -> Floats:
@@ -37,26 +42,26 @@ def _distinct(points: Floats) -> tuple[Floats, NDArray[np.intp], Floats]:
         step *= 1.5
 
 
-def _seeds(distances: Floats, density: Floats) -> list[int]:
+def _seeds(distances: Floats, density: Floats, alike: float) -> list[int]:
     """The densest point, then always the dense point farthest from those chosen."""
     dense = density >= SEED_DENSITY * density.max()
     seeds = [int(density.argmax())]
     while len(seeds) < MAX_CLUSTERS:
         gap = distances[seeds].min(axis=0) * dense
-        if gap.max() < ALIKE:
+        if gap.max() < alike:
             break
         seeds.append(int(gap.argmax()))
     return seeds
 
 
-def assign(points: Floats) -> NDArray[np.intp]:
+def assign(points: Floats, alike: float = ALIKE_SIZE) -> NDArray[np.intp]:
     """Return a cluster number for each point."""
     points, index, counts = _distinct(points)
     distances = _distances(points, points)
     radius = counts @ distances @ counts / counts.sum() ** 2
     # The root keeps a real but small kind of host from counting as an outlier.
     density = np.sqrt((distances <= radius) @ counts)
-    seeds = _seeds(distances, density)
+    seeds = _seeds(distances, density, alike)
     weights = counts * np.minimum(density / (SEED_DENSITY * density.max()), 1) ** 2
     best, best_fitness = np.zeros(len(points), np.intp), 0.0
     for k in range(2, len(seeds) + 1):
@@ -70,38 +75,31 @@ def assign(points: Floats) -> NDArray[np.intp]:
     return best[index]
 
 
-def _name(offset: Floats, taken: set[str]) -> str:
-    """offset is the cluster's log capacity less the fleet's."""
-    rich = [name for name, x in zip(RESOURCES, offset - offset.mean(), strict=True) if x > RICH]
-    name = "-".join([*rich, "rich"]) if rich else "balanced"
-    sized = f"{name}-{'large' if offset.mean() > 0 else 'small'}"
-    numbered = (f"{sized}-{number}" for number in range(2, len(taken) + 3))
-    return next(choice for choice in (name, sized, *numbered) if choice not in taken)
+def _split(groups: list[Rows], points: Floats, alike: float) -> list[Rows]:
+    return [
+        rows[numbers == number]
+        for rows in groups
+        for numbers in [assign(points[rows], alike)]
+        for number in np.unique(numbers)
+    ]
 
 
-def fit(hosts: Sequence[HostFacts], previous: Sequence[Cluster] = ()) -> list[Cluster]:
-    """Cluster hosts. A cluster that is mostly an earlier one keeps its label."""
+def fit(hosts: Sequence[HostFacts], earlier: Mapping[str, str] | None = None) -> list[Cluster]:
+    """Cluster hosts. earlier has their labels so far, by UUID, which are kept where they hold."""
     if not hosts:
         return []
+    hardware, points = profiles.of(hosts)
+    by_hardware = collections.defaultdict(list)
+    for row, kind in enumerate(hardware):
+        by_hardware[kind].append(row)
+    groups = [np.array(rows) for rows in by_hardware.values()]
+    groups = _split(_split(groups, points[:, SIZE], ALIKE_SIZE), points[:, TUNING], ALIKE_TUNING)
+    groups.sort(key=lambda rows: (-len(rows), hardware[rows[0]], *points[rows].mean(axis=0)))
+    had = [(earlier or {}).get(host.uuid) for host in hosts]
     sizes = np.array([host.size for host in hosts])
-    points = np.log1p(sizes)
-    numbers = assign(points)
-    groups = [np.flatnonzero(numbers == number).tolist() for number in np.unique(numbers)]
-    groups.sort(key=lambda rows: (-len(rows), *points[rows].mean(axis=0)))
-    earlier = {uuid: cluster.label for cluster in previous for uuid in cluster.hosts}
-    labels: dict[int, str] = {}
-    for place, rows in enumerate(groups):
-        votes = collections.Counter(earlier[u] for r in rows if (u := hosts[r].uuid) in earlier)
-        for label, count in votes.most_common(1):
-            if 2 * count >= len(rows) and label not in labels.values():
-                labels[place] = label
-    for place, rows in enumerate(groups):
-        if place not in labels:
-            offset = points[rows].mean(axis=0) - points.mean(axis=0)
-            labels[place] = _name(offset, set(labels.values()))
     return [
-        Cluster(
-            labels[place], [hosts[row].uuid for row in rows], *sizes[rows].mean(axis=0).tolist()
+        Cluster(label, [hosts[row].uuid for row in rows], *sizes[rows].mean(axis=0).tolist())
+        for label, rows in zip(
+            cluster_labels.of(groups, hardware, points, had), groups, strict=True
         )
-        for place, rows in enumerate(groups)
     ]

@@ -2,9 +2,12 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from kdqn_daemon.fleet.facts import HostFacts
+import numpy as np
+
+from kdqn_daemon.fleet.facts import Cluster, HostFacts
+from kdqn_daemon.fleet.usage import is_in_use
 from kdqn_daemon.placement import clustering
 from kdqn_daemon.placement.goals import Goal
 from kdqn_daemon.placement.model import Model
@@ -14,6 +17,14 @@ from kdqn_daemon.simulation import actual, replay, rules
 from kdqn_daemon.simulation.cases import Case
 
 
+class Filling(NamedTuple):
+    """How full a cluster is."""
+
+    hosts: list[tuple[str, float]]  # each with its allocated share of vCPUs, fullest first
+    allocated: float
+    empty: int
+
+
 @dataclasses.dataclass
 class Report:
     source: str
@@ -21,7 +32,8 @@ class Report:
     model: str
     case: Case | None = None
     comparison: Comparison | None = None
-    clusters: dict[str, list[tuple[str, float]]] = dataclasses.field(default_factory=dict)
+    clusters: Mapping[str, Filling] = dataclasses.field(default_factory=dict)
+    stock_clusters: Mapping[str, Filling] = dataclasses.field(default_factory=dict)
     goals: Sequence[tuple[float, Goal]] = ()
     moved: Mapping[int, replay.Outcome] = dataclasses.field(default_factory=dict)  # by budget
     # The rest only a daemon has.
@@ -31,15 +43,18 @@ class Report:
     groups: Sequence[Mapping[str, Any]] = ()
 
 
-def host_map(
-    fleet: Sequence[HostFacts], vcpus: Mapping[str, float]
-) -> dict[str, list[tuple[str, float]]]:
-    """Return each cluster's hosts with their allocated share, fullest first. vcpus goes by name."""
-    tile = {h.uuid: (h.name, vcpus.get(h.name, 0) / (h.size.vcpus or 1)) for h in fleet}
-    return {
-        cluster.label: sorted((tile[uuid] for uuid in cluster.hosts), key=lambda host: -host[1])
-        for cluster in clustering.fit(fleet)
-    }
+def fillings(
+    fleet: Sequence[HostFacts], clusters: Sequence[Cluster], vcpus: Mapping[str, float]
+) -> dict[str, Filling]:
+    """vcpus has those that are allocated, by the host's name."""
+    facts, found = {host.uuid: host for host in fleet}, {}
+    for cluster in clusters:
+        names = [facts[uuid].name for uuid in cluster.hosts]
+        used = np.array([vcpus.get(name, 0) for name in names])
+        sizes = np.array([facts[uuid].size.vcpus or 1 for uuid in cluster.hosts])
+        hosts = sorted(zip(names, (used / sizes).tolist(), strict=True), key=lambda host: -host[1])
+        found[cluster.label] = Filling(hosts, used.sum() / sizes.sum(), (~is_in_use(used)).sum())
+    return found
 
 
 def of_replay(
@@ -62,14 +77,19 @@ def of_replay(
 def of_outcomes(
     case: Case, comparison: Comparison, goals: Sequence[Goal], strategy: str, model: str
 ) -> Report:
-    ours = comparison.ours
-    vcpus = {host.name: used for host, used in zip(case.fleet, ours.used[:, 0], strict=True)}
+    ours, clusters = comparison.ours, clustering.fit(case.fleet)
+
+    def at_the_end(outcome: replay.Outcome) -> dict[str, Filling]:
+        names = [host.name for host in case.fleet]
+        return fillings(case.fleet, clusters, dict(zip(names, outcome.used[:, 0], strict=True)))
+
     return Report(
         source=f"A replay of {len(case.trace):,} VMs on {len(case.fleet):,} hosts",
         strategy=strategy,
         model=model,
         case=case,
         comparison=comparison,
-        clusters=host_map(case.fleet, vcpus),
+        clusters=at_the_end(ours),
+        stock_clusters=at_the_end(comparison.stock),
         goals=list(zip(ours.times, goals[len(goals) - len(ours.times) :], strict=True)),
     )

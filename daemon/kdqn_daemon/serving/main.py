@@ -10,6 +10,7 @@ from oslo_config import cfg
 from oslo_log import log
 
 from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.placement.cluster_memory import ClusterMemory
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.placement.placer import Placer, Settings
 from kdqn_daemon.serving import admin_server, control, sockets, upkeep
@@ -61,7 +62,7 @@ async def _serve(configuration: Configuration, placer: Placer) -> None:
             await admin_server.start(commands, admin_socket),
         ]
         work = [
-            upkeep.keep_clusters(placer),
+            upkeep.keep_clusters(placer, ClusterMemory(conf.state_path, conf.aggregates.prefix)),
             upkeep.keep_load(placer),
             supervisor.run(configuration.child_argv),
         ]

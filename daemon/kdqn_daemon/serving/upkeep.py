@@ -4,7 +4,7 @@ import asyncio
 
 from oslo_log import log
 
-from kdqn_daemon.placement import clustering
+from kdqn_daemon.placement.cluster_memory import ClusterMemory
 from kdqn_daemon.placement.placer import Placer
 
 LOG = log.getLogger(__name__)
@@ -13,15 +13,15 @@ REFIT_CHECK_SECONDS = 0.2
 MEASURE_SECONDS = 60
 
 
-async def keep_clusters(placer: Placer) -> None:
+async def keep_clusters(placer: Placer, memory: ClusterMemory) -> None:
     """Refit, in another thread, whenever the inventory has changed."""
     lifecycle, fitted = placer.lifecycle, None
     while True:
         if placer.fleet.hosts is not fitted:
             fitted = placer.fleet.hosts
             try:
-                earlier = lifecycle.ranker.clusters
-                lifecycle.use_clusters(await asyncio.to_thread(clustering.fit, fitted, earlier))
+                lifecycle.use_clusters(await asyncio.to_thread(memory.fit, fitted))
+                await asyncio.to_thread(memory.save)
             except Exception:
                 LOG.exception("Clustering failed; the earlier clusters stay in use")
         await asyncio.sleep(REFIT_CHECK_SECONDS)

@@ -45,6 +45,17 @@ def test_the_counts(kdqn, folder, flags, expected):
     assert found == expected
 
 
+def test_by_cluster_the_copies_of_a_host_join_its_cluster(kdqn, folder):
+    def fits(*flags):
+        words = ("--export", folder, "--by", "cluster", "--flavor", "plain", *flags, "-f", "json")
+        return {row["cluster"]: row["fits"] for row in kdqn("capacity", *words)[0]}
+
+    today = fits()
+    assert sorted(today.values()) == [3, 4]
+    (of_big,) = [label for label, count in today.items() if count == 3]
+    assert fits("--add", "5", "--like", "big") == today | {of_big: 3 + 5 * 4}
+
+
 def test_the_largest_hosts_servers_take_room_from_the_others_when_it_fails(kdqn, folder):
     (_, east), _ = kdqn("capacity", "--export", folder, "--flavor", "plain", "-f", "json")
     assert east["after_failure"] == {"host": "big", "fits": 1, "homeless": 0}

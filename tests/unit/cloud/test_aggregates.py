@@ -52,9 +52,9 @@ class Nova:
     def state(self):
         return {each.name: set(each.hosts) for each in self.all.values()}
 
-    def publish(self, wanted):
+    def publish(self, wanted, **options):
         self.publisher = aggregates.Publisher(self, self.owned, lambda o: setattr(self, "owned", o))
-        return list(self.publisher.publish(wanted))
+        return list(self.publisher.publish(wanted, **options))
 
 
 def test_only_differences_are_sent():
@@ -93,3 +93,22 @@ def test_an_operators_aggregate_with_our_name_is_left_alone(was_ours):
     assert nova.publisher.foreign == ["kdqn-a"]
     nova.publish({})
     assert nova.state() == {"kdqn-a": set()}
+
+
+def test_one_with_metadata_is_left_as_it_is_with_a_warning_unless_forced():
+    nova = Nova()
+    nova.publish(FIRST)
+    for each in nova.all.values():
+        each.metadata["disks"] = "ssd"
+    nova.publish(FIRST | {"kdqn-a": {"h1"}})  # h2 is disabled
+    assert nova.publisher.held_back == []
+    nova.publish(SECOND)
+    assert nova.state() == FIRST | {"kdqn-c": {"h2"}}
+    assert nova.publisher.held_back == [
+        "kdqn-a is in use (disks) and is left as it is, but its cluster has gained h3 and lost h2",
+        "kdqn-b is in use (disks) and is left as it is, but no cluster needs it",
+    ]
+    nova.publish({})
+    assert nova.state() == FIRST
+    nova.publish({}, force=True)
+    assert (nova.state(), nova.owned) == ({}, {})

@@ -30,4 +30,7 @@ def publish(context: Context) -> str:
         raise KdqnError(
             f"Aggregate {nova.foreign[0]} exists and is not ours; change [aggregates] prefix"
         )
-    return f"{len(wanted)} published"
+    note = "; ".join([f"{len(wanted)} published", *nova.held_back])
+    if nova.held_back and note != context.notes.get("aggregates"):
+        LOG.warning("Aggregates: %s", note)
+    return note

@@ -57,7 +57,8 @@ class Feeder:
             inventory = hosts.load(connection)
             known = servers.running_since(connection, since)
         usable = [host for host in inventory if host.usable]
-        context.daemon("set_hosts", hosts=[dataclasses.asdict(host.facts) for host in usable])
+        listed = [dataclasses.asdict(host.with_cell_count()) for host in usable]
+        context.daemon("set_hosts", hosts=listed)
         context.hosts = inventory
         context.hosts_known.set()
         self._provider = {host.service: host.facts.uuid for host in usable}
