@@ -12,6 +12,7 @@ from kdqn_daemon.placement import goals
 from nova_kdqn import names
 
 if TYPE_CHECKING:
+    from kdqn_daemon.power.limits import Limits
     from kdqn_daemon.simulation.cases import Case
     from kdqn_daemon.simulation.replay import Outcome
 
@@ -63,6 +64,21 @@ def add_budgets(parser: argparse.ArgumentParser) -> None:
         help="also replay with these budgets of moves; 0 for none (default: 10,50,200 if the "
         "replay starts from where the VMs were)",
     )
+
+
+def add_rejected_percent(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--rejected-percent",
+        type=between(float, 0, 50),
+        metavar="P",
+        help="the share of requested vCPUs that sleeping hosts may cost (default: 0.1)",
+    )
+
+
+def power_limits(args: argparse.Namespace) -> "Limits":
+    from kdqn_daemon.power.limits import Limits
+
+    return Limits() if args.rejected_percent is None else Limits(args.rejected_percent)
 
 
 def read_case(args: argparse.Namespace, *, take_over: bool = False) -> "Case":

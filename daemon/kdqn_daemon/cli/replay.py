@@ -2,6 +2,7 @@ import argparse
 from typing import Any
 
 from kdqn_daemon.cli import base, case_arguments, wording
+from kdqn_daemon.errors import KdqnError
 
 
 class Replay(base.ShowOne):
@@ -29,6 +30,12 @@ class Replay(base.ShowOne):
             metavar="N",
             help="let the rebalancer move up to this many running VMs in any 24 hours",
         )
+        parser.add_argument(
+            "--power",
+            action="store_true",
+            help="let empty hosts sleep; implies a takeover, by default at 0",
+        )
+        case_arguments.add_rejected_percent(parser)
 
     def take_action(self, args: argparse.Namespace) -> Any:
         from kdqn_daemon.files import tables
@@ -37,20 +44,23 @@ class Replay(base.ShowOne):
         from kdqn_daemon.simulation.cases import REJECTED
 
         strategy, model = case_arguments.strategy(args.strategy), Model.load(args.model)
-        if args.actions and args.takeover is None and not args.export:
+        if args.rejected_percent is not None and not args.power:
+            raise KdqnError("--rejected-percent goes with --power")
+        if (args.actions or args.power) and args.takeover is None and not args.export:
             args.takeover = 0.0
         case = case_arguments.read_case(args).shuffled(args.seed)
         policy = replay.Learned(case, model, strategy)
         mover = moving.rebalancer(policy.lifecycle, strategy, args.moves_per_day)
-        outcome = replay.replay(case, policy, args.strategy, mover)
+        power = case_arguments.power_limits(args) if args.power else None
+        outcome = replay.replay(case, policy, args.strategy, mover, power)
         hosts = {REJECTED: ""} | {row: host.name for row, host in enumerate(case.fleet)}
         if args.placements:
             rows = zip(case.trace.names, map(hosts.get, outcome.placed), strict=True)
             tables.write_table(args.placements, ["vm", "host"], rows)
         if args.actions:
             done = (
-                (each.time, each.action, case.trace.names[each.vm], hosts[each.row])
-                for each in outcome.actions
+                (time, action, "" if vm is None else case.trace.names[vm], hosts[row])
+                for time, action, vm, row in outcome.actions
             )
             tables.write_table(args.actions, ["time", "action", "vm", "host"], done)
         figures = case_arguments.figures(case, outcome)
@@ -58,4 +68,6 @@ class Replay(base.ShowOne):
             figures["rejected_gpu_pct"] = round(outcome.rejected_gpu_pct, 3)
         if mover:
             figures["moves"] = outcome.moves
+        if power:
+            figures |= {"asleep_hosts": outcome.asleep_hosts, "wakes": outcome.wakes}
         return list(figures), [wording.cell(each, args.formatter) for each in figures.values()]

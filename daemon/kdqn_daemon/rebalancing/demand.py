@@ -41,6 +41,12 @@ def flavor_of(server: Server) -> Server:
     return server._replace(uuid="", project="", group="", policy="")
 
 
+def key(server: Server) -> Hashable:
+    """It is the same for all servers with one flavor_of()."""
+    asked = frozenset(server.resources.items())
+    return asked, server.zone, server.aggregate, server.numa_nodes, server.traits
+
+
 def describe(flavor: Server) -> str:
     size = resources.size(flavor.resources)
     place = flavor.zone or flavor.aggregate
@@ -55,34 +61,32 @@ class Demand:
 
     def requested(self, server: Server, when: float) -> None:
         """Count a request, whether or not it found a host."""
-        asked = frozenset(server.resources.items())
-        key = asked, server.zone, server.aggregate, server.numa_nodes, server.traits
-        if key not in self._flavors:
-            self._flavors[key] = flavor_of(server), collections.Counter()
-        self._flavors[key][1][int(when // PERIOD_SECONDS)] += 1
-        self._needs.pop(key, None)
+        if (kind := key(server)) not in self._flavors:
+            self._flavors[kind] = flavor_of(server), collections.Counter()
+        self._flavors[kind][1][int(when // PERIOD_SECONDS)] += 1
+        self._needs.pop(kind, None)
 
     def needs(self, now: float) -> list[Need]:
         if (current := int(now // PERIOD_SECONDS)) != self._period:
             self._begin(current)
-        for key, (flavor, by_period) in self._flavors.items():
-            if key not in self._needs:
+        for kind, (flavor, by_period) in self._flavors.items():
+            if kind not in self._needs:
                 ages = np.clip(current - np.fromiter(by_period, int), 0, len(self._weights) - 1)
                 counts, kinds = np.unique(
                     np.array([*by_period.values()], float), return_inverse=True
                 )
                 shares = np.bincount(kinds, self._weights[ages]).astype(float)
-                self._needs[key] = Need(flavor, counts, shares)
-        found = (self._needs[key] for key in self._flavors)
+                self._needs[kind] = Need(flavor, counts, shares)
+        found = (self._needs[kind] for kind in self._flavors)
         return sorted(found, key=lambda need: -need.vcpus)[:FLAVORS]
 
     def _begin(self, period: int) -> None:
         self._period, self._needs = period, {}
-        for key, (_, by_period) in list(self._flavors.items()):
+        for kind, (_, by_period) in list(self._flavors.items()):
             for old in [each for each in by_period if each < period - KEPT_PERIODS]:
                 del by_period[old]
             if not by_period:
-                del self._flavors[key]
+                del self._flavors[kind]
         first = min((min(counts) for _, counts in self._flavors.values()), default=period)
         weights = 0.5 ** (np.arange(max(period - first + 1, LEAST_PERIODS)) / HALF_LIFE_PERIODS)
         self._weights = weights / weights.sum()

@@ -8,6 +8,8 @@ import numpy as np
 from kdqn_daemon.fleet.usage import Mask, is_in_use
 from kdqn_daemon.simulation.cases import TICK_SECONDS, Floats
 
+ASLEEP_WATTS = 10  # a BMC stays on
+
 
 class Metrics(NamedTuple):
     rejected_pct: float  # of the requested vCPUs
@@ -33,8 +35,9 @@ class Sample(NamedTuple):
     starved: float
     imbalance: float
     empty_hosts: float = 0  # that are awake. Without a takeover, watts and price leave them out.
-    empty_watts: float = 0
+    empty_watts: float = 0  # with those of sleeping hosts
     empty_price: float = 0
+    asleep_hosts: float = 0
 
 
 def sample(
@@ -49,9 +52,10 @@ def sample(
     on = in_use if awake is None else awake
     empty = ~in_use if awake is None else awake & ~in_use
     watts = idle + (peak - idle) * np.minimum(busy / cores, 1)
+    asleep = 0 if awake is None else int(np.count_nonzero(~awake))
     return Sample(
         1,
-        watts[on].sum(),
+        watts[on].sum() + ASLEEP_WATTS * asleep,
         price[on].sum(),
         used[:, 0].sum(),
         capacity[in_use, 0].sum(),
@@ -59,8 +63,9 @@ def sample(
         np.maximum(busy - cores, 0).sum(),
         (used[:, :2] / capacity[:, :2]).std(axis=0).mean(),
         empty.sum(),
-        watts[empty].sum(),
+        watts[empty].sum() + ASLEEP_WATTS * asleep,
         price[empty].sum(),
+        asleep,
     )
 
 

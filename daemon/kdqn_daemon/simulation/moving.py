@@ -122,6 +122,11 @@ class Migrations:
     def next_event(self) -> float:
         return min(self._turn, self._due[0][0]) if self._due else self._turn
 
+    @property
+    def awaited(self) -> set[str]:
+        """The hosts that moves are bound for."""
+        return {each.move.destination for each in self._open if each.state in moves.OPEN}
+
     def finish(self, now: float) -> list[Move]:
         """Return the moves that end by now."""
         done = []

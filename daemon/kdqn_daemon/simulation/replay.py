@@ -15,9 +15,11 @@ from kdqn_daemon.placement.goals import Goal
 from kdqn_daemon.placement.lifecycle import Lifecycle
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.placement.ranking import SEARCH_WIDTH
+from kdqn_daemon.power.limits import Limits as PowerLimits
 from kdqn_daemon.simulation import metrics
 from kdqn_daemon.simulation.cases import REJECTED, TICK_SECONDS, Case, Floats, Indexes
 from kdqn_daemon.simulation.moving import Measurement, Migrations, Mover
+from kdqn_daemon.simulation.sleeping import Power
 
 
 class Policy(abc.ABC):
@@ -91,8 +93,8 @@ class Learned(Policy):
 
 class Action(NamedTuple):
     time: float
-    action: str  # "place" or "move"
-    vm: int
+    action: str  # "place", "move", "sleep" or "wake"
+    vm: int | None
     row: int  # of the host, or REJECTED
 
 
@@ -109,12 +111,25 @@ class Outcome(NamedTuple):
     def moves(self) -> int:
         return sum(each.action == "move" for each in self.actions)
 
+    @property
+    def asleep_hosts(self) -> float:
+        """The mean."""
+        total = metrics.total(self.samples)
+        return round(float(total.asleep_hosts / max(total.ticks, 1)), 1)
+
+    @property
+    def wakes(self) -> int:
+        return sum(each.action == "wake" for each in self.actions)
+
 
 class _Cloud:
-    def __init__(self, case: Case, policy: Policy, mover: Mover | None) -> None:
+    def __init__(
+        self, case: Case, policy: Policy, mover: Mover | None, power: PowerLimits | None
+    ) -> None:
         self.case, self.policy, self.mover = case, policy, mover
         start = max(case.takeover or 0, float(case.trace.start[0]))
         self.migrations = mover and Migrations(policy.fleet, mover, start)
+        self.power = power and Power(policy.fleet, power, float(case.trace.start[0]), start)
         self.placed = np.full(len(case.trace), REJECTED)
         self.host_of = self.placed.copy()
         self.leaving: list[tuple[float, int]] = []
@@ -128,8 +143,11 @@ class _Cloud:
     def arrive(self, vm: int, now: float) -> None:
         trace, policy = self.case.trace, self.policy
         server = trace.server(vm)
-        if self.mover and now > trace.start[0]:  # an export starts with all that ran already
-            self.mover.requested(server, now)
+        if now > trace.start[0]:  # an export starts with all that ran already
+            if self.mover:
+                self.mover.requested(server, now)
+            if self.power:
+                self.power.arrivals.requested(server, now)
         if is_history := now < (self.case.takeover or 0):
             row = self._row_named.get(trace.host[vm], REJECTED)
         else:
@@ -138,6 +156,8 @@ class _Cloud:
             self.actions.append(Action(now, "place", vm, row))
         if row == REJECTED:
             policy.rejected(server, now)
+            if self.power and now > trace.start[0]:
+                self.power.rejected(server, now)
             return
         self.placed[vm] = self.host_of[vm] = row
         if self.mover and not trace.movable[vm]:
@@ -154,23 +174,29 @@ class _Cloud:
         return fitting
 
     def advance(self, until: float) -> None:
-        """End the moves and the VMs that are due by then, and start the moves due before it."""
-        if migrations := self.migrations:
-            row_of = self.policy.fleet.row_of
-            while (now := min(migrations.next_event, until)) <= until:
-                self._release(now)
-                for move in migrations.finish(now):
-                    self.host_of[int(move.server)] = row_of[move.destination]
-                if now == until:
-                    return
-                for move in migrations.start(now):
-                    row = row_of[move.destination]
-                    self.actions.append(Action(now, "move", int(move.server), row))
+        """End what is due by then, and start the moves and power changes due before it."""
+        migrations, power, row_of = self.migrations, self.power, self.policy.fleet.row_of
+        while migrations or power:
+            now = min(until, *(each.next_event for each in (migrations, power) if each))
+            self._release(now)
+            for move in migrations.finish(now) if migrations else ():
+                self.host_of[int(move.server)] = row_of[move.destination]
+            if power:
+                power.finish(now)
+            if now == until:
+                return
+            for move in migrations.start(now) if migrations else ():
+                self.actions.append(Action(now, "move", int(move.server), row_of[move.destination]))
+            if power:
+                changed = power.start(now, migrations.awaited if migrations else set())
+                self.actions += [Action(now, action, None, row) for action, row in changed]
         self._release(until)
 
     def _release(self, until: float) -> None:
         while self.leaving and self.leaving[0][0] <= until:
             when, vm = heapq.heappop(self.leaving)
+            if self.power:
+                self.power.arrivals.deleted(self.policy.fleet.servers[str(vm)].server, when)
             self.policy.fleet.cancel(str(vm))
             self.policy.deleted(str(vm), when)
 
@@ -190,15 +216,20 @@ class _Cloud:
 
 
 def replay(
-    case: Case, policy: Policy, label: str | None = None, mover: Mover | None = None
+    case: Case,
+    policy: Policy,
+    label: str | None = None,
+    mover: Mover | None = None,
+    power: PowerLimits | None = None,
 ) -> Outcome:
-    """Run the whole trace. With a label, show a progress bar."""
-    cloud, trace = _Cloud(case, policy, mover), case.trace
+    """Run the whole trace. With a label, show a progress bar. With power, empty hosts may sleep."""
+    cloud, trace = _Cloud(case, policy, mover, power), case.trace
     capacity, costs = case.capacity, case.running_costs
     times: list[float] = []
     samples = []
     tick = int(trace.start[0] // TICK_SECONDS) + 1
     awake = None if case.takeover is None else np.ones(len(case.fleet), bool)
+    awake = cloud.power.powered if cloud.power else awake
 
     def run_tick() -> None:
         nonlocal tick

@@ -1,0 +1,1 @@
+"""Which hosts to put to sleep, and which to wake."""

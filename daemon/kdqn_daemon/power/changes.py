@@ -1,0 +1,58 @@
+"""The states that a host passes through, and what its past ones rule out."""
+
+import collections
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from kdqn_daemon.power.limits import Limits
+
+DAY = 86400
+# Each state is stored before the step that it allows, so a crash leaves nothing unaccounted for.
+CHOSEN = "chosen"  # its service may be disabled
+DISABLED = "disabled"  # boots that were already on their way have time to show
+STOPPING = "stopping"  # it was found empty, and may be shut down
+ASLEEP = "asleep"
+WAKING = "waking"  # it may be powered on
+STARTING = "starting"  # its service may be enabled, once it reports
+AWAKE = "awake"
+FAILED = "failed"  # it did not wake. Its power is left alone, since someone may be repairing it.
+RELEASED = "released"  # someone else has taken it over
+WOULD_SLEEP, WOULD_WAKE = "would sleep", "would wake"
+
+WAKEABLE = (CHOSEN, DISABLED, ASLEEP, WOULD_SLEEP)
+COMING = (WAKING, STARTING)
+OPEN = (CHOSEN, DISABLED, STOPPING, ASLEEP, *COMING, FAILED)  # its service is ours to enable
+AWAY = (*OPEN, WOULD_SLEEP)
+
+
+class Change(NamedTuple):
+    time: float
+    host: str  # HostFacts.uuid
+    state: str
+    reason: str = ""
+    name: str = ""
+    heartbeat: str = ""  # its service's last report while it was off
+    id: int = 0
+
+
+def latest(changes: Iterable[Change]) -> dict[str, Change]:
+    """Return each host's present state. Here, changes always come oldest first."""
+    return {each.host: each for each in changes}
+
+
+def must_stay_awake(changes: Sequence[Change], limits: Limits, now: float) -> set[str]:
+    """An attempt to sleep that was called off counts as a cycle too."""
+    ends = [e for e in changes if e.state in (AWAKE, WOULD_WAKE) and now - e.time < DAY]
+    cycles = collections.Counter(each.host for each in ends)
+    return {
+        each.host
+        for each in ends
+        if cycles[each.host] >= limits.cycles_per_day
+        or now - each.time < limits.least_awake_seconds
+    }
+
+
+def away_at(changes: Iterable[Change], moment: float) -> set[str]:
+    """Return the hosts that we kept out of service then."""
+    then = latest(each for each in changes if each.time <= moment)
+    return {host for host, each in then.items() if each.state in OPEN}

@@ -1,0 +1,144 @@
+"""Chooses the hosts to wake, or else those to put to sleep."""
+
+import collections
+import copy
+import dataclasses
+from collections.abc import Iterator, Sequence, Set
+from typing import NamedTuple
+
+import numpy as np
+
+from kdqn_daemon.fleet import fit, usage
+from kdqn_daemon.fleet.facts import Server
+from kdqn_daemon.fleet.state import Fleet
+from kdqn_daemon.fleet.usage import Amounts, Mask
+from kdqn_daemon.power import changes, forecast
+from kdqn_daemon.power.arrivals import Arrivals
+from kdqn_daemon.power.changes import Change
+from kdqn_daemon.power.limits import Limits
+from kdqn_daemon.rebalancing import consolidation, demand
+from kdqn_daemon.rebalancing.places import Places
+
+BAND = 1.25  # a host sleeps only if this many times the reserve is left, so that none flaps
+FORECAST_SECONDS = 3600  # or until a rejection
+
+
+class Plan(NamedTuple):
+    wake: dict[str, str]  # hosts' UUIDs, with why
+    sleep: dict[str, str]
+
+
+@dataclasses.dataclass
+class _Wants:
+    """What the hosts that are awake must add up to."""
+
+    offered: Amounts  # by want, and then by host
+    least: Amounts
+    to_sleep: Amounts  # what must be left after a host sleeps
+    words: list[str]
+
+
+def all_awake(fleet: Fleet) -> Fleet:
+    """Return a view of the fleet, which must not be changed."""
+    view = copy.copy(fleet)
+    view.asleep = set()
+    return view
+
+
+def watts_per_capacity(fleet: Fleet) -> Amounts:
+    """Capacity is CPUs or memory, whichever the cloud's servers use up first on that host."""
+    capacity = usage.sizes(fleet.usage.capacity)[:2]
+    mix = usage.sizes(fleet.usage.used)[:2].sum(axis=1)
+    mix = mix if mix.all() else capacity.sum(axis=1)
+    size = (capacity / mix[:, None]).min(axis=0)
+    return consolidation.savings(fleet, 1, 0) / np.maximum(size, fit.ROUNDING)
+
+
+class Planner:
+    """Keep one while the hosts stay the same, since it keeps its forecast for a while."""
+
+    def __init__(self, arrivals: Arrivals, limits: Limits) -> None:
+        self.arrivals, self._limits = arrivals, limits
+        self._forecast_at, self._rejections = -np.inf, 0
+
+    def plan(self, fleet: Fleet, past: Sequence[Change], marked: Set[str], now: float) -> Plan:
+        """marked has the hosts that may sleep. Those that are away are known from past alone."""
+        fleet, limits = all_awake(fleet), self._limits
+        states = {host: each.state for host, each in changes.latest(past).items()}
+
+        def among(hosts: Set[str]) -> Mask:
+            return np.array([host.uuid in hosts for host in fleet.hosts], bool)
+
+        def in_state(*wanted: str) -> Mask:
+            return among({host for host, state in states.items() if state in wanted})
+
+        works = ~among(fleet.disabled)
+        awake, coming = works & ~in_state(*changes.AWAY), works & in_state(*changes.COMING)
+        wakeable = works & in_state(*changes.WAKEABLE)
+        wants, order = self._wants(fleet, past, now), watts_per_capacity(fleet)
+        woken = dict.fromkeys(np.flatnonzero(wakeable & fleet.in_use), "a server is on it")
+        counted = awake | coming | (wakeable & fleet.in_use)
+        woken |= _to_wake(wants, counted, wakeable & ~counted, order)
+        if woken or self.forecast.days * changes.DAY < limits.least_history_seconds:
+            return Plan({fleet.hosts[row].uuid: why for row, why in woken.items()}, {})
+        may_sleep = among(marked - changes.must_stay_awake(past, limits, now))
+        rows = _to_sleep(wants, awake, awake & may_sleep & ~fleet.in_use, order)
+        why = "it is empty, and the other hosts have room for the next bursts"
+        return Plan({}, {fleet.hosts[row].uuid: why for row in rows})
+
+    def _wants(self, fleet: Fleet, past: Sequence[Change], now: float) -> _Wants:
+        limits, arrivals = self._limits, self.arrivals
+        if now - self._forecast_at >= FORECAST_SECONDS or len(arrivals.refused) != self._rejections:
+            self.forecast = found = forecast.make(fleet, arrivals, past, limits, now)
+            self._forecast_at, self._rejections = now, len(arrivals.refused)
+            self._places = Places(fleet, found.flavors, np.ones(len(fleet.hosts), bool))
+            self._words = [
+                f"the next bursts may need {count:g} places for {demand.describe(flavor)}"
+                for flavor, count in zip(found.flavors, found.reserve, strict=True)
+            ]
+        others = [*_refused(fleet, arrivals, now - limits.wake_seconds), *_spares(fleet, limits)]
+        places = self._places.now(fleet) if self._words else np.zeros((0, len(fleet.hosts)))
+        counts = [count for _, count, _ in others]
+        return _Wants(
+            np.vstack([*(offered for offered, _, _ in others), places]),
+            np.append(counts, self.forecast.reserve),
+            np.append(counts, self.forecast.reserve * BAND),
+            [*(words for _, _, words in others), *self._words],
+        )
+
+
+def _refused(fleet: Fleet, arrivals: Arrivals, since: float) -> Iterator[tuple[Amounts, int, str]]:
+    """Their owners are likely to try again. Each is taken with its group, unlike in a forecast."""
+    alike: dict[tuple[int, str], list[Server]] = collections.defaultdict(list)
+    for when, server in arrivals.refused:
+        if when > since:
+            alike[arrivals.kind(server), server.group].append(server)
+    for first, *others in alike.values():
+        words = f"a server of {demand.describe(first)} found no host"
+        yield fit.places(fleet, first), 1 + len(others), words
+
+
+def _spares(fleet: Fleet, limits: Limits) -> Iterator[tuple[Amounts, int, str]]:
+    for zone in sorted({host.zone for host in fleet.hosts}):
+        words = f"{zone or 'the cloud'} needs a spare host"
+        yield fleet.having("zone", zone) * ~fleet.in_use * 1.0, limits.spare_hosts, words
+
+
+def _to_wake(wants: _Wants, counted: Mask, asleep: Mask, order: Amounts) -> dict[np.intp, str]:
+    """The want that the fewest hosts can meet goes first, since its host may meet others too."""
+    short, asleep, woken = wants.least - wants.offered @ counted, asleep.copy(), {}
+    while (helps := (wants.offered > 0) & asleep & (short > 0)[:, None]).any():
+        want = np.where(helps.any(axis=1), helps.sum(axis=1), np.inf).argmin()
+        row = np.where(helps[want], order, np.inf).argmin()
+        woken[row], asleep[row] = wants.words[want], False
+        short -= wants.offered[:, row]
+    return woken
+
+
+def _to_sleep(wants: _Wants, awake: Mask, idle: Mask, order: Amounts) -> Iterator[int]:
+    """Only hosts that take servers now count, since one that is waking may never come."""
+    surplus = wants.offered @ awake - wants.to_sleep
+    for row in sorted(np.flatnonzero(idle).tolist(), key=lambda row: -order[row]):
+        if (wants.offered[:, row] <= np.maximum(surplus, 0)).all():
+            surplus -= wants.offered[:, row]
+            yield row

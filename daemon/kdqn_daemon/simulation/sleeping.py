@@ -1,0 +1,67 @@
+"""Sleeping hosts in a replay: the cloud's side of it, around the daemon's own planner."""
+
+from collections.abc import Iterator, Set
+
+import numpy as np
+
+from kdqn_daemon.fleet.facts import Server
+from kdqn_daemon.fleet.state import Fleet
+from kdqn_daemon.power import arrivals, changes
+from kdqn_daemon.power.arrivals import Arrivals
+from kdqn_daemon.power.changes import Change
+from kdqn_daemon.power.limits import Limits
+from kdqn_daemon.power.planner import Planner
+
+TURN_SECONDS = 60
+HEARING_SECONDS = 5  # from a rejection until the daemon acts on it
+
+
+class Power:
+    """Every host may sleep. It does so at once, and never fails to wake."""
+
+    def __init__(self, fleet: Fleet, limits: Limits, first: float, takeover: float) -> None:
+        self.arrivals, self._fleet, self._limits = Arrivals(first), fleet, limits
+        self._planner = Planner(self.arrivals, limits)
+        self.powered = np.ones(len(fleet.hosts), bool)
+        self._past: list[Change] = []
+        self._waking: list[tuple[float, int]] = []  # when each row is ready, in order
+        self._takeover, self._turn = takeover, takeover + 2  # just after the rebalancer's
+
+    @property
+    def next_event(self) -> float:
+        return self._turn
+
+    def finish(self, now: float) -> None:
+        while self._waking and self._waking[0][0] <= now:
+            ready, row = self._waking.pop(0)
+            self._fleet.wake(row)
+            self._past.append(Change(ready, self._fleet.hosts[row].uuid, changes.AWAKE))
+
+    def rejected(self, server: Server, now: float) -> None:
+        self.arrivals.rejected(server, now)
+        if now >= self._takeover:
+            self._turn = min(self._turn, now + HEARING_SECONDS)
+
+    def start(self, now: float, awaited: Set[str]) -> Iterator[tuple[str, int]]:
+        """Yield each action with its host's row. awaited has the destinations of planned moves."""
+        if now < self._turn:
+            return
+        self._turn, fleet = now + TURN_SECONDS, self._fleet
+        if self._past and self._past[0].time < now - arrivals.KEPT_SECONDS - changes.DAY:
+            self._forget(now - arrivals.KEPT_SECONDS)
+        plan = self._planner.plan(fleet, self._past, fleet.row_of.keys() - awaited, now)
+        for host, why in plan.wake.items():
+            self._past.append(Change(now, host, changes.STARTING, why))
+            self._waking.append((now + self._limits.wake_seconds, row := fleet.row_of[host]))
+            self.powered[row] = True
+            yield "wake", row
+        for host, why in plan.sleep.items():
+            self._past.append(Change(now, host, changes.ASLEEP, why))
+            fleet.sleep(row := fleet.row_of[host])
+            self.powered[row] = False
+            yield "sleep", row
+
+    def _forget(self, before: float) -> None:
+        old = changes.latest(each for each in self._past if each.time < before).values()
+        kept = [each._replace(time=before) for each in old if each.state != changes.AWAKE]
+        self._past = kept + [each for each in self._past if each.time >= before]
