@@ -1,4 +1,4 @@
-"""The requests of the last weeks, and when their servers left."""
+"""The requests of the last week, and when their servers left."""
 
 import dataclasses
 from collections.abc import Hashable
@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from kdqn_daemon.fleet.facts import Server
 from kdqn_daemon.rebalancing import demand
 
-KEPT_SECONDS = 14 * 86400
+KEPT_SECONDS = 7 * 86400
 
 
 @dataclasses.dataclass

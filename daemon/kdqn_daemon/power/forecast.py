@@ -55,7 +55,7 @@ def make(
     steps = math.ceil(limits.wake_seconds / STEP_SECONDS) + 1  # the planner looks once a step
     bursts = _bursts(_crowding(places) @ _levels(arrivals, kinds, now, steps), steps)
     # Misses come off what may still be lost, and beyond that they widen every reserve.
-    bursts *= (1 + CAUTION / math.sqrt(max(days, 1))) * min(max(overspent, 1), MOST_CORRECTION)
+    bursts *= (1 + CAUTION / max(days, 1)) * min(max(overspent, 1), MOST_CORRECTION)
     budget = allowed * max(min(AIM, 2 * AIM - overspent), 0)
     reserve = _least_reserve(bursts, vcpus[kinds] / steps, places > 0, budget)
     flavors = [arrivals.flavors[kind] for kind in kinds]
@@ -105,7 +105,8 @@ def _bursts(levels: Amounts, steps: int) -> Amounts:
     """Return, for each kind, the greatest rise within each stretch, from the largest."""
     size = steps + 1
     peaks = ndimage.maximum_filter1d(levels, size, origin=-(size // 2), mode="nearest")
-    return -np.sort(levels - peaks)
+    # A history may open with the servers that were there already, which is no burst.
+    return -np.sort((levels - peaks)[:, steps * (levels.shape[1] > 60 * steps) :])
 
 
 def _least_reserve(bursts: Amounts, vcpus: Amounts, hosts: np.ndarray, budget: float) -> Amounts:

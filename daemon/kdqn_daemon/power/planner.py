@@ -19,7 +19,7 @@ from kdqn_daemon.power.limits import Limits
 from kdqn_daemon.rebalancing import consolidation, demand
 from kdqn_daemon.rebalancing.places import Places
 
-BAND = 1.25  # a host sleeps only if this many times the reserve is left, so that none flaps
+BAND = 1.1  # a host sleeps only if this many times the reserve is left, so that none flaps
 FORECAST_SECONDS = 3600  # or until a rejection
 
 
