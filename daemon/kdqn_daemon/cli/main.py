@@ -37,6 +37,12 @@ COMMANDS: dict[str, str] = {
     "rebalance pause": "rebalance_watch:Pause",
     "rebalance resume": "rebalance_watch:Resume",
     "drain": "drain:Drain",
+    # Sleeping hosts
+    "power status": "power:Status",
+    "power history": "power:History",
+    "power pause": "power:Pause",
+    "power resume": "power:Resume",
+    "power wake": "power:Wake",
     # Scaling
     "scale status": "scale:Status",
     "scale history": "scale:History",

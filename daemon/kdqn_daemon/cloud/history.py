@@ -53,14 +53,17 @@ def read(
     patterns: inventory.Patterns | None = None,
     every_server: bool = True,
     listed: Mapping[str, Json] | None = None,
+    reader: inventory.Reader | None = None,
 ) -> History:
     """Raises CloudError.
 
     Listing every server takes minutes on a large cloud. Without that, one that has not changed
-    since then is known by its allocation and its group alone. listed is from cloud/listing.py.
+    since then is known by its allocation and its group alone. For repeated reads, listed is from
+    cloud/listing.py, and one reader, which has its own patterns, is kept.
     """
     with connection.translating("read the cloud"):
-        return _Reader(cloud, since, page, patterns or {}, every_server, listed).history()
+        reader = reader or inventory.Reader(cloud, patterns or {}, page)
+        return _Reader(cloud, since, page, reader, every_server, listed).history()
 
 
 class _Reader:
@@ -69,13 +72,12 @@ class _Reader:
         cloud: Connection,
         since: float,
         page: int,
-        patterns: inventory.Patterns,
+        reader: inventory.Reader,
         every_server: bool,
         listed: Mapping[str, Json] | None,
     ) -> None:
         self._cloud, self._since, self._page = cloud, since, page
         self._gaps: collections.Counter[str] = collections.Counter()
-        reader = inventory.Reader(cloud, patterns, page)
         hosts, _, complaints = reader.read()
         for complaint in complaints:
             LOG.warning("Ignored, since %s", complaint)

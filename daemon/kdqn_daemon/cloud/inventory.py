@@ -1,6 +1,7 @@
 """The hosts: names from Nova, capacity from Placement, watts and prices from aggregates."""
 
 import collections
+import dataclasses
 import fnmatch
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 from openstack.connection import Connection
 
 from kdqn_daemon.cloud import connection, placement
+from kdqn_daemon.cloud.compute_services import SLEEPING
 from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.facts import HostFacts
 from kdqn_daemon.fleet.nodes import Host
@@ -47,6 +49,11 @@ class Reader:
         # Only a service names the default zone, which has no aggregate.
         services = self._get("/os-services", binary="nova-compute")["services"]
         zones = {service["host"]: service["zone"] for service in services}
+        sleeping = {
+            each["host"]
+            for each in services
+            if each.get("disabled_reason") == SLEEPING and not each["forced_down"]
+        }
         aggregates = self._get("/os-aggregates")["aggregates"]
         costs, complaints = costs_by_service(aggregates)
         memberships = _names_by_service(aggregates)
@@ -76,7 +83,8 @@ class Reader:
             )
             usable = (hypervisor["status"], hypervisor["state"]) == ("enabled", "up")
             address = hypervisor["host_ip"] or ""
-            hosts.append(Host(facts, service, address, usable, _numa_cells(hypervisor)))
+            asleep, cells = service in sleeping, _numa_cells(hypervisor)
+            hosts.append(Host(facts, service, address, usable or asleep, cells, asleep))
         return hosts, complaints
 
     def _hypervisors(self) -> Iterator[dict[str, Any]]:
@@ -88,6 +96,19 @@ class Reader:
 
     def _get(self, path: str, **query: Any) -> Any:
         return connection.get_json(self._cloud.compute, path, MICROVERSION, **query)
+
+
+def with_idle_watts(hosts: Sequence[Host], measured: Mapping[str, float]) -> list[Host]:
+    """Put what BMCs have measured, by host name, in place of the stated idle watts."""
+
+    def amended(host: Host) -> Host:
+        idle, peak = measured[host.facts.name], host.facts.peak_watts
+        facts = dataclasses.replace(
+            host.facts, idle_watts=idle, peak_watts=peak and max(peak, idle)
+        )
+        return dataclasses.replace(host, facts=facts)
+
+    return [amended(host) if host.facts.name in measured else host for host in hosts]
 
 
 def _numa_cells(hypervisor: Mapping[str, Any]) -> int:

@@ -7,6 +7,7 @@ import openstack
 from openstack.connection import Connection
 
 from kdqn_daemon.cloud import connection
+from kdqn_daemon.cloud.compute_services import Services
 from kdqn_daemon.fleet.resources import MEMORY_MB, PCPU, VCPU
 
 MICROVERSION = "2.69"  # from 2.68 on, a named host always goes through the scheduler
@@ -122,9 +123,4 @@ def cause(cloud: Connection, uuid: str) -> str:
 def disable(cloud: Connection, host: str, reason: str) -> None:
     """Disable a hypervisor's compute service."""
     service = _get(cloud.compute, f"/os-hypervisors/{host}")["hypervisor"]["service"]
-    with connection.translating(f"disable {service['host']}"):
-        body = {"status": "disabled", "disabled_reason": reason}
-        response = cloud.compute.put(
-            f"/os-services/{service['id']}", json=body, microversion=MICROVERSION
-        )
-        openstack.exceptions.raise_from_response(response)
+    Services(cloud).disable(service["id"], reason)

@@ -113,6 +113,20 @@ def roots_with(cloud: Connection, trait: str) -> set[str]:
     return {provider["root_provider_uuid"] for provider in found["resource_providers"]}
 
 
+def consumers_in_tree(cloud: Connection, root: str) -> set[str]:
+    """Unlike Providers, it fails if Placement does not know the root."""
+
+    def get(path: str, **query: str) -> Any:
+        return connection.get_json(cloud.placement, path, MICROVERSION, **query)
+
+    listed = get("/resource_providers", in_tree=root)["resource_providers"]
+    return {
+        consumer
+        for provider in {root, *(each["uuid"] for each in listed)}
+        for consumer in get(f"/resource_providers/{provider}/allocations")["allocations"]
+    }
+
+
 def _summed(providers: Iterable[_Provider]) -> Tree:
     total: collections.Counter[str] = collections.Counter()
     reserved, capacity = total.copy(), total.copy()

@@ -10,8 +10,9 @@ class Host:
     facts: HostFacts
     service: str  # the name by which aggregates and notifications know it
     address: str
-    usable: bool  # enabled and up
+    usable: bool  # enabled and up, or else asleep
     numa_cells: int = 0  # 0 when unknown
+    asleep: bool = False  # we have disabled it, and will bring it back when it is needed
 
     def with_cell_count(self) -> HostFacts:
         return dataclasses.replace(self.facts, cells=self.numa_cells)

@@ -11,13 +11,13 @@ KEPT_SECONDS = 7 * 86400
 
 @dataclasses.dataclass
 class Arrivals:
-    """A kind is a number for all that a server asks of its host."""
+    """A kind is a number for all that a server asks of its host. Events come in order."""
 
     since: float  # no earlier request is known
     flavors: list[Server] = dataclasses.field(default_factory=list)  # by kind
     came: list[tuple[float, int]] = dataclasses.field(default_factory=list)  # time and kind
     left: list[tuple[float, int]] = dataclasses.field(default_factory=list)
-    refused: list[tuple[float, Server]] = dataclasses.field(default_factory=list)
+    refused: list[tuple[float, int, Server]] = dataclasses.field(default_factory=list)
     _kinds: dict[Hashable, int] = dataclasses.field(default_factory=dict)
 
     def kind(self, server: Server) -> int:
@@ -31,7 +31,7 @@ class Arrivals:
 
     def rejected(self, server: Server, when: float) -> None:
         """Follows requested()."""
-        self.refused.append((when, server))
+        self.refused.append((when, self.kind(server), server))
 
     def deleted(self, server: Server, when: float) -> None:
         self.left.append((when, self.kind(server)))

@@ -1,9 +1,10 @@
 """The states that a host passes through, and what its past ones rule out."""
 
 import collections
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from kdqn_daemon.fleet.nodes import Host
 from kdqn_daemon.power.limits import Limits
 
 DAY = 86400
@@ -19,9 +20,10 @@ FAILED = "failed"  # it did not wake. Its power is left alone, since someone may
 RELEASED = "released"  # someone else has taken it over
 WOULD_SLEEP, WOULD_WAKE = "would sleep", "would wake"
 
-WAKEABLE = (CHOSEN, DISABLED, ASLEEP, WOULD_SLEEP)
+LEAVING = (CHOSEN, DISABLED)
+WAKEABLE = (*LEAVING, ASLEEP, WOULD_SLEEP)
 COMING = (WAKING, STARTING)
-OPEN = (CHOSEN, DISABLED, STOPPING, ASLEEP, *COMING, FAILED)  # its service is ours to enable
+OPEN = (*LEAVING, STOPPING, ASLEEP, *COMING, FAILED)  # its service is ours to enable
 AWAY = (*OPEN, WOULD_SLEEP)
 
 
@@ -31,8 +33,16 @@ class Change(NamedTuple):
     state: str
     reason: str = ""
     name: str = ""
+    service: str = ""
     heartbeat: str = ""  # its service's last report while it was off
     id: int = 0
+
+
+def after(present: Mapping[str, Change], host: Host, state: str, why: str, now: float) -> Change:
+    """Return the first change of a new cycle, with the id of the one that it follows."""
+    uuid = host.facts.uuid
+    last = present[uuid].id if uuid in present else 0
+    return Change(now, uuid, state, why, host.facts.name, host.service, id=last)
 
 
 def latest(changes: Iterable[Change]) -> dict[str, Change]:
@@ -42,13 +52,12 @@ def latest(changes: Iterable[Change]) -> dict[str, Change]:
 
 def must_stay_awake(changes: Sequence[Change], limits: Limits, now: float) -> set[str]:
     """An attempt to sleep that was called off counts as a cycle too."""
-    ends = [e for e in changes if e.state in (AWAKE, WOULD_WAKE) and now - e.time < DAY]
+    ends = [e for e in changes if e.state in (AWAKE, RELEASED) and now - e.time < DAY]
     cycles = collections.Counter(each.host for each in ends)
     return {
         each.host
         for each in ends
-        if cycles[each.host] >= limits.cycles_per_day
-        or now - each.time < limits.least_awake_seconds
+        if cycles[each.host] >= limits.cycles_per_day or now - each.time < limits.hold_seconds
     }
 
 

@@ -1,21 +1,21 @@
 """How many places each flavor needs on hosts that are awake, to last until another has woken.
 
-Every past stretch as long as the wake-up time is a guess at the next one. All flavors keep room
-for the same share of those, the least that would have lost no more vCPUs than are allowed.
+Every past stretch as long as the wake-up time is a guess at the next one. Its burst is how far
+demand rose above its recent peak. All flavors keep room for the same share of those bursts, the
+least that would have lost no more vCPUs than are allowed.
 """
 
+import bisect
 import collections
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
 from kdqn_daemon.fleet import fit, resources
-from kdqn_daemon.fleet.facts import Server
 from kdqn_daemon.fleet.state import Fleet
-from kdqn_daemon.fleet.usage import Amounts
+from kdqn_daemon.fleet.usage import Amounts, Mask
 from kdqn_daemon.power import changes
 from kdqn_daemon.power.arrivals import Arrivals
 from kdqn_daemon.power.changes import DAY, Change
@@ -28,67 +28,82 @@ CAUTION = 0.2  # the next burst may be this much larger than any in one day; les
 MOST_CORRECTION = 1.5
 
 
-class Forecast(NamedTuple):
-    flavors: list[Server]
-    reserve: Amounts  # places, for each of those
-    days: float  # of history
-    missed_percent: float  # of the requested vCPUs, that a sleeping host might have taken
-
-
-def make(
-    fleet: Fleet, arrivals: Arrivals, past: Sequence[Change], limits: Limits, now: float
-) -> Forecast:
+class Forecast:
     """No host of the fleet may be marked as asleep."""
-    arrivals.forget_old(now)
-    days = max(now - arrivals.since, STEP_SECONDS) / DAY
-    vcpus = np.array([resources.size(each.resources).vcpus for each in arrivals.flavors])
-    asked = np.bincount([kind for _, kind in arrivals.came], minlength=len(vcpus)) * vcpus
-    commonest = np.argsort(-asked, kind="stable")[: min(np.count_nonzero(asked), MOST_KINDS)]
-    empty = {k: fit.places(fleet, arrivals.flavors[k], if_empty=True) for k in commonest.tolist()}
-    if not (kinds := [kind for kind, places in empty.items() if places.any()]):
-        return Forecast([], np.zeros(0), days, 0)
-    places, total = np.array([empty[kind] for kind in kinds]), asked[kinds].sum()
 
-    missed = _missed_vcpus(fleet, arrivals, past)
-    allowed = total * limits.rejected_percent / 100
-    overspent = missed / allowed if allowed else math.inf if missed else 0
-    steps = math.ceil(limits.wake_seconds / STEP_SECONDS) + 1  # the planner looks once a step
-    bursts = _bursts(_crowding(places) @ _levels(arrivals, kinds, now, steps), steps)
-    # Misses come off what may still be lost, and beyond that they widen every reserve.
-    bursts *= (1 + CAUTION / max(days, 1)) * min(max(overspent, 1), MOST_CORRECTION)
-    budget = allowed * max(min(AIM, 2 * AIM - overspent), 0)
-    reserve = _least_reserve(bursts, vcpus[kinds] / steps, places > 0, budget)
-    flavors = [arrivals.flavors[kind] for kind in kinds]
-    return Forecast(flavors, np.ceil(reserve - fit.ROUNDING), days, 100 * missed / total)
+    def __init__(
+        self, fleet: Fleet, arrivals: Arrivals, past: Sequence[Change], limits: Limits, now: float
+    ) -> None:
+        arrivals.forget_old(now)
+        self._arrivals, self.days = arrivals, max(now - arrivals.since, 0) / DAY
+        self._ahead = math.ceil(limits.wake_seconds / STEP_SECONDS) + 1  # it looks once a step
+        self._behind = int(limits.hold_seconds // STEP_SECONDS)
+        vcpus = np.array([resources.size(each.resources).vcpus for each in arrivals.flavors])
+        asked = np.bincount([kind for _, kind in arrivals.came], minlength=len(vcpus)) * vcpus
+        commonest = np.argsort(-asked, kind="stable")[: min(np.count_nonzero(asked), MOST_KINDS)]
+        empty = {k: fit.places(fleet, arrivals.flavors[k], if_empty=True) for k in commonest}
+        self._kinds = kinds = [kind for kind, places in empty.items() if places.any()]
+        self.flavors = [arrivals.flavors[kind] for kind in kinds]
+        self.reserve, self.missed_percent = np.zeros(0), 0.0  # places by flavor; of all vCPUs
+        if not kinds:
+            return
+        places, total = np.array([empty[kind] for kind in kinds]), asked[kinds].sum()
+        self._crowding = _crowding(places)
+        misses, allowed = _misses(fleet, arrivals, past), total * limits.rejected_percent / 100
+        self.missed_percent = float(100 * sum(misses) / total)
+        # One bad hour was a burst, which is in the history now. Any more say that we err.
+        overspent = (sum(misses) - max(misses, default=0)) / max(allowed, fit.ROUNDING)
+        margin = (1 + CAUTION / max(self.days, 1)) * min(max(overspent, 1), MOST_CORRECTION)
+        budget = allowed * max(min(AIM, 2 * AIM - overspent), 0)
+        bursts = self._bursts(self._levels(arrivals.since, now)) * margin
+        self.reserve = _least_reserve(bursts, vcpus[kinds] / self._ahead, places > 0, budget)
+
+    def dips(self, now: float) -> Amounts:
+        """Return the places that were freed since the recent peak, and may be wanted back."""
+        if not self._kinds:
+            return np.zeros(0)
+        levels = self._levels((now // STEP_SECONDS - self._behind) * STEP_SECONDS, now)
+        return levels[:, -1 - self._behind :].max(axis=1) - levels[:, -1]
+
+    def _levels(self, since: float, now: float) -> Amounts:
+        """Return how many more places are taken than at first, by flavor and then by step."""
+        arrivals, count = self._arrivals, len(self._kinds)
+        length = int(max(now - since, 0) // STEP_SECONDS) + 2
+        row_of = np.full(len(arrivals.flavors), count)
+        row_of[self._kinds] = range(count)
+        growth = np.zeros((count + 1, length + 1))
+        # A server counts for the whole of its last step, and a rejected one for a whole stretch.
+        for events, sign, delay in (
+            (arrivals.came, 1, 0),
+            (arrivals.left, -1, 1),
+            (arrivals.refused, -1, self._ahead),
+        ):
+            first = bisect.bisect_left(events, since, key=lambda event: event[0])
+            when, kind = np.reshape([event[:2] for event in events[first:]], (-1, 2)).T
+            step = np.minimum((when - since) // STEP_SECONDS + 1 + delay, length)
+            np.add.at(growth, (row_of[kind.astype(int)], step.astype(int)), sign)
+        return self._crowding @ growth[:-1, :-1].cumsum(axis=1)
+
+    def _bursts(self, levels: Amounts) -> Amounts:
+        """Return them by flavor, from the largest."""
+        ahead, behind = self._ahead + 1, self._behind + 1
+        next_peak = ndimage.maximum_filter1d(levels, ahead, origin=-(ahead // 2), mode="nearest")
+        peak = ndimage.maximum_filter1d(levels, behind, origin=(behind - 1) // 2, mode="nearest")
+        # A history may open with the servers that were there already, which is no burst.
+        opening = self._ahead if self.days >= 1 else 0
+        return -np.sort(np.minimum(peak - next_peak, 0)[:, opening:])
 
 
-def _missed_vcpus(fleet: Fleet, arrivals: Arrivals, past: Sequence[Change]) -> float:
-    missed, away = 0.0, {}
-    for when, server in arrivals.refused:
+def _misses(fleet: Fleet, arrivals: Arrivals, past: Sequence[Change]) -> list[float]:
+    """Return, for each hour with any, the rejected vCPUs that a sleeping host might have taken."""
+    missed: dict[float, float] = collections.defaultdict(float)
+    away = {}
+    for when, _, server in arrivals.refused:
         if (step := when // STEP_SECONDS) not in away:
             away[step] = fleet.rows_of([*changes.away_at(past, when) & fleet.row_of.keys()])
         if len(rows := away[step]) and fit.places(fleet, server, if_empty=True)[rows].any():
-            missed += resources.size(server.resources).vcpus
-    return missed
-
-
-def _levels(arrivals: Arrivals, kinds: list[int], now: float, steps: int) -> Amounts:
-    """Return how many more servers there are than at first, by kind and then by step."""
-    length = int(max(now - arrivals.since, 0) // STEP_SECONDS) + 2
-    row_of = np.full(len(arrivals.flavors), len(kinds))
-    row_of[kinds] = range(len(kinds))
-    growth = np.zeros((len(kinds) + 1, length + 1))
-    refused = [(when, arrivals.kind(server)) for when, server in arrivals.refused]
-    # A server counts for the whole of its last step, and a rejected one for a whole stretch.
-    for events, sign, delay in (
-        (arrivals.came, 1, 0),
-        (arrivals.left, -1, 1),
-        (refused, -1, steps),
-    ):
-        when, kind = np.reshape(events, (-1, 2)).T
-        step = np.minimum((when - arrivals.since) // STEP_SECONDS + 1 + delay, length)
-        np.add.at(growth, (row_of[kind.astype(int)], step.astype(int)), sign)
-    return growth[:-1, :-1].cumsum(axis=1)
+            missed[when // 3600] += resources.size(server.resources).vcpus
+    return list(missed.values())
 
 
 def _crowding(places: Amounts) -> Amounts:
@@ -101,15 +116,7 @@ def _crowding(places: Amounts) -> Amounts:
     return shared / places.sum(axis=1) * (shared >= shared.T)
 
 
-def _bursts(levels: Amounts, steps: int) -> Amounts:
-    """Return, for each kind, the greatest rise within each stretch, from the largest."""
-    size = steps + 1
-    peaks = ndimage.maximum_filter1d(levels, size, origin=-(size // 2), mode="nearest")
-    # A history may open with the servers that were there already, which is no burst.
-    return -np.sort((levels - peaks)[:, steps * (levels.shape[1] > 60 * steps) :])
-
-
-def _least_reserve(bursts: Amounts, vcpus: Amounts, hosts: np.ndarray, budget: float) -> Amounts:
+def _least_reserve(bursts: Amounts, vcpus: Amounts, hosts: Mask, budget: float) -> Amounts:
     """Flavors that use the same hosts lose the same servers, so only the worst of them counts."""
     lost = (bursts.cumsum(axis=1) - bursts * np.arange(1, bursts.shape[1] + 1)) * vcpus[:, None]
     pools = collections.defaultdict(list)

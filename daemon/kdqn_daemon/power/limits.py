@@ -9,5 +9,5 @@ class Limits:
     wake_seconds: float = 600  # from the decision until a host takes servers
     spare_hosts: int = 1  # empty and awake, in each zone
     cycles_per_day: int = 2  # of each host
-    least_awake_seconds: float = 3600
+    hold_seconds: float = 3600  # freed room, and a host that has woken, stay awake for so long
     least_history_seconds: float = 86400

@@ -12,14 +12,15 @@ from kdqn_daemon.fleet import fit, usage
 from kdqn_daemon.fleet.facts import Server
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Amounts, Mask
-from kdqn_daemon.power import changes, forecast
+from kdqn_daemon.power import changes
 from kdqn_daemon.power.arrivals import Arrivals
 from kdqn_daemon.power.changes import Change
+from kdqn_daemon.power.forecast import Forecast
 from kdqn_daemon.power.limits import Limits
 from kdqn_daemon.rebalancing import consolidation, demand
 from kdqn_daemon.rebalancing.places import Places
 
-BAND = 1.1  # a host sleeps only if this many times the reserve is left, so that none flaps
+BAND = 0.1  # of the reserve, which must be left over when a host sleeps, so that none flaps
 FORECAST_SECONDS = 3600  # or until a rejection
 
 
@@ -79,30 +80,40 @@ class Planner:
         woken = dict.fromkeys(np.flatnonzero(wakeable & fleet.in_use), "a server is on it")
         counted = awake | coming | (wakeable & fleet.in_use)
         woken |= _to_wake(wants, counted, wakeable & ~counted, order)
-        if woken or self.forecast.days * changes.DAY < limits.least_history_seconds:
+        if woken or self.is_learning:
             return Plan({fleet.hosts[row].uuid: why for row, why in woken.items()}, {})
         may_sleep = among(marked - changes.must_stay_awake(past, limits, now))
         rows = _to_sleep(wants, awake, awake & may_sleep & ~fleet.in_use, order)
         why = "it is empty, and the other hosts have room for the next bursts"
         return Plan({}, {fleet.hosts[row].uuid: why for row in rows})
 
+    @property
+    def is_learning(self) -> bool:
+        return self.forecast.days * changes.DAY < self._limits.least_history_seconds
+
+    def summary(self) -> str:
+        """Follows plan()."""
+        if self.is_learning:
+            return f"nothing sleeps yet, with only {24 * self.forecast.days:.1f} hours of requests"
+        pairs = zip(self.forecast.flavors, np.ceil(self.forecast.reserve), strict=True)
+        kept = [f"{count:g} of {demand.describe(flavor)}" for flavor, count in pairs if count]
+        return f"it keeps room for {', or '.join(kept[:3])}" if kept else "it expects no burst"
+
     def _wants(self, fleet: Fleet, past: Sequence[Change], now: float) -> _Wants:
         limits, arrivals = self._limits, self.arrivals
         if now - self._forecast_at >= FORECAST_SECONDS or len(arrivals.refused) != self._rejections:
-            self.forecast = found = forecast.make(fleet, arrivals, past, limits, now)
+            self.forecast = Forecast(fleet, arrivals, past, limits, now)
             self._forecast_at, self._rejections = now, len(arrivals.refused)
-            self._places = Places(fleet, found.flavors, np.ones(len(fleet.hosts), bool))
-            self._words = [
-                f"the next bursts may need {count:g} places for {demand.describe(flavor)}"
-                for flavor, count in zip(found.flavors, found.reserve, strict=True)
-            ]
+            flavors = self.forecast.flavors
+            self._places = Places(fleet, flavors, np.ones(len(fleet.hosts), bool))
+            self._words = [f"a burst of {demand.describe(f)} would find no room" for f in flavors]
         others = [*_refused(fleet, arrivals, now - limits.wake_seconds), *_spares(fleet, limits)]
-        places = self._places.now(fleet) if self._words else np.zeros((0, len(fleet.hosts)))
-        counts = [count for _, count, _ in others]
+        counts, reserve = [count for _, count, _ in others], self.forecast.reserve
+        least = np.round(reserve + self.forecast.dips(now))
         return _Wants(
-            np.vstack([*(offered for offered, _, _ in others), places]),
-            np.append(counts, self.forecast.reserve),
-            np.append(counts, self.forecast.reserve * BAND),
+            np.vstack([*(offered for offered, _, _ in others), self._places.now(fleet)]),
+            np.append(counts, least),
+            np.append(counts, least + BAND * reserve),
             [*(words for _, _, words in others), *self._words],
         )
 
@@ -110,9 +121,9 @@ class Planner:
 def _refused(fleet: Fleet, arrivals: Arrivals, since: float) -> Iterator[tuple[Amounts, int, str]]:
     """Their owners are likely to try again. Each is taken with its group, unlike in a forecast."""
     alike: dict[tuple[int, str], list[Server]] = collections.defaultdict(list)
-    for when, server in arrivals.refused:
+    for when, kind, server in arrivals.refused:
         if when > since:
-            alike[arrivals.kind(server), server.group].append(server)
+            alike[kind, server.group].append(server)
     for first, *others in alike.values():
         words = f"a server of {demand.describe(first)} found no host"
         yield fit.places(fleet, first), 1 + len(others), words

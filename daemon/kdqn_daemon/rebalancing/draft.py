@@ -88,7 +88,7 @@ class Draft:
         """Say, for each host that is no destination, what first keeps the server off it."""
         domain = self.situation.domain
         bars = {
-            "disabled, down or opted out": ~self.pool,
+            "disabled, down, asleep or opted out": ~self.pool,
             "in another zone or migration domain": domain
             != domain[self.fleet.row_of[resident.host]],
             **{

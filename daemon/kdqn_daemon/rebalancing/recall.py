@@ -31,9 +31,10 @@ def situation(
     """samples are the latest at history.now, and go by history.hosts."""
     fleet, now = Fleet([host.facts for host in history.hosts]), history.now
     fleet.disabled = {host.facts.uuid for host in history.hosts if not host.usable}
+    fleet.asleep = {host.facts.uuid for host in history.hosts if host.asleep}
     lifecycle, demand = Lifecycle(fleet, model), Demand()
     restraints, held = limits.restraints(records, allowed, now), {}
-    resting, lives = dict(restraints.resting), _by_server(history.stays)
+    resting, lives = dict(restraints.resting), by_server(history.stays)
     for first, last in lives:
         if first.start > history.since:  # of earlier ones, only those that lasted are known
             _count(first, last, lifecycle, demand)
@@ -67,7 +68,7 @@ def situation(
     )
 
 
-def _by_server(stays: Sequence[Stay]) -> list[tuple[Stay, Stay]]:
+def by_server(stays: Sequence[Stay]) -> list[tuple[Stay, Stay]]:
     """Return each server's first stay and its last. Those before a move are named UUID~N."""
     found = collections.defaultdict(list)
     for stay in stays:

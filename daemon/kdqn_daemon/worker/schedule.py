@@ -20,6 +20,7 @@ from kdqn_daemon.worker.jobs import (
     model,
     notifications,
     poll,
+    power,
     rebalancing,
     records,
     retention,
@@ -35,6 +36,7 @@ def table(conf: cfg.ConfigOpts) -> list[Job]:
     listens = bool(conf.notifications.transport_url)
     publishes, learns = cloud and conf.aggregates.publish, cloud and conf.learning.enabled
     rebalances = cloud and conf.rebalancing.mode != "off"
+    sleeps = cloud and conf.power.mode != "off"
     inventory_seconds = conf.cloud.inventory_interval
     publishing_seconds = min(inventory_seconds, 60)
     learning_seconds = min(conf.learning.interval_hours * 3600, 60)
@@ -62,6 +64,9 @@ def table(conf: cfg.ConfigOpts) -> list[Job]:
         leaders("rebalancing", rebalancing.Planning, 1, enabled=rebalances),
         leaders("moves", rebalancing.moving, 2, enabled=cloud),
         Job("emptying", stateless(rebalancing.keep_off), 1, enabled=cloud),
+        leaders("power", power.Planning, 1, enabled=sleeps),
+        leaders("switching", power.switching, min(conf.power.interval, 5), enabled=sleeps),
+        leaders("watts", power.Meter, 300, enabled=sleeps),
         Job("scaling", scaling.Autoscaler, conf.scaling.minute_seconds, leader_only=True),
         Job("routing", routing.Router, conf.applications.routing_interval),
         Job("application labels", app_labels.LabelSender, app_rollout.LABEL_SECONDS),

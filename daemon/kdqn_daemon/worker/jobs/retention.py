@@ -2,7 +2,7 @@
 
 import time
 
-from kdqn_daemon.store import decisions, hosts, moves, servers
+from kdqn_daemon.store import decisions, hosts, moves, power, servers
 from kdqn_daemon.worker.context import Context
 
 DAY = 86400
@@ -16,3 +16,4 @@ def prune(context: Context) -> None:
         servers.prune(connection, before)
         hosts.prune(connection, before)
         moves.prune(connection, before, time.time())
+        power.prune(connection, before, time.time())

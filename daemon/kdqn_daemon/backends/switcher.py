@@ -1,0 +1,235 @@
+"""Takes hosts through the states of power/changes.py.
+
+The leader and kdqn power wake may run one at the same time. A state is stored only if it follows
+the one that was read, and always before the step that it allows. Each step can be repeated.
+"""
+
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import sqlalchemy as sa
+from oslo_config import cfg
+from oslo_log import log
+
+from kdqn_daemon.cloud.bmc import Power
+from kdqn_daemon.cloud.bmcs import Bmc, BmcError
+from kdqn_daemon.cloud.compute_services import NOT_WAKING, SLEEPING, Service, Services
+from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.fleet.nodes import Host
+from kdqn_daemon.power import changes
+from kdqn_daemon.power.changes import Change
+from kdqn_daemon.store import power as store
+from kdqn_daemon.store.database import Database
+
+LOG = log.getLogger(__name__)
+THREADS = 16  # so that a silent BMC holds up few others
+REPEAT_SECONDS = 60  # between requests to shut down
+SILENCE_TIMEOUTS = 4  # of a BMC, before another host is woken instead
+FOUND_OFF = "kdqn: someone else powered it off"
+
+
+def woken(change: Change, why: str, now: float) -> Change:
+    """Return the change that wakes a host. One that was not shut down only needs enabling."""
+    if change.state == changes.WOULD_SLEEP:
+        state = changes.WOULD_WAKE
+    else:
+        state = changes.STARTING if change.state in changes.LEAVING else changes.WAKING
+    return change._replace(time=now, state=state, reason=why)
+
+
+class Switcher:
+    """may_sleep is asked inside each write that leads toward a shutdown."""
+
+    def __init__(
+        self,
+        conf: cfg.ConfigOpts,
+        services: Services,
+        database: Database,
+        bmcs: Callable[[], Mapping[str, Bmc]],
+        may_sleep: Callable[[sa.Connection], bool],
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self._options, self._services, self._database = conf.power, services, database
+        self._bmcs, self._may_sleep, self._clock = bmcs, may_sleep, clock
+        self._asked: dict[int, float] = {}  # when each shutdown was last requested
+
+    def adopt(self, inventory: Callable[[], Sequence[Host]]) -> None:
+        """Take back hosts that Nova shows as ours but the records do not, as after their loss."""
+        with self._database.reading() as connection:
+            present = store.present(connection)
+        known = {each.service for each in present.values() if each.state in changes.OPEN}
+        found = {
+            n: s for n, s in self._services.read().items() if s and s.is_ours and n not in known
+        }
+        for host in inventory() if found else ():
+            if service := found.get(host.service):
+                state = changes.ASLEEP if service.reason == SLEEPING else changes.FAILED
+                first = changes.after(present, host, state, "Nova shows it as ours", self._clock())
+                self._store(first._replace(heartbeat=service.heartbeat))
+
+    def step(self, only: Collection[str] | None = None) -> None:
+        """only has UUIDs. Raises KdqnError after it has tried every host, and can be run again."""
+        with self._database.reading() as connection:
+            present = store.present(connection)
+        due = [
+            each
+            for host, each in present.items()
+            if each.state in changes.OPEN and (only is None or host in only)
+        ]
+        if due:
+            services = self._services.read()
+            with ThreadPoolExecutor(THREADS) as pool:
+                steps = [pool.submit(self._advance, each, services) for each in due]
+            for each in steps:
+                each.result()
+
+    def _advance(self, change: Change, services: Mapping[str, Service | None]) -> None:
+        if change.service not in services:
+            self._set(change, changes.RELEASED, "its compute service was deleted")
+        elif not (service := services[change.service]):
+            raise KdqnError(f"The cell of {change.name} is down")
+        elif _is_taken(service):
+            self._set(change, changes.RELEASED, "someone else disabled it, or forced it down")
+        elif change.state in changes.LEAVING:
+            self._leave(change, service)
+        elif change.state == changes.STOPPING:
+            self._stop(change, service)
+        elif change.state == changes.ASLEEP:
+            self._watch(change, service)
+        else:
+            self._come_back(change, service)
+
+    def _leave(self, change: Change, service: Service) -> None:
+        with self._database.reading() as connection:
+            is_wanted = self._may_sleep(connection)
+        is_chosen, age = change.state == changes.CHOSEN, self._clock() - change.time
+        if not is_wanted or (service.is_enabled and not is_chosen):
+            why = "someone else enabled it" if is_wanted else "hosts may not sleep now"
+            self._set(change, changes.STARTING, why)
+        elif is_chosen or age >= self._options.settle_seconds:
+            try:
+                if self._bmc(change).power() != Power.ON:
+                    self._found_off(change)
+                elif is_chosen:
+                    self._disable(change)
+                elif not self._services.is_building(before=change.time):
+                    self._confirm(change)
+                elif age > self._options.settle_seconds + self._options.wake_seconds:
+                    self._set(change, changes.STARTING, "an earlier build may still come to it")
+            except BmcError as error:
+                self._set(change, changes.STARTING, str(error))
+
+    def _found_off(self, change: Change) -> None:
+        if (service := self._fresh(change)) and service.is_ours:
+            self._services.disable(service.id, FOUND_OFF)
+        self._set(change, changes.RELEASED, "someone else powered it off")
+
+    def _disable(self, change: Change) -> None:
+        if service := self._fresh(change):
+            if service.is_enabled:
+                self._services.disable(service.id, SLEEPING)
+            self._set(change, changes.DISABLED, change.reason)
+
+    def _confirm(self, change: Change) -> None:
+        if occupant := self._services.occupant(change.service, change.host):
+            self._set(change, changes.STARTING, f"it is not empty: it has {occupant}")
+            return
+        watts = self._bmc(change).watts()
+        with self._database.writing() as connection:
+            if watts:
+                store.save_idle_watts(connection, {change.name: watts}, [change.name])
+            if self._may_sleep(connection):
+                self._set(
+                    change, changes.STOPPING, "Nova and Placement show nothing on it", connection
+                )
+
+    def _stop(self, change: Change, service: Service) -> None:
+        now, trouble = self._clock(), "it did not shut down"
+        try:
+            if (power := self._bmc(change).power()) == Power.OFF:
+                self._asked.pop(change.id, None)
+                last = self._fresh(change) or service
+                self._set(change._replace(heartbeat=last.heartbeat), changes.ASLEEP, "it is off")
+                return
+            is_due = now - self._asked.get(change.id, -REPEAT_SECONDS) >= REPEAT_SECONDS
+            # Never so late that the host could be enabled while it is still going down.
+            if power == Power.ON and is_due and now - change.time < self._options.wake_seconds / 2:
+                self._shut_down(change)
+        except BmcError as error:
+            trouble = str(error)
+        if now - change.time > self._options.wake_seconds:
+            self._asked.pop(change.id, None)
+            self._set(change._replace(heartbeat=service.heartbeat), changes.WAKING, trouble)
+
+    def _shut_down(self, change: Change) -> None:
+        """The first look may be from before a crash, so it takes another."""
+        service = self._fresh(change)
+        if service and service.is_ours and not self._services.occupant(change.service, change.host):
+            self._asked[change.id] = self._clock()
+            self._bmc(change).shut_down()
+
+    def _watch(self, change: Change, service: Service) -> None:
+        if service.is_enabled:  # which has changed the time that we take for its heartbeat
+            change = change._replace(heartbeat=service.heartbeat)
+            self._set(change, changes.WAKING, "someone else enabled it")
+        elif _has_reported(change, service):
+            self._set(change, changes.STARTING, "someone else powered it on")
+
+    def _come_back(self, change: Change, service: Service) -> None:
+        age, options = self._clock() - change.time, self._options
+        if _has_reported(change, service):
+            if fresh := self._fresh(change):
+                if not fresh.is_enabled:
+                    self._services.enable(fresh.id)
+                self._set(change._replace(heartbeat=""), changes.AWAKE, "it takes servers again")
+        elif change.state == changes.WAKING:
+            self._power_on(change, age > SILENCE_TIMEOUTS * options.bmc_timeout)
+        elif change.state == changes.STARTING and age > 2 * options.wake_seconds:
+            self._set(change, changes.FAILED, "its nova-compute has not reported")
+        elif change.state == changes.FAILED and service.reason == SLEEPING and not service.is_up:
+            if (fresh := self._fresh(change)) and fresh.is_ours:
+                self._services.disable(fresh.id, NOT_WAKING)  # so it counts as capacity no more
+
+    def _power_on(self, change: Change, is_last_try: bool) -> None:
+        try:
+            if self._bmc(change).power() != Power.ON:
+                if not self._fresh(change):
+                    return
+                self._bmc(change).power_on()
+            self._set(change, changes.STARTING, "it is powered on")
+        except BmcError as error:
+            if is_last_try:
+                self._set(change, changes.FAILED, str(error))
+
+    def _fresh(self, change: Change) -> Service | None:
+        """Look again just before acting. Returns None if someone else has taken the host."""
+        service = self._services.read(host=change.service).get(change.service)
+        return None if not service or _is_taken(service) else service
+
+    def _bmc(self, change: Change) -> Bmc:
+        if not (found := self._bmcs().get(change.name)):
+            raise BmcError(f"[power] bmc_file does not list {change.name}")
+        return found
+
+    def _set(
+        self, change: Change, state: str, why: str, connection: sa.Connection | None = None
+    ) -> None:
+        self._store(change._replace(time=self._clock(), state=state, reason=why), connection)
+
+    def _store(self, change: Change, connection: sa.Connection | None = None) -> None:
+        if connection is None:
+            with self._database.writing() as connection:
+                self._store(change, connection)
+        elif store.add(connection, change):
+            write = LOG.error if change.state == changes.FAILED else LOG.info
+            write("The host %s is now %s: %s", change.name, change.state, change.reason)
+
+
+def _is_taken(service: Service) -> bool:
+    return service.is_forced_down or not (service.is_enabled or service.is_ours)
+
+
+def _has_reported(change: Change, service: Service) -> bool:
+    """Nova calls a service up for a minute after its host went off."""
+    return service.is_up and service.heartbeat != change.heartbeat

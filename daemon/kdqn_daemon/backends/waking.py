@@ -1,0 +1,82 @@
+"""Waking hosts at an operator's order. It needs no daemon."""
+
+import contextlib
+import tempfile
+import time
+from collections.abc import Callable, Collection, Iterator
+
+from openstack.connection import Connection
+from oslo_config import cfg
+
+from kdqn_daemon.backends import switcher
+from kdqn_daemon.backends.orders import PATIENCE_SECONDS
+from kdqn_daemon.cloud import bmcs, inventory
+from kdqn_daemon.cloud.compute_services import Services
+from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.power import changes
+from kdqn_daemon.power.changes import Change
+from kdqn_daemon.store import power as store
+from kdqn_daemon.store import values
+from kdqn_daemon.store.database import Database
+
+POLL_SECONDS = 2
+
+
+@contextlib.contextmanager
+def _records(conf: cfg.ConfigOpts, tell: Callable[[str], None]) -> Iterator[Database]:
+    """Nova also knows which hosts are ours, so scratch records will do."""
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            with (database := Database(conf)).reading():
+                pass
+        except KdqnError as error:
+            tell(f"{error}. Going by Nova alone; a daemon that still runs is not paused.")
+            conf.set_override("connection", f"sqlite:///{folder}/kdqn.db", "database")
+            database = Database(conf, migrate=True)
+        yield database
+
+
+def wake(
+    conf: cfg.ConfigOpts, cloud: Connection, names: Collection[str], tell: Callable[[str], None]
+) -> list[Change]:
+    """Return how each host ended. With no names, pause sleep and wake every host."""
+    with _records(conf, tell) as database:
+        if not names:
+            with database.writing() as connection:
+                values.put(connection, store.PAUSED, True)
+        steps = switcher.Switcher(conf, Services(cloud), database, bmcs.File(conf), lambda _: False)
+        steps.adopt(lambda: inventory.Reader(cloud, {}).read().hosts)
+        with database.reading() as connection:
+            away = [e for e in store.present(connection).values() if e.state in changes.OPEN]
+        if others := set(names) - {each.name for each in away}:
+            raise KdqnError(f"kdqn has not put {min(others)} to sleep; see kdqn hosts")
+        chosen = {each.host for each in away if each.name in names or not names}
+        return _follow(steps, database, chosen, tell)
+
+
+def _follow(
+    steps: switcher.Switcher, database: Database, hosts: set[str], tell: Callable[[str], None]
+) -> list[Change]:
+    told: dict[str, int] = {}
+    last_success = time.monotonic()
+    while True:
+        with database.writing() as connection:
+            present = [each for host, each in store.present(connection).items() if host in hosts]
+            is_over = True
+            for each in present:
+                is_retried = each.state == changes.FAILED and each.host not in told
+                if each.state in (*changes.LEAVING, changes.ASLEEP) or is_retried:
+                    store.add(connection, switcher.woken(each, "an operator asked", time.time()))
+                is_over &= not is_retried and each.state not in set(changes.OPEN) - {changes.FAILED}
+                if told.get(each.host) != each.id:
+                    told[each.host] = each.id
+                    tell(f"{each.name}: {each.state}")
+        if is_over:
+            return present
+        try:
+            steps.step(hosts)
+            last_success = time.monotonic()
+        except KdqnError:
+            if time.monotonic() - last_success > PATIENCE_SECONDS:
+                raise
+        time.sleep(POLL_SECONDS)

@@ -1,0 +1,102 @@
+"""Every change of a host's power, whether sleep is paused, and the watts that BMCs report."""
+
+from collections.abc import Collection, Mapping
+
+import sqlalchemy as sa
+
+from kdqn_daemon.power import arrivals, changes
+from kdqn_daemon.power.changes import Change
+from kdqn_daemon.store import values
+from kdqn_daemon.store.schema import METADATA, NAME, SERIAL, TIME, UUID
+
+PAUSED, STATUS, WATTS, IDLE_WATTS = "power_paused", "power_status", "watts", "idle_watts"
+LONGEST_TEXT = 2000
+FRESH_SECONDS = 900
+IDLE_CHANGE = 0.05  # a smaller one is noise, and would only make every daemon reload its hosts
+
+CHANGES = sa.Table(
+    "power_changes",
+    METADATA,
+    sa.Column("id", SERIAL, primary_key=True),
+    sa.Column("time", TIME, nullable=False),
+    sa.Column("host", UUID, nullable=False, index=True),
+    sa.Column("state", sa.String(32), nullable=False),
+    sa.Column("reason", sa.Text, nullable=False),
+    sa.Column("name", NAME, nullable=False),
+    sa.Column("service", NAME, nullable=False),
+    sa.Column("heartbeat", NAME, nullable=False),
+)
+_LATEST = sa.select(sa.func.max(CHANGES.c.id)).group_by(CHANGES.c.host)
+
+
+def add(connection: sa.Connection, change: Change) -> Change | None:
+    """change.id is that of the host's change which it follows, or 0.
+
+    Returns it with an id of its own, or None if someone else has changed the host since.
+    """
+    last = sa.select(sa.func.max(CHANGES.c.id))
+    if (connection.scalar(last.where(CHANGES.c.host == change.host)) or 0) != change.id:
+        return None
+    # Numbered here, so that writers on two Galera nodes collide.
+    number = (connection.scalar(last) or 0) + 1
+    change = change._replace(id=number, reason=change.reason[:LONGEST_TEXT])
+    connection.execute(CHANGES.insert().values(**change._asdict()))
+    return change
+
+
+def _select(
+    connection: sa.Connection, *conditions: sa.ColumnElement[bool], limit: int | None = None
+) -> list[Change]:
+    query = CHANGES.select().where(*conditions).order_by(CHANGES.c.id.desc()).limit(limit)
+    return [Change(**row) for row in connection.execute(query).mappings()][::-1]
+
+
+def present(connection: sa.Connection) -> dict[str, Change]:
+    """Return each host's last change, by its UUID."""
+    return changes.latest(_select(connection, CHANGES.c.id.in_(_LATEST)))
+
+
+def since(connection: sa.Connection, time: float) -> list[Change]:
+    """Return the changes since then, and each host's last one before it."""
+    then = _LATEST.where(CHANGES.c.time < time)
+    return _select(connection, (CHANGES.c.time >= time) | CHANGES.c.id.in_(then))
+
+
+def latest(connection: sa.Connection, limit: int, name: str | None = None) -> list[Change]:
+    return _select(connection, *([CHANGES.c.name == name] if name else []), limit=limit)
+
+
+def prune(connection: sa.Connection, before: float, now: float) -> None:
+    old = CHANGES.c.time < min(before, now - arrivals.KEPT_SECONDS)
+    kept = connection.scalars(_LATEST.where(old)).all()
+    connection.execute(CHANGES.delete().where(old, CHANGES.c.id.not_in(kept)))
+
+
+def is_paused(connection: sa.Connection) -> bool:
+    return bool(values.get(connection, PAUSED))
+
+
+def save_watts(connection: sa.Connection, by_name: Mapping[str, float], now: float) -> None:
+    values.put(connection, WATTS, {"time": now, "hosts": by_name})
+
+
+def watts(connection: sa.Connection, now: float) -> dict[str, float]:
+    found = values.get(connection, WATTS)
+    return found["hosts"] if found and now - found["time"] < FRESH_SECONDS else {}
+
+
+def save_idle_watts(
+    connection: sa.Connection, by_name: Mapping[str, float], empty: Collection[str]
+) -> None:
+    known = idle_watts(connection)
+    changed = {
+        name: by_name[name]
+        for name in by_name.keys() & empty
+        if abs(by_name[name] - known.get(name, 0)) > IDLE_CHANGE * by_name[name]
+    }
+    if changed:
+        values.put(connection, IDLE_WATTS, known | changed)
+
+
+def idle_watts(connection: sa.Connection) -> dict[str, float]:
+    return values.get(connection, IDLE_WATTS, {})

@@ -1,0 +1,157 @@
+"""The leader's jobs that choose hosts to sleep and wake, switch them, and read their watts."""
+
+import collections
+import dataclasses
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import sqlalchemy as sa
+
+from kdqn_daemon.backends import switcher
+from kdqn_daemon.cloud import bmcs, inventory, servers
+from kdqn_daemon.cloud import history as cloud_history
+from kdqn_daemon.cloud.compute_services import Services
+from kdqn_daemon.cloud.listing import Listing
+from kdqn_daemon.conf import power as options
+from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.fleet.history import History
+from kdqn_daemon.fleet.nodes import Host
+from kdqn_daemon.power import arrivals, changes, recall
+from kdqn_daemon.power.planner import Planner
+from kdqn_daemon.store import hosts, moves, values
+from kdqn_daemon.store import power as store
+from kdqn_daemon.store import servers as stored_servers
+from kdqn_daemon.worker.context import Context
+
+FRESH_SECONDS = 900  # the longest from the start of a read to a sleep that rests on it
+HURRIED_SECONDS = 3  # between plans, however many boots are rejected
+
+
+def _may_sleep(context: Context, connection: sa.Connection) -> bool:
+    is_on = context.conf.power.mode == "sleep" and not store.is_paused(connection)
+    return is_on and context.leadership.leads(connection)
+
+
+class Planning:
+    def __init__(self, context: Context, clock: Callable[[], float] = time.time) -> None:
+        conf = context.conf
+        self._context, self._conf, self._clock = context, conf, clock
+        self._bmcs, self._listing = (
+            bmcs.File(conf),
+            Listing(context.cloud, conf.cloud.audit_interval),
+        )
+        patterns = {cost: conf.hosts[cost] for cost in inventory.RUNNING_COSTS}
+        self._inventory = inventory.Reader(context.cloud, patterns)
+        self._planned, self._news = 0.0, (0.0, 0)
+        self._status: dict[str, Any] = {}
+
+    def __call__(self) -> str:
+        now, context = self._clock(), self._context
+        with context.database.reading() as connection:
+            lately = stored_servers.rejections_since(
+                connection, now - self._conf.power.wake_seconds
+            )
+            failed = [e.id for e in store.present(connection).values() if e.state == changes.FAILED]
+        news = max((each.time for each in lately), default=0), max(failed, default=0)
+        is_hurried = any(new > old for new, old in zip(news, self._news, strict=True))
+        wait = min(self._conf.power.interval, HURRIED_SECONDS if is_hurried else float("inf"))
+        if not 0 <= now - self._planned < wait:  # the clock may have been set back
+            self._planned, self._news = now, news
+            try:
+                self._status = self._plan(now)
+            except KdqnError as error:
+                self._status = {"state": "blind", "reason": str(error)}
+            with context.database.writing() as connection:
+                values.put(connection, store.STATUS, self._status | {"time": now})
+        if self._status["state"] == "blind":
+            raise KdqnError(self._status["reason"])
+        return f"{self._status['state']}: {self._status['reason']}"
+
+    def _read(self, now: float, idle_watts: Mapping[str, float]) -> History:
+        cloud, since = self._context.cloud, now - arrivals.KEPT_SECONDS
+        if down := servers.hosts_in_down_cells(cloud):
+            raise KdqnError(f"Cannot see the whole cloud: the cell of {min(down)} is down")
+        listed = self._listing.read(since)
+        found = cloud_history.read(cloud, since, listed=listed, reader=self._inventory)
+        return dataclasses.replace(found, hosts=inventory.with_idle_watts(found.hosts, idle_watts))
+
+    def _plan(self, began: float) -> dict[str, Any]:
+        context, listed = self._context, self._bmcs()
+        with context.database.reading() as connection:  # first, so that a later change is seen
+            past = store.since(connection, began - arrivals.KEPT_SECONDS)
+            idle_watts = store.idle_watts(connection)
+        history = self._read(began, idle_watts)
+        # In shadow mode Nova spreads servers over every host that is awake.
+        records = self._conf.power.mode == "record" or context.daemon("status")["mode"] == "shadow"
+        present, by_uuid = changes.latest(past), {host.facts.uuid: host for host in history.hosts}
+        fleet = history.fleet()
+        ours = {host for host, each in present.items() if each.state in changes.OPEN}
+        fleet.disabled |= {uuid for uuid, host in by_uuid.items() if host.asleep} - ours
+        nodes = collections.Counter(host.service for host in history.hosts)
+        marked = {h for h, e in by_uuid.items() if e.facts.name in listed and nodes[e.service] == 1}
+        with context.database.reading() as connection:
+            awaited = {each.move.destination for each in moves.under_way(connection)}
+        planner = Planner(recall.arrivals(history), options.limits(self._conf))
+        wake, sleep = planner.plan(fleet, past, marked - awaited, history.now)
+        if not records:
+            imagined = (host for host, each in present.items() if each.state == changes.WOULD_SLEEP)
+            wake |= dict.fromkeys(imagined, "the daemon no longer only records")
+        now, state = self._clock(), changes.WOULD_SLEEP if records else changes.CHOSEN
+        with context.database.writing() as connection:
+            is_paused = store.is_paused(connection)
+            if context.leadership.leads(connection):
+                for host, why in wake.items():
+                    store.add(connection, switcher.woken(present[host], why, now))
+                for host, why in () if is_paused or now - began > FRESH_SECONDS else sleep.items():
+                    store.add(connection, changes.after(present, by_uuid[host], state, why, now))
+        unknown = sorted(listed.keys() - {by_uuid[host].facts.name for host in marked})
+        return {
+            "state": "learning" if planner.is_learning else "recording" if records else "active",
+            "reason": planner.summary()
+            + (f". {unknown[0]} is listed, but is no host that can sleep" if unknown else ""),
+            "marked": len(marked),
+            "missed_pct": round(planner.forecast.missed_percent, 3),
+        }
+
+
+def switching(context: Context) -> Callable[[], None]:
+    def stored_hosts() -> list[Host]:
+        with context.database.reading() as connection:
+            return hosts.load(connection)
+
+    steps = switcher.Switcher(
+        context.conf,
+        Services(context.cloud),
+        context.database,
+        bmcs.File(context.conf),
+        lambda connection: _may_sleep(context, connection),
+    )
+
+    def step() -> None:
+        steps.adopt(stored_hosts)
+        steps.step()
+
+    return step
+
+
+class Meter:
+    def __init__(self, context: Context) -> None:
+        self._context, self._bmcs = context, bmcs.File(context.conf)
+        self._empty: set[str] = set()
+
+    def __call__(self) -> str:
+        listed, database = self._bmcs(), self._context.database
+        with ThreadPoolExecutor(switcher.THREADS) as pool:
+            read = zip(listed, pool.map(bmcs.Bmc.watts, listed.values()), strict=True)
+            watts = {name: each for name, each in read if each}
+        with database.writing() as connection:
+            away = {e.name for e in store.present(connection).values() if e.state in changes.OPEN}
+            working = {host.facts.name for host in hosts.load(connection) if host.usable} - away
+            empty = working - stored_servers.vcpus_by_node(connection).keys()
+            store.save_watts(connection, watts, time.time())
+            # One that was empty the last time too is not busy starting, or cleaning up.
+            store.save_idle_watts(connection, watts, empty & self._empty)
+        self._empty = empty
+        return f"{len(watts)} of {len(listed)} BMCs report watts"
