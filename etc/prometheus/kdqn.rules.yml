@@ -84,6 +84,33 @@ groups:
           summary: Live migrations keep failing, or one ended badly, so the daemon moves nothing.
           action: kdqn rebalance history gives the causes. Mend them, and run kdqn rebalance resume.
 
+      - alert: KdqnHostFailedToWake
+        expr: max(kdqn_power_hosts{state="failed"}) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: A sleeping host did not come back. Another is woken in its place, if there is one.
+          action: kdqn power history gives the cause. Mend it, and run kdqn power wake HOST.
+
+      - alert: KdqnHostsCannotWake
+        expr: >-
+          max(kdqn_power_hosts{state="asleep"}) > 0
+          and (max(kdqn_power_managed) == 0 or min(kdqn_job_healthy{name=~"power|switching"}) == 0)
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: Hosts are asleep, and the daemon would not wake them if they were needed.
+          action: kdqn power status gives the cause. kdqn power wake --all wakes them.
+
+      - alert: KdqnSleepCostsBoots
+        expr: max(kdqn_power_allowance_used) > 1
+        labels:
+          severity: info
+        annotations:
+          summary: In the last four weeks, sleeping hosts may have cost more boots than you allow.
+          action: The daemon now keeps more room awake. For still more, raise [power] spare_hosts.
+
       - alert: KdqnNoSingleLeader
         expr: sum(kdqn_leader) != 1
         for: 10m

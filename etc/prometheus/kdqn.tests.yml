@@ -13,6 +13,10 @@ tests:
       - {series: 'kdqn_job_healthy{instance="a", name="poll"}', values: 1x80 0x10}
       - {series: 'kdqn_leader{instance="a"}', values: 1x90}
       - {series: 'kdqn_rebalancer_stopped{instance="a"}', values: 0x90}
+      - {series: 'kdqn_power_hosts{instance="a", state="asleep"}', values: 5x90}
+      - {series: 'kdqn_power_hosts{instance="a", state="failed"}', values: 0x90}
+      - {series: 'kdqn_power_managed{instance="a"}', values: 1x90}
+      - {series: 'kdqn_power_allowance_used{instance="a"}', values: 0.5x90}
       - {series: 'kdqn_leader{instance="b"}', values: 0x90}
       - {series: 'kdqn_buried_hosts{instance="a"}', values: 0x90}
       - {series: 'kdqn_worker_restarts_total{instance="a"}', values: 1x90}
@@ -34,6 +38,10 @@ tests:
       - {series: 'kdqn_leader{instance="b"}', values: 0x90}
       - {series: 'kdqn_buried_hosts{instance="b"}', values: 1x90}
       - {series: 'kdqn_rebalancer_stopped{instance="b"}', values: 1x90}
+      - {series: 'kdqn_power_hosts{instance="b", state="asleep"}', values: 5x90}
+      - {series: 'kdqn_power_hosts{instance="b", state="failed"}', values: 1x90}
+      - {series: 'kdqn_power_managed{instance="b"}', values: 0x90}
+      - {series: 'kdqn_power_allowance_used{instance="b"}', values: 2x90}
       - {series: 'kdqn_worker_restarts_total{instance="b"}', values: 0x85 1x5}
       - {series: 'kdqn_configuration_problems{instance="b"}', values: 1x90}
     promql_expr_test:
@@ -48,6 +56,9 @@ tests:
           - {labels: '{alertname="KdqnNoSingleLeader"}', value: 1}
           - {labels: '{alertname="KdqnHostsBuried"}', value: 1}
           - {labels: '{alertname="KdqnRebalancerStopped"}', value: 1}
+          - {labels: '{alertname="KdqnHostFailedToWake"}', value: 1}
+          - {labels: '{alertname="KdqnHostsCannotWake"}', value: 1}
+          - {labels: '{alertname="KdqnSleepCostsBoots"}', value: 1}
           - {labels: '{alertname="KdqnWorkerRestarted"}', value: 1}
           - {labels: '{alertname="KdqnConfigurationProblem"}', value: 1}
 

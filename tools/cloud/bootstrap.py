@@ -88,6 +88,8 @@ def up(say: Callable[[str], None]) -> None:
         layout.TARGETS,
         layout.BROKEN,
         layout.MIGRATIONS,
+        layout.OFF,
+        layout.FAULTS,
     ):
         directory.mkdir()
     config.write_all()
@@ -98,7 +100,7 @@ def up(say: Callable[[str], None]) -> None:
     brokers = partial(services.start, "rabbitmq", "notification-rabbitmq")
     _together(_keystone, _nova_databases, _other_databases, brokers)
     say("Placement, Glance, Nova, Heat and Prometheus")
-    services.start("placement", "neutron", "prometheus")
+    services.start("placement", "neutron", "prometheus", "bmc")
     services.start("nova-conductor", "nova-scheduler", "nova-api", "glance")
     services.start("nova-compute", "heat-engine", "heat-api")
     say("hosts, zones, flavors and an image")

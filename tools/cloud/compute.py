@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import sys
 import time
 from collections.abc import Callable
@@ -105,7 +106,25 @@ def serve(name: str) -> None:
     compute.main()
 
 
+def follow_power(names: list[str]) -> str:
+    """Keep a process for each host that is on. It returns only in those, with the host's name.
+
+    Forking spares each the seconds that importing Nova takes. Nova may have patched time.sleep()
+    and os.waitpid(), and the children must not inherit the event loop that those would start.
+    """
+    running: dict[str, int] = {}
+    while True:
+        for name in names:
+            is_off = (layout.OFF / name).exists()
+            if is_off and name in running:
+                os.kill(running[name], signal.SIGKILL)
+                os.waitid(os.P_PID, running.pop(name), os.WEXITED)
+            elif not is_off and name not in running:
+                running[name] = os.fork()
+                if not running[name]:
+                    return name
+        signal.sigtimedwait([], 0.2)
+
+
 if __name__ == "__main__":
-    *others, last = sys.argv[1:]
-    # Forking spares each further host the seconds that importing Nova takes.
-    serve(next((name for name in others if os.fork() == 0), last))
+    serve(follow_power(sys.argv[1:]))

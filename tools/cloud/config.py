@@ -4,7 +4,7 @@ from pathlib import Path
 
 import jinja2
 
-from tools.cloud import layout
+from tools.cloud import certificate, layout
 
 TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("etc")),
@@ -13,6 +13,7 @@ TEMPLATES = jinja2.Environment(
 )
 TEMPLATES.globals.update(vars(layout))
 PLAIN = [
+    "bmcs.yaml",
     "clouds.yaml",
     "glance-api.conf",
     "heat.conf",
@@ -37,6 +38,8 @@ def write_daemon(name: str, more: str = "") -> None:
 def write_all() -> None:
     for file in PLAIN:
         (layout.ETC / file).write_text(_render(file))
+    (layout.ETC / "bmcs.yaml").chmod(0o600)
+    certificate.write(layout.ETC / "bmc.crt", layout.ETC / "bmc.key")
     for host in layout.HOSTS | layout.SPARE_HOSTS:
         (layout.ETC / f"{host}.conf").write_text(_render("compute.conf", host=host))
     write_daemon("kdqn")

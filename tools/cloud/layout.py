@@ -2,6 +2,7 @@
 
 import os
 import sys
+import uuid
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,10 +17,14 @@ TARGETS = ROOT / "targets"  # Prometheus scrapes what the *.json files here name
 BROKEN = ROOT / "broken"  # a host fails every build while a file here has its name
 # A server's live migration hangs while a file here has its UUID, or fails if that says "fail".
 MIGRATIONS = ROOT / "migrations"
+OFF = ROOT / "off"  # the BMC keeps a file here for each host that is off
+# A host's BMC does not answer while its file here says "silent". With "dead", it never boots.
+FAULTS = ROOT / "faults"
 READY = ROOT / "ready"
 
 CLOUD_NAME = "kdqn"  # in clouds.yaml
 PASSWORD = "loopback-only"
+BMC_PASSWORD = "loopback-bmc"
 PORTS = {
     "mariadb": 13306,
     "kdqn-mariadb": 13307,  # a server of its own, so that it can fail while Nova works
@@ -33,6 +38,7 @@ PORTS = {
     "neutron": 19696,
     "nova-api": 18774,
     "heat-api": 18004,
+    "bmc": 18443,
     "prometheus": 19090,
     "node-exporter": 19100,
     "kdqn-metrics": 19797,
@@ -65,6 +71,11 @@ FLAVORS = {
     "large": (8, 16384, 40),
 }
 IMAGE = "empty"
+
+
+def system(host: str) -> str:
+    """Return its identity in Redfish."""
+    return str(uuid.uuid5(uuid.NAMESPACE_DNS, host))
 
 
 def url(service: str) -> str:

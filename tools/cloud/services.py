@@ -124,6 +124,9 @@ SERVICES = {
         ),
         _computes("nova-compute", layout.HOSTS),
         _computes("spare-compute", layout.SPARE_HOSTS),
+        Service(
+            "bmc", [sys.executable, "-m", "tools.cloud.bmc"], ready=partial(listens, PORTS["bmc"])
+        ),
         _api("heat-api", "heat.wsgi.api", f"--config-file={ETC}/heat.conf"),
         Service("heat-engine", [BIN / "heat-engine", f"--config-file={ETC}/heat.conf"]),
         Service(

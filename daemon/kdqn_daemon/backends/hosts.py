@@ -1,17 +1,26 @@
 """Every host: those that the daemon places on, and those that are out of service."""
 
+import time
+from collections.abc import Mapping
 from typing import Any
 
+import sqlalchemy as sa
 from oslo_config import cfg
 from oslo_log import log
 
 from kdqn_daemon.cloud import connection as cloud
 from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.power import changes
 from kdqn_daemon.serving import control
-from kdqn_daemon.store import hosts, servers
+from kdqn_daemon.store import hosts, power, servers
 from kdqn_daemon.store.database import Database
 
 LOG = log.getLogger(__name__)
+STATES = {
+    changes.ASLEEP: "asleep",
+    changes.FAILED: "failed to wake",
+    **dict.fromkeys(changes.COMING, "waking"),
+}
 
 
 def listing(conf: cfg.ConfigOpts) -> list[dict[str, Any]]:
@@ -20,9 +29,27 @@ def listing(conf: cfg.ConfigOpts) -> list[dict[str, Any]]:
     if cloud.is_configured(conf):
         try:
             found = _out_of_service(conf) | found
+            with Database(conf).reading() as connection:
+                found = with_power(connection, found)
         except KdqnError as error:
             LOG.warning("Hosts that are disabled or down are left out. %s", error)
     return sorted(found.values(), key=lambda host: (host["zone"], host["name"]))
+
+
+def with_power(
+    connection: sa.Connection, listed: Mapping[str, dict[str, Any]]
+) -> dict[str, dict[str, Any]]:
+    """Add what the serving process does not know: who sleeps, and the watts that BMCs report."""
+    present, watts = power.present(connection), power.watts(connection, time.time())
+    found = {}
+    for uuid, host in listed.items():
+        if uuid in present and present[uuid].state in changes.OPEN:
+            host = host | {
+                "state": STATES.get(present[uuid].state, "going to sleep"),
+                "watts": None,
+            }
+        found[uuid] = host | {"watts": watts.get(host["name"], host["watts"])}
+    return found
 
 
 def _out_of_service(conf: cfg.ConfigOpts) -> dict[str, dict[str, Any]]:

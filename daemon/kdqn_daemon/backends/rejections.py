@@ -1,5 +1,7 @@
 """A request for which Nova found no host, set against the cloud as it was at that moment."""
 
+import contextlib
+from collections.abc import Set
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,9 @@ from kdqn_daemon.cloud.connection import CloudError
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.fleet.history import History
 from kdqn_daemon.fleet.outcomes import Event, Request
+from kdqn_daemon.power import changes
 from kdqn_daemon.simulation import exports
+from kdqn_daemon.store import power
 from kdqn_daemon.store import servers as stored
 from kdqn_daemon.store.database import Database
 
@@ -48,15 +52,23 @@ def listed(cloud: Connection, uuid: str) -> Event | None:
 
 def diagnosed(conf: cfg.ConfigOpts, cloud: Connection | None, event: Event) -> Json | None:
     """The cloud knows more of a request than the records do, until Nova archives the server."""
-    since = event.time - MARGIN_SECONDS
+    since, asleep = event.time - MARGIN_SECONDS, _asleep(conf, event.time)
     if cloud:
         try:
-            if found := _diagnosed_in(cloud_history.read(cloud, since, every_server=False), event):
+            if found := _diagnosed_in(
+                cloud_history.read(cloud, since, every_server=False), event, asleep
+            ):
                 return found
         except CloudError as error:
             LOG.warning("Only the records were used. %s", error)
     with Database(conf).reading() as connection:
-        return _diagnosed_in(records.history(connection, since), event)
+        return _diagnosed_in(records.history(connection, since), event, asleep)
+
+
+def _asleep(conf: cfg.ConfigOpts, moment: float) -> set[str]:
+    with contextlib.suppress(KdqnError), Database(conf).reading() as connection:
+        return changes.away_at(power.since(connection, moment), moment)
+    return set()
 
 
 def exported(folder: str, uuid: str) -> Json | None:
@@ -66,12 +78,13 @@ def exported(folder: str, uuid: str) -> Json | None:
     return _diagnosed_in(history, Event(uuid, "rejected", zero + asked))
 
 
-def _diagnosed_in(history: History, event: Event) -> Json | None:
+def _diagnosed_in(history: History, event: Event, asleep: Set[str] = frozenset()) -> Json | None:
     request = event.request or Request()
     stay = next((each for each in history.stays if each.server.uuid == event.server), None)
     if not stay or not history.hosts or bool(stay.host) != request.move:
         return None
     server, fleet = stay.server, history.fleet(event.time if request.move else stay.start)
+    fleet.asleep = set(asleep & fleet.row_of.keys()) - fleet.disabled
     if request.move:
         server = server._replace(resources=request.resources or server.resources)
         fleet.set_hosts([host for host in fleet.hosts if host.uuid != stay.host])

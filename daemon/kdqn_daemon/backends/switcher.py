@@ -188,7 +188,8 @@ class Switcher:
         elif change.state == changes.STARTING and age > 2 * options.wake_seconds:
             self._set(change, changes.FAILED, "its nova-compute has not reported")
         elif change.state == changes.FAILED and service.reason == SLEEPING and not service.is_up:
-            if (fresh := self._fresh(change)) and fresh.is_ours:
+            fresh = self._fresh(change)
+            if fresh and fresh.is_ours:
                 self._services.disable(fresh.id, NOT_WAKING)  # so it counts as capacity no more
 
     def _power_on(self, change: Change, is_last_try: bool) -> None:

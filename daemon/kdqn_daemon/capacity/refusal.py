@@ -22,6 +22,7 @@ REASONS = {
     "aggregate": "the hosts that are set aside for its flavor had no room for it",
     "traits": "no host with the features that its flavor asks for had room for it",
     "disabled": "the hosts that it may use are out of service",
+    "asleep": "the hosts with room for it were asleep to save power",
     "fragmented": "there was enough room in total, but too little on any one host ({size})",
     "full": "the hosts that it may use were full",
     "unseen": "one of Nova's filters refused the hosts that had room, for a reason we cannot see",
@@ -62,6 +63,8 @@ def diagnose(
             f"{_named(fleet, fit.hosts(fleet, server))} had room. nova-scheduler's log names the "
             'filter that refused, in the line "Filtering removed all hosts".'
         ]
+    elif kind == "asleep":
+        helps = ["A rejection wakes hosts, so it should work when they are up."]
     elif kind == "too large":
         helps = [*_largest(fleet, server), *_smaller(fleet, server, count, flavors)]
     else:
@@ -89,6 +92,8 @@ def _relaxations(server: Server) -> Iterator[tuple[str, Server]]:
 def _kind(fleet: Fleet, server: Server, count: int, helpful: list[str]) -> str:
     if fit.places(fleet, server).sum() >= count:
         return "unseen"
+    if fleet.asleep and fit.places(fleet.all_awake(), server).sum() >= count:
+        return "asleep"
     if not _could_hold(fleet, Server("", server.resources, numa_nodes=server.numa_nodes)).any():
         return "too large"
     if helpful:

@@ -66,6 +66,8 @@ class Capacity(base.Lister):
         if missing := set(args.flavor or []) - {each.name for each in flavors}:
             raise KdqnError(f"There is no flavor {min(missing)!r}")
         cloud_arguments.tell(history.gaps)
+        if asleep := sum(host.asleep for host in history.hosts):
+            cloud_arguments.tell([f"This counts the room on {counted(asleep, 'sleeping host')}."])
         growth = trend.Trend(history)
         if growth.days < trend.FEWEST_DAYS:
             why = f"it needs {trend.FEWEST_DAYS} days of history, and there are {growth.days}"

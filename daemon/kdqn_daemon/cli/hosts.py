@@ -7,7 +7,7 @@ from kdqn_daemon.cli import base, wording
 class Hosts(base.Lister):
     """List each host's zone, cluster, allocation, load, watts and state.
 
-    Watts are estimated from the load, between the host's idle and peak watts.
+    Watts are the BMC's, or else estimated from the load, between the host's idle and peak watts.
 
     Example:
       kdqn hosts --sort-column memory_pct --sort-descending

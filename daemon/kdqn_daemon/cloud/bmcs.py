@@ -7,6 +7,7 @@ import os
 import re
 import stat
 from collections.abc import Iterator
+from typing import Any
 
 from oslo_config import cfg
 from stevedore import extension
@@ -109,7 +110,8 @@ class File:
             line = re.search(r"line \d+", str(error))
             where = f"{self._path}, {line[0]}" if line else self._path
             raise KdqnError(f"{where}: cannot be understood. {SHAPE}") from None
-        drivers, found = extension.ExtensionManager(bmc.NAMESPACE), {}
+        drivers: Any = extension.ExtensionManager(bmc.NAMESPACE)
+        found = {}
         for host, entry in listed.hosts.items():
             settings = (listed.defaults.stated() if listed.defaults else {}) | entry.stated()
             with _guarded(f"{self._path}, host {host}"):

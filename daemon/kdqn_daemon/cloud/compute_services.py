@@ -72,7 +72,7 @@ class Services:
             openstack.exceptions.raise_from_response(response)
 
     def is_building(self, before: float) -> bool:
-        """A build that fails tries other hosts that were chosen for it, even ones since disabled."""
+        """A build that fails goes to another host that was chosen for it, disabled or not."""
         return any(
             -SKEW_SECONDS < before - fields.seconds(server["created"]) < BUILD_SECONDS
             for page in servers.pages(self._cloud, status="BUILD")

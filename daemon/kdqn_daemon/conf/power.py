@@ -30,7 +30,7 @@ OPTIONS = {
             min=0,
             max=50,
             help="The share of requested vCPUs that may find no host because hosts sleep. It is "
-            "an aim: a burst larger than any of the last week can exceed it.",
+            "an aim: a burst larger than any of the last four weeks can exceed it.",
         ),
         cfg.IntOpt(
             "spare_hosts",

@@ -152,6 +152,12 @@ class Fleet:
     def wake(self, row: int) -> None:
         self.asleep.discard(self.hosts[row].uuid)
 
+    def all_awake(self) -> Self:
+        """Return a view in which no host sleeps. It must not be changed."""
+        view = copy.copy(self)
+        view.asleep = set()
+        return view
+
     def report(
         self, rows: Rows, used: Mapping[str, Amounts], instances: Amounts | None = None
     ) -> None:

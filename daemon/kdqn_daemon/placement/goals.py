@@ -15,6 +15,10 @@ class Goal(NamedTuple):
     energy: float = 0.0
     cost: float = 0.0
 
+    @property
+    def empties_hosts(self) -> bool:
+        return self.energy + self.cost > max(self.balance, 0.25)
+
 
 OBJECTIVES = Goal._fields
 STRATEGY_GOALS = {

@@ -50,6 +50,7 @@ class Placer:
         self.latencies: collections.deque[float] = collections.deque(maxlen=TIMED_REQUESTS)
         self.app_strategies: strategies.Labels = {}
         self.emptying: set[str] = set()  # UUIDs of hosts
+        self.surplus: set[str] = set()  # likewise
 
     def answer(
         self, request: protocol.Request, packed: bytes, send: Callable[[protocol.Reply], None]
@@ -84,7 +85,9 @@ class Placer:
         choice = strategies.choose(request, self.app_strategies, self.settings.strategy)
         failed = self.failures.observe(request.hosts, columns, now)
         builds = self.settings.max_concurrent_builds
-        concerns = tiers.concerns(self.fleet, request, server, found, failed, builds, self.emptying)
+        packs = self.surplus and self.lifecycle.goal(choice.strategy).empties_hosts
+        avoided = self.emptying, self.surplus if packs else set()
+        concerns = tiers.concerns(self.fleet, request, server, found, failed, builds, *avoided)
         concerns += self.refusals.concerns(request, self.lifecycle.ranker.clusters, now)
         levels = tiers.assign(concerns)
         ranking = self.lifecycle.rank(

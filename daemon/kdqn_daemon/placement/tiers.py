@@ -16,6 +16,7 @@ from kdqn_daemon.placement.ranking import Tiers
 from nova_kdqn import protocol
 
 FULL = "full once pending placements are counted"
+SURPLUS = "it is left to empty, so that it can sleep"
 Found = tuple[str, NDArray | None]  # a Concern that may touch no candidate
 
 
@@ -32,11 +33,11 @@ def concerns(
     failed_lately: Mask | None,
     max_builds: int,
     emptying: Set[str] = frozenset(),
+    surplus: Set[str] = frozenset(),
 ) -> list[Concern]:
     """Return those that touch some candidate, from the gravest."""
     rows, column = candidates.rows, candidates.columns.get
     cards, ports = _of_devices(fleet, server, rows, spare=request.spare_devices)
-    emptied = [fleet.row_of[host] for host in emptying if host in fleet.row_of]
     found = (
         ("one of the operator's weighers prefers another host", column("preference")),
         (FULL, fit.is_full(fleet, server)[rows]),
@@ -44,18 +45,20 @@ def concerns(
         ("Nova's build-failure weigher buries it", column("buried")),
         ("the server group prefers another host", _against_group(fleet, request, candidates)),
         ("a build failed here lately", failed_lately),
-        ("servers are being moved off it", np.isin(rows, emptied) if emptied else None),
+        ("servers are being moved off it", _among(fleet, rows, emptying)),
         cards,
         ("many builds are under way here", _rounds_of_builds(fleet, candidates, max_builds)),
         # A host has dozens of these, so a burst may use its room before it piles up elsewhere.
         ports,
+        (SURPLUS, _among(fleet, rows, surplus)),
     )
     return _touching(found)
 
 
-def for_devices(fleet: Fleet, server: Server, rows: Rows) -> list[Concern]:
+def of_replay(fleet: Fleet, server: Server, rows: Rows, surplus: Set[str]) -> list[Concern]:
     """Return the concerns that do not come from Nova, which are all that a replay has."""
-    return _touching(_of_devices(fleet, server, rows)) if fleet.usage.devices else []
+    found = _of_devices(fleet, server, rows) if fleet.usage.devices else []
+    return _touching([*found, (SURPLUS, _among(fleet, rows, surplus))])
 
 
 def _of_devices(fleet: Fleet, server: Server, rows: Rows, *, spare: bool = True) -> list[Found]:
@@ -66,6 +69,14 @@ def _of_devices(fleet: Fleet, server: Server, rows: Rows, *, spare: bool = True)
         devices.concern(fleet, server, rows, others, "devices"),
         devices.concern(fleet, server, rows, ports, "SR-IOV ports"),
     ]
+
+
+def _among(fleet: Fleet, rows: Rows, hosts: Set[str]) -> Mask | None:
+    if not hosts:
+        return None
+    mask = np.zeros(len(fleet.hosts), bool)
+    mask[[fleet.row_of[host] for host in hosts if host in fleet.row_of]] = True
+    return mask[rows]
 
 
 def _touching(found: Iterable[Found]) -> list[Concern]:

@@ -1,12 +1,13 @@
-"""The requests of the last week, and when their servers left."""
+"""The requests of the last four weeks, and when their servers left."""
 
 import dataclasses
+import math
 from collections.abc import Hashable
 
 from kdqn_daemon.fleet.facts import Server
 from kdqn_daemon.rebalancing import demand
 
-KEPT_SECONDS = 7 * 86400
+KEPT_SECONDS = 28 * 86400  # a small cloud may see its large bursts only once in weeks
 
 
 @dataclasses.dataclass
@@ -36,8 +37,9 @@ class Arrivals:
     def deleted(self, server: Server, when: float) -> None:
         self.left.append((when, self.kind(server)))
 
-    def forget_old(self, now: float) -> None:
-        self.since = max(self.since, now - KEPT_SECONDS)
-        self.came = [each for each in self.came if each[0] >= self.since]
-        self.left = [each for each in self.left if each[0] >= self.since]
-        self.refused = [each for each in self.refused if each[0] >= self.since]
+    def keep(self, since: float, until: float = math.inf) -> None:
+        """Forget the events outside those times."""
+        self.since = max(self.since, since)
+        self.came = [each for each in self.came if since <= each[0] < until]
+        self.left = [each for each in self.left if since <= each[0] < until]
+        self.refused = [each for each in self.refused if since <= each[0] < until]

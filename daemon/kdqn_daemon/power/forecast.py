@@ -17,7 +17,7 @@ from kdqn_daemon.fleet import fit, resources
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Amounts, Mask
 from kdqn_daemon.power import changes
-from kdqn_daemon.power.arrivals import Arrivals
+from kdqn_daemon.power.arrivals import KEPT_SECONDS, Arrivals
 from kdqn_daemon.power.changes import DAY, Change
 from kdqn_daemon.power.limits import Limits
 
@@ -25,6 +25,7 @@ STEP_SECONDS = 60
 MOST_KINDS = 128  # those with the most vCPUs asked for; a rejection still wakes hosts for others
 AIM = 0.8  # of the allowed loss
 CAUTION = 0.2  # the next burst may be this much larger than any in one day; less with more days
+ROAMING = False
 MOST_CORRECTION = 1.5
 
 
@@ -34,7 +35,7 @@ class Forecast:
     def __init__(
         self, fleet: Fleet, arrivals: Arrivals, past: Sequence[Change], limits: Limits, now: float
     ) -> None:
-        arrivals.forget_old(now)
+        arrivals.keep(now - KEPT_SECONDS)
         self._arrivals, self.days = arrivals, max(now - arrivals.since, 0) / DAY
         self._ahead = math.ceil(limits.wake_seconds / STEP_SECONDS) + 1  # it looks once a step
         self._behind = int(limits.hold_seconds // STEP_SECONDS)
@@ -113,7 +114,8 @@ def _crowding(places: Amounts) -> Amounts:
     what the larger ones cannot use.
     """
     shared = places @ (places > 0).T  # the first kind's places, on hosts that suit the second
-    return shared / places.sum(axis=1) * (shared >= shared.T)
+    is_within = (places == 0) @ (places > 0).T == 0
+    return shared / places.sum(axis=1) * (shared >= shared.T) * (is_within | ROAMING)
 
 
 def _least_reserve(bursts: Amounts, vcpus: Amounts, hosts: Mask, budget: float) -> Amounts:

@@ -1,7 +1,6 @@
 """Chooses the hosts to wake, or else those to put to sleep."""
 
 import collections
-import copy
 import dataclasses
 from collections.abc import Iterator, Sequence, Set
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from kdqn_daemon.fleet import fit, usage
 from kdqn_daemon.fleet.facts import Server
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Amounts, Mask
-from kdqn_daemon.power import changes
+from kdqn_daemon.power import changes, surplus
 from kdqn_daemon.power.arrivals import Arrivals
 from kdqn_daemon.power.changes import Change
 from kdqn_daemon.power.forecast import Forecast
@@ -21,12 +20,15 @@ from kdqn_daemon.rebalancing import consolidation, demand
 from kdqn_daemon.rebalancing.places import Places
 
 BAND = 0.1  # of the reserve, which must be left over when a host sleeps, so that none flaps
-FORECAST_SECONDS = 3600  # or until a rejection
+# A forecast stands until its history has grown by a share, or for so long, or until a rejection.
+FORECAST_SHARE, FORECAST_SECONDS = 0.02, 4 * 3600
+SURPLUS_SECONDS = 300
 
 
 class Plan(NamedTuple):
     wake: dict[str, str]  # hosts' UUIDs, with why
     sleep: dict[str, str]
+    surplus: set[str]  # hosts that a strategy which packs should use only when no other will do
 
 
 @dataclasses.dataclass
@@ -39,13 +41,6 @@ class _Wants:
     words: list[str]
 
 
-def all_awake(fleet: Fleet) -> Fleet:
-    """Return a view of the fleet, which must not be changed."""
-    view = copy.copy(fleet)
-    view.asleep = set()
-    return view
-
-
 def watts_per_capacity(fleet: Fleet) -> Amounts:
     """Capacity is CPUs or memory, whichever the cloud's servers use up first on that host."""
     capacity = usage.sizes(fleet.usage.capacity)[:2]
@@ -56,15 +51,16 @@ def watts_per_capacity(fleet: Fleet) -> Amounts:
 
 
 class Planner:
-    """Keep one while the hosts stay the same, since it keeps its forecast for a while."""
+    """Keep one, and keep its arrivals up to date. It makes a new forecast only now and then."""
 
     def __init__(self, arrivals: Arrivals, limits: Limits) -> None:
         self.arrivals, self._limits = arrivals, limits
-        self._forecast_at, self._rejections = -np.inf, 0
+        self._forecast_at, self._basis = -np.inf, object()
+        self._surplus_at, self._surplus = -np.inf, set[str]()
 
     def plan(self, fleet: Fleet, past: Sequence[Change], marked: Set[str], now: float) -> Plan:
         """marked has the hosts that may sleep. Those that are away are known from past alone."""
-        fleet, limits = all_awake(fleet), self._limits
+        fleet, limits = fleet.all_awake(), self._limits
         states = {host: each.state for host, each in changes.latest(past).items()}
 
         def among(hosts: Set[str]) -> Mask:
@@ -80,12 +76,16 @@ class Planner:
         woken = dict.fromkeys(np.flatnonzero(wakeable & fleet.in_use), "a server is on it")
         counted = awake | coming | (wakeable & fleet.in_use)
         woken |= _to_wake(wants, counted, wakeable & ~counted, order)
-        if woken or self.is_learning:
-            return Plan({fleet.hosts[row].uuid: why for row, why in woken.items()}, {})
+        wake = {fleet.hosts[row].uuid: why for row, why in woken.items()}
+        if self.is_learning:
+            return Plan(wake, {}, set())
+        if not 0 <= now - self._surplus_at < SURPLUS_SECONDS:
+            (found,) = surplus.hosts(fleet, awake, among(marked), order, now).nonzero()
+            self._surplus_at, self._surplus = now, {fleet.hosts[row].uuid for row in found}
         may_sleep = among(marked - changes.must_stay_awake(past, limits, now))
-        rows = _to_sleep(wants, awake, awake & may_sleep & ~fleet.in_use, order)
+        rows = () if wake else _to_sleep(wants, awake, awake & may_sleep & ~fleet.in_use, order)
         why = "it is empty, and the other hosts have room for the next bursts"
-        return Plan({}, {fleet.hosts[row].uuid: why for row in rows})
+        return Plan(wake, {fleet.hosts[row].uuid: why for row in rows}, self._surplus)
 
     @property
     def is_learning(self) -> bool:
@@ -101,9 +101,11 @@ class Planner:
 
     def _wants(self, fleet: Fleet, past: Sequence[Change], now: float) -> _Wants:
         limits, arrivals = self._limits, self.arrivals
-        if now - self._forecast_at >= FORECAST_SECONDS or len(arrivals.refused) != self._rejections:
+        basis = fleet.hosts, fleet.disabled, arrivals.refused[-1:], len(arrivals.flavors)
+        lasts = min(FORECAST_SHARE * (self._forecast_at - arrivals.since), FORECAST_SECONDS)
+        if basis != self._basis or not 0 <= now - self._forecast_at < lasts:
             self.forecast = Forecast(fleet, arrivals, past, limits, now)
-            self._forecast_at, self._rejections = now, len(arrivals.refused)
+            self._forecast_at, self._basis = now, basis
             flavors = self.forecast.flavors
             self._places = Places(fleet, flavors, np.ones(len(fleet.hosts), bool))
             self._words = [f"a burst of {demand.describe(f)} would find no room" for f in flavors]
@@ -132,7 +134,7 @@ def _refused(fleet: Fleet, arrivals: Arrivals, since: float) -> Iterator[tuple[A
 def _spares(fleet: Fleet, limits: Limits) -> Iterator[tuple[Amounts, int, str]]:
     for zone in sorted({host.zone for host in fleet.hosts}):
         words = f"{zone or 'the cloud'} needs a spare host"
-        yield fleet.having("zone", zone) * ~fleet.in_use * 1.0, limits.spare_hosts, words
+        yield (fleet.having("zone", zone) & ~fleet.in_use).astype(float), limits.spare_hosts, words
 
 
 def _to_wake(wants: _Wants, counted: Mask, asleep: Mask, order: Amounts) -> dict[np.intp, str]:
@@ -148,8 +150,8 @@ def _to_wake(wants: _Wants, counted: Mask, asleep: Mask, order: Amounts) -> dict
 
 def _to_sleep(wants: _Wants, awake: Mask, idle: Mask, order: Amounts) -> Iterator[int]:
     """Only hosts that take servers now count, since one that is waking may never come."""
-    surplus = wants.offered @ awake - wants.to_sleep
+    left = wants.offered @ awake - wants.to_sleep
     for row in sorted(np.flatnonzero(idle).tolist(), key=lambda row: -order[row]):
-        if (wants.offered[:, row] <= np.maximum(surplus, 0)).all():
-            surplus -= wants.offered[:, row]
+        if (wants.offered[:, row] <= np.maximum(left, 0)).all():
+            left -= wants.offered[:, row]
             yield row

@@ -8,20 +8,24 @@ from kdqn_daemon.power.arrivals import Arrivals
 from kdqn_daemon.rebalancing import recall
 
 
-def arrivals(history: History) -> Arrivals:
-    """Nova may have archived its deleted servers, so the history starts with the first it shows."""
+def update(arrivals: Arrivals | None, history: History) -> Arrivals:
+    """The history takes the place of what was known of its time."""
     lives = recall.by_server(history.stays)
     lives = [pair for pair in lives if all(resources.size(pair[0].server.resources)[:2])]
-    ends = [last.end for first, last in lives if first.host and last.end < math.inf]
-    starts = [first.start for first, _ in lives if first.start]
-    since = max(history.since, min(ends or starts, default=history.now))
-    found = Arrivals(since)
+    gone = sorted((last.end, n) for n, (first, last) in enumerate(lives) if first.host)
+    gone = [(end, number) for end, number in gone if end < math.inf]
+    if arrivals is None:
+        # Nova may have archived its deleted servers, so it is believed from the first that it has.
+        known = [end for end, _ in gone[:1]] or [first.start for first, _ in lives if first.start]
+        arrivals = Arrivals(max(history.since, min(known, default=history.now)))
+    since = max(history.since, arrivals.since)
+    arrivals.keep(arrivals.since, since)
     for first, _ in sorted(lives, key=lambda pair: pair[0].start):
         if first.start >= since:
-            found.requested(first.server, first.start)
-        if not first.host:
-            found.rejected(first.server, first.start)
-    for first, last in sorted(lives, key=lambda pair: pair[1].end):
-        if first.host and since <= last.end < math.inf:
-            found.deleted(last.server, last.end)
-    return found
+            arrivals.requested(first.server, first.start)
+            if not first.host:
+                arrivals.rejected(first.server, first.start)
+    for end, number in gone:
+        if end >= since:
+            arrivals.deleted(lives[number][1].server, end)
+    return arrivals

@@ -77,14 +77,15 @@ def empty(draft: Draft, row: int) -> Draft | None:
     residents = sorted(draft.movable(row), key=lambda each: each.size[:2], reverse=True)
     if len(residents) < len(fleet.servers_on(row)):
         return None
-    trial, preference = draft.copy(), 0.0
+    trial, preference, lasting = draft.copy(), 0.0, ~draft.situation.among(draft.situation.surplus)
     for resident in residents:
         mask = trial.cool(resident, trial.destinations(resident) & others, MARGIN)
         if not mask.any():
             return None
+        mask = mask & lasting if (mask & lasting).any() else mask
         preference = trial.move(resident, mask, moves.CONSOLIDATE, f"empties {draft.name(row)}")
     # If placement would put the last server back on the empty host, it would fill that host again.
-    return trial if preference >= 0 else None
+    return trial if preference >= 0 or not lasting[row] else None
 
 
 class Consolidation:

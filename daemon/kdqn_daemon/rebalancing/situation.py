@@ -35,6 +35,7 @@ class Situation:
     domains: Mapping[str, str] = dataclasses.field(default_factory=dict)
     cross_zones: bool = False
     soft_groups: Set[str] = frozenset()  # server groups that yield when a host must be drained
+    surplus: Set[str] = frozenset()  # hosts that are left to empty, so that they can sleep
 
     @property
     def fleet(self) -> Fleet:

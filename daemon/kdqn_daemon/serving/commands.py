@@ -225,9 +225,9 @@ class Commands:
     async def app_strategies(self) -> Labels:
         return self._placer.app_strategies
 
-    async def set_emptying(self, hosts: list[str]) -> None:
-        """Rank these hosts last, while servers are being moved off them."""
-        self._placer.emptying = set(hosts)
+    async def set_emptying(self, hosts: list[str], surplus: Sequence[str] = ()) -> None:
+        """Rank last the hosts that servers are being moved off, and those left to empty."""
+        self._placer.emptying, self._placer.surplus = set(hosts), set(surplus)
 
     async def set_notes(self, notes: dict[str, str]) -> None:
         """Take the worker's lines for kdqn status, which also show that it lives."""

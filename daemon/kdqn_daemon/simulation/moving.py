@@ -2,6 +2,7 @@
 
 import abc
 import heapq
+from collections.abc import Set
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,7 @@ class Mover(abc.ABC):
 
     def __init__(self) -> None:
         self.held: dict[str, str] = {}  # the running servers that may not move, with why
+        self.surplus: Set[str] = frozenset()  # hosts that are left to empty
         self.needs_load = True
 
     @abc.abstractmethod
@@ -85,6 +87,7 @@ class Rebalancer(Mover):
             limits.restraints(past, self._limits, now),
             self.held,
             cross_zones=self._limits.cross_zones,
+            surplus=self.surplus,
         )
         planned = planner.plan(situation, self._limits, in_batches=True).moves
         if not planned:  # nothing new is known before the next measurement

@@ -2,6 +2,7 @@
 
 import abc
 import heapq
+from collections.abc import Set
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ class Policy(abc.ABC):
 
     def __init__(self, case: Case) -> None:
         self.fleet = Fleet(case.fleet)
+        self.surplus: Set[str] = frozenset()  # hosts that are left to empty
 
     @abc.abstractmethod
     def choose(self, server: Server, fitting: Indexes, now: float) -> int:
@@ -67,7 +69,8 @@ class Learned(Policy):
 
     def choose(self, server: Server, fitting: Indexes, now: float) -> int:
         self._outlook = self.lifecycle.requested(server, now)
-        levels = tiers.assign(tiers.for_devices(self.fleet, server, fitting))
+        surplus = self.surplus if self.lifecycle.goal(self._strategy).empties_hosts else set()
+        levels = tiers.assign(tiers.of_replay(self.fleet, server, fitting, surplus))
         ranking = self.lifecycle.rank(
             server, self._outlook, self._strategy, fitting, now, 1, levels
         )
@@ -190,6 +193,9 @@ class _Cloud:
             if power:
                 changed = power.start(now, migrations.awaited if migrations else set())
                 self.actions += [Action(now, action, None, row) for action, row in changed]
+                self.policy.surplus = power.surplus
+                if self.mover:
+                    self.mover.surplus = power.surplus
         self._release(until)
 
     def _release(self, until: float) -> None:

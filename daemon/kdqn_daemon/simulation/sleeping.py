@@ -23,6 +23,7 @@ class Power:
         self.arrivals, self._fleet, self._limits = Arrivals(first), fleet, limits
         self._planner = Planner(self.arrivals, limits)
         self.powered = np.ones(len(fleet.hosts), bool)
+        self.surplus: set[str] = set()
         self._past: list[Change] = []
         self._waking: list[tuple[float, int]] = []  # when each row is ready, in order
         self._takeover, self._turn = takeover, takeover + 2  # just after the rebalancer's
@@ -50,6 +51,7 @@ class Power:
         if self._past and self._past[0].time < now - arrivals.KEPT_SECONDS - changes.DAY:
             self._forget(now - arrivals.KEPT_SECONDS)
         plan = self._planner.plan(fleet, self._past, fleet.row_of.keys() - awaited, now)
+        self.surplus = plan.surplus
         for host, why in plan.wake.items():
             self._past.append(Change(now, host, changes.STARTING, why))
             self._waking.append((now + self._limits.wake_seconds, row := fleet.row_of[host]))

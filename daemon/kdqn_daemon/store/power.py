@@ -1,6 +1,7 @@
 """Every change of a host's power, whether sleep is paused, and the watts that BMCs report."""
 
 from collections.abc import Collection, Mapping
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -10,6 +11,7 @@ from kdqn_daemon.store import values
 from kdqn_daemon.store.schema import METADATA, NAME, SERIAL, TIME, UUID
 
 PAUSED, STATUS, WATTS, IDLE_WATTS = "power_paused", "power_status", "watts", "idle_watts"
+SURPLUS = "surplus_hosts"
 LONGEST_TEXT = 2000
 FRESH_SECONDS = 900
 IDLE_CHANGE = 0.05  # a smaller one is noise, and would only make every daemon reload its hosts
@@ -76,13 +78,26 @@ def is_paused(connection: sa.Connection) -> bool:
     return bool(values.get(connection, PAUSED))
 
 
+def save_surplus(connection: sa.Connection, hosts: Collection[str], now: float) -> None:
+    values.put(connection, SURPLUS, {"time": now, "hosts": sorted(hosts)})
+
+
+def surplus(connection: sa.Connection, now: float) -> list[str]:
+    """Return the UUIDs of the hosts that are left to empty. An old choice no longer counts."""
+    return _if_fresh(connection, SURPLUS, now) or []
+
+
+def _if_fresh(connection: sa.Connection, name: str, now: float) -> Any:
+    found = values.get(connection, name)
+    return found["hosts"] if found and now - found["time"] < FRESH_SECONDS else None
+
+
 def save_watts(connection: sa.Connection, by_name: Mapping[str, float], now: float) -> None:
     values.put(connection, WATTS, {"time": now, "hosts": by_name})
 
 
 def watts(connection: sa.Connection, now: float) -> dict[str, float]:
-    found = values.get(connection, WATTS)
-    return found["hosts"] if found and now - found["time"] < FRESH_SECONDS else {}
+    return _if_fresh(connection, WATTS, now) or {}
 
 
 def save_idle_watts(

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from prometheus_client.core import GaugeMetricFamily, Metric
 
+from kdqn_daemon.backends.hosts import with_power
 from kdqn_daemon.capacity import outlook
 from kdqn_daemon.cloud import connection, flavors
 from kdqn_daemon.fleet import fit
@@ -19,9 +20,12 @@ from kdqn_daemon.worker.context import Context
 Listed = Mapping[str, Any]  # a host, from the daemon's hosts command
 # Each is a sum over a zone's hosts, of those for which it is known.
 SUMS: dict[str, tuple[str, Callable[[Listed], float | None]]] = {
-    "zone_hosts": ("Hosts that are enabled and up.", lambda host: 1),
-    "empty_hosts": ("Hosts that hold no server.", lambda host: host["state"] == "empty"),
-    "watts": ("Power, estimated from each host's load.", lambda host: host["watts"]),
+    "zone_hosts": ("Hosts that are enabled and up, or asleep.", lambda host: 1),
+    "empty_hosts": (
+        "Hosts that are awake and hold no server.",
+        lambda host: host["state"] == "empty",
+    ),
+    "watts": ("Power, from each host's BMC or else its load.", lambda host: host["watts"]),
     "peak_watts": (
         "The most that the hosts counted in kdqn_watts can draw.",
         lambda host: host["watts"] and host["peak_watts"],
@@ -41,6 +45,9 @@ class HeadroomGauge:
         metrics: list[Metric] = []
         try:
             listed = self._context.daemon("hosts")
+            if self._context.conf.power.mode != "off":
+                with self._context.database.reading() as database:
+                    listed = with_power(database, listed)
             metrics += _of_hosts(list(listed.values()))
             if self._context.hosts and connection.is_configured(self._context.conf):
                 self._read_flavors()

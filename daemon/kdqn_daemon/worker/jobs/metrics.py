@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping
+from math import nan
 from typing import Any
 
 import prometheus_client
@@ -9,10 +10,11 @@ import sqlalchemy as sa
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
 
 from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.power import changes
 from kdqn_daemon.rebalancing import limits
 from kdqn_daemon.rebalancing.moves import DONE, FAULTS, OPEN, RECORDED
 from kdqn_daemon.scaling.resizing import UNWELL
-from kdqn_daemon.store import decisions, scaling, servers
+from kdqn_daemon.store import decisions, power, scaling, servers, values
 from kdqn_daemon.store import moves as stored_moves
 from kdqn_daemon.worker.context import Context
 
@@ -73,6 +75,24 @@ def _of_moves(connection: sa.Connection) -> Iterator[Metric]:
     yield _by_label(GaugeMetricFamily, "recent_moves", text, "state", counts)
 
 
+def _of_power(connection: sa.Connection, is_on: bool) -> Iterator[Metric]:
+    present = power.present(connection).values()
+    states = [each.state for each in present]
+    counts = {state: states.count(state) for state in changes.AWAY}
+    text = "Hosts that are asleep, or on their way to sleep or back."
+    yield _by_label(GaugeMetricFamily, "power_hosts", text, "state", counts)
+    text = "1 for each host that is off, or about to be, to save power."
+    metric = GaugeMetricFamily("kdqn_host_asleep", text, labels=["host"])
+    for each in present:
+        if each.state in changes.OPEN and each.state != changes.FAILED:
+            metric.add_metric([each.name], 1)
+    yield metric
+    yield GaugeMetricFamily("kdqn_power_managed", "1 unless [power] mode is off.", is_on)
+    status = values.get(connection, power.STATUS, {}) if is_on else {}
+    text = "Four weeks' requested vCPUs that sleep may have cost, over the share allowed."
+    yield GaugeMetricFamily("kdqn_power_allowance_used", text, status.get("allowance_used", nan))
+
+
 class Exporter:
     """A job, and a collector. Only the job touches the database, which a scrape must outlast."""
 
@@ -98,6 +118,7 @@ class Exporter:
                 rejections = servers.rejections_since(connection, end - BOOT_WINDOW_SECONDS)
                 groups = scaling.groups(connection)
                 of_moves = list(_of_moves(connection))
+                of_power = list(_of_power(connection, self._context.conf.power.mode != "off"))
         except KdqnError:
             self._stored = []  # unknown, not as before
             raise
@@ -113,6 +134,7 @@ class Exporter:
             _by_label(GaugeMetricFamily, "recent_rejections", refusals, "request", rejected),
             GaugeMetricFamily("kdqn_unwell_groups", "Groups that cannot be scaled.", unwell),
             *of_moves,
+            *of_power,
         ]
 
     def collect(self) -> Iterator[Metric]:

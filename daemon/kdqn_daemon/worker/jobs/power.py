@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import numpy as np
 import sqlalchemy as sa
 
 from kdqn_daemon.backends import switcher
@@ -16,8 +17,10 @@ from kdqn_daemon.cloud.compute_services import Services
 from kdqn_daemon.cloud.listing import Listing
 from kdqn_daemon.conf import power as options
 from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.fleet import usage
 from kdqn_daemon.fleet.history import History
 from kdqn_daemon.fleet.nodes import Host
+from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.power import arrivals, changes, recall
 from kdqn_daemon.power.planner import Planner
 from kdqn_daemon.store import hosts, moves, values
@@ -26,6 +29,7 @@ from kdqn_daemon.store import servers as stored_servers
 from kdqn_daemon.worker.context import Context
 
 FRESH_SECONDS = 900  # the longest from the start of a read to a sleep that rests on it
+OVERLAP_SECONDS = 1800  # it may take a boot so long to show how it ended
 HURRIED_SECONDS = 3  # between plans, however many boots are rejected
 
 
@@ -45,6 +49,8 @@ class Planning:
         patterns = {cost: conf.hosts[cost] for cost in inventory.RUNNING_COSTS}
         self._inventory = inventory.Reader(context.cloud, patterns)
         self._planned, self._news = 0.0, (0.0, 0)
+        self._planner: Planner | None = None
+        self._read_at = 0.0
         self._status: dict[str, Any] = {}
 
     def __call__(self) -> str:
@@ -70,12 +76,18 @@ class Planning:
         return f"{self._status['state']}: {self._status['reason']}"
 
     def _read(self, now: float, idle_watts: Mapping[str, float]) -> History:
-        cloud, since = self._context.cloud, now - arrivals.KEPT_SECONDS
+        cloud = self._context.cloud
+        since = self._read_at - OVERLAP_SECONDS if self._planner else now - arrivals.KEPT_SECONDS
         if down := servers.hosts_in_down_cells(cloud):
             raise KdqnError(f"Cannot see the whole cloud: the cell of {min(down)} is down")
         listed = self._listing.read(since)
         found = cloud_history.read(cloud, since, listed=listed, reader=self._inventory)
         return dataclasses.replace(found, hosts=inventory.with_idle_watts(found.hosts, idle_watts))
+
+    def _measure(self, fleet: Fleet, now: float) -> None:
+        listed = self._context.daemon("hosts")
+        shares = np.array([listed.get(host.uuid, {}).get("load") for host in fleet.hosts], float)
+        fleet.load.measure(shares * fleet.cores, usage.sizes(fleet.usage.used)[0], now)
 
     def _plan(self, began: float) -> dict[str, Any]:
         context, listed = self._context, self._bmcs()
@@ -93,8 +105,11 @@ class Planning:
         marked = {h for h, e in by_uuid.items() if e.facts.name in listed and nodes[e.service] == 1}
         with context.database.reading() as connection:
             awaited = {each.move.destination for each in moves.under_way(connection)}
-        planner = Planner(recall.arrivals(history), options.limits(self._conf))
-        wake, sleep = planner.plan(fleet, past, marked - awaited, history.now)
+        self._measure(fleet, began)
+        known = recall.update(self._planner and self._planner.arrivals, history)
+        limits, self._read_at = options.limits(self._conf), began
+        planner = self._planner = self._planner or Planner(known, limits)
+        wake, sleep, surplus = planner.plan(fleet, past, marked - awaited, history.now)
         if not records:
             imagined = (host for host, each in present.items() if each.state == changes.WOULD_SLEEP)
             wake |= dict.fromkeys(imagined, "the daemon no longer only records")
@@ -102,6 +117,7 @@ class Planning:
         with context.database.writing() as connection:
             is_paused = store.is_paused(connection)
             if context.leadership.leads(connection):
+                store.save_surplus(connection, () if records or is_paused else surplus, now)
                 for host, why in wake.items():
                     store.add(connection, switcher.woken(present[host], why, now))
                 for host, why in () if is_paused or now - began > FRESH_SECONDS else sleep.items():
@@ -113,6 +129,7 @@ class Planning:
             + (f". {unknown[0]} is listed, but is no host that can sleep" if unknown else ""),
             "marked": len(marked),
             "missed_pct": round(planner.forecast.missed_percent, 3),
+            "allowance_used": planner.forecast.missed_percent / max(limits.rejected_percent, 1e-6),
         }
 
 

@@ -1,14 +1,17 @@
 """The jobs that plan moves, carry them out, and keep placement off the hosts that they empty."""
 
+import dataclasses
 import time
 from collections.abc import Callable
+
+import sqlalchemy as sa
 
 from kdqn_daemon.backends import situations
 from kdqn_daemon.backends.mover import Mover
 from kdqn_daemon.conf import rebalancing as options
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.rebalancing import limits, moves, planner
-from kdqn_daemon.store import models, values
+from kdqn_daemon.store import models, power, values
 from kdqn_daemon.store import moves as store
 from kdqn_daemon.worker.context import Context
 
@@ -72,10 +75,11 @@ class Planning:
         only_recorded = conf.rebalancing.mode == "record" or how.is_shadow
         with database.reading() as connection:
             records = store.remembered(connection, began, with_recorded=only_recorded)
-            last = store.latest(connection, 1)
+            last, surplus = store.latest(connection, 1), _surplus(self._context, connection)
         if limits.restraints(records, allowed, began).spent >= allowed.moves_per_day:
             return "waiting", "the day's moves are spent"
         situation = self._live.read(how, records).situation
+        situation = dataclasses.replace(situation, surplus=set(surplus))
         planned = planner.plan(situation, allowed, in_batches=True).moves
         if self._clock() - began > FRESH_SECONDS:
             raise KdqnError(f"Reading the cloud took over {FRESH_SECONDS} s, so the plan is stale")
@@ -105,4 +109,9 @@ def keep_off(context: Context) -> None:
     """Every daemon's. It is sent each time, since the serving process keeps it in memory only."""
     with context.database.reading() as connection:
         hosts = moves.being_emptied(store.under_way(connection))
-    context.daemon("set_emptying", hosts=sorted(hosts))
+        surplus = _surplus(context, connection)
+    context.daemon("set_emptying", hosts=sorted(hosts), surplus=surplus)
+
+
+def _surplus(context: Context, connection: sa.Connection) -> list[str]:
+    return power.surplus(connection, time.time()) if context.conf.power.mode == "sleep" else []

@@ -1,0 +1,33 @@
+"""The hosts that the cloud could do without. Left alone, they empty as their servers end."""
+
+import numpy as np
+
+from kdqn_daemon.fleet import usage
+from kdqn_daemon.fleet.state import Fleet
+from kdqn_daemon.fleet.usage import Amounts, Mask
+from kdqn_daemon.rebalancing import worth
+
+FULLEST = 0.85  # of the hosts that remain in a zone
+BUSIEST = 0.6  # of their cores, where vCPUs share them
+EFFORT = 0.5  # how much the servers on a host count, beside its watts
+
+
+def hosts(fleet: Fleet, awake: Mask, marked: Mask, watts: Amounts, now: float) -> Mask:
+    """Those go first that draw many watts for their capacity, and have few servers to stay."""
+    capacity = usage.sizes(fleet.usage.capacity)[:2]
+    used = usage.sizes(fleet.usage.used)[:2]
+    bearable = fleet.cores * max(BUSIEST / max(fleet.load.busy, 0.01), 1)
+    room = np.minimum(FULLEST * capacity, [bearable, capacity[1]])
+    staying = np.full(len(fleet.hosts), 1.0 * worth.HORIZON_HOURS)
+    for each in fleet.servers.values():
+        staying[fleet.row_of[each.host]] += worth.hours_left(each, now)
+    merit = watts * (capacity[0] / staying) ** EFFORT
+    found = np.zeros(len(fleet.hosts), bool)
+    for zone in {host.zone for host in fleet.hosts}:
+        members = awake & fleet.having("zone", zone)
+        spare = (room - used) @ members
+        for row in sorted(np.flatnonzero(members & marked), key=lambda row: -merit[row]):
+            if (room[:, row] <= spare).all():
+                spare -= room[:, row]
+                found[row] = True
+    return found
