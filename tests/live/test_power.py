@@ -84,8 +84,8 @@ def test_a_spread_cloud_sleeps_and_wakes_as_demand_rises(any_daemon, flavor, ser
 
     # Each takes the spare host, so the next one is woken before anything is rejected.
     landed = []
-    for _ in range(3):
-        eventually(lambda: len(hosts.having(changes.AWAKE)) == 2 + len(landed))
+    for awake in (2, 3, 4):
+        eventually(lambda awake=awake: len(hosts.having(changes.AWAKE)) == awake)
         landed += servers.hosts([servers.request(whole, availability_zone="zone-a")])
     assert sorted(landed[1:]) == asleep and not hosts.off()
     reasons = [each["reason"] for each in run_json("kdqn", "power", "history", asleep[0])]
@@ -96,11 +96,8 @@ def test_a_spread_cloud_sleeps_and_wakes_as_demand_rises(any_daemon, flavor, ser
 
 def test_a_rejection_wakes_a_third_host_after_two_fail(any_daemon, flavor, servers, hosts):
     boot_on(servers, ["a1"], whole := flavor(4, 60))
-    any_daemon.restart(SLEEPING + "spare_hosts = 1\n")
-    asleep = eventually(lambda: len(found := hosts.having(changes.ASLEEP)) == 2 and found)
     any_daemon.restart(SLEEPING)
     hosts.await_asleep(["a2", "a3", "a4"])
-    assert set(asleep) < set(hosts.off())
     (layout.FAULTS / "a2").write_text("silent")
     (layout.FAULTS / "a3").write_text("dead")
 

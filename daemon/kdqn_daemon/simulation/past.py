@@ -164,7 +164,7 @@ def _assumptions(history: History) -> Iterator[str]:
     if idle := sum(not host.usable and host.facts.uuid in occupied for host in history.hosts):
         yield f"Hosts that held servers but are now disabled or down: {idle}. A replay uses them."
     if asleep := sum(host.asleep for host in history.hosts):
-        yield f"Hosts that were asleep: {asleep}. They count as powered, also in what really happened."
+        yield f"Hosts that were asleep: {asleep}. They count as powered, even in the real figures."
     if not any(stay.host and stay.end < math.inf for stay in history.stays):
         yield "No deleted server was found. Nova may have archived them."
 

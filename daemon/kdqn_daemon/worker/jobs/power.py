@@ -106,7 +106,7 @@ class Planning:
         with context.database.reading() as connection:
             awaited = {each.move.destination for each in moves.under_way(connection)}
         self._measure(fleet, began)
-        known = recall.update(self._planner and self._planner.arrivals, history)
+        known = recall.update(self._planner.arrivals if self._planner else None, history)
         limits, self._read_at = options.limits(self._conf), began
         planner = self._planner = self._planner or Planner(known, limits)
         wake, sleep, surplus = planner.plan(fleet, past, marked - awaited, history.now)

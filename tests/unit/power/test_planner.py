@@ -1,0 +1,129 @@
+"""Which hosts sleep and wake."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+from kdqn_daemon.power import changes, recall
+from kdqn_daemon.power.arrivals import Arrivals
+from kdqn_daemon.power.changes import Change
+from kdqn_daemon.power.limits import Limits
+from kdqn_daemon.power.planner import Planner
+from tests.unit.export_fixtures import DAY, NOW, fleet_of, history, host, server, stay
+from tests.unit.rebalancing.clouds import random_cloud
+
+NAMES = "abcdef"
+HOSTS = [host(name, idle_watts=100 + 10 * n, peak_watts=300) for n, name in enumerate(NAMES)]
+NO_SPARE = Limits(spare_hosts=0)
+
+
+def bursts(flavor, count, days=7, every=DAY / 4):
+    """So many come at once, and stay for an hour."""
+    arrivals = Arrivals(NOW - days * DAY)
+    for when in np.arange(arrivals.since + 7200, NOW - 3 * 3600, every).tolist():
+        for _ in range(count):
+            arrivals.requested(flavor, when)
+            arrivals.deleted(flavor, when + 3600)
+    return arrivals
+
+
+def asleep(names, state=changes.ASLEEP):
+    return [Change(NOW - 5 * DAY, name, state) for name in names]
+
+
+def plan(arrivals, past=(), limits=NO_SPARE, fleet=None, marked=NAMES):
+    found = Planner(arrivals, limits).plan(fleet or fleet_of(HOSTS), past, set(marked), NOW)
+    return "".join(found.wake), "".join(found.sleep)
+
+
+def test_the_least_efficient_sleep_and_the_most_efficient_wake():
+    arrivals = bursts(server(4, 4), 3)
+    assert plan(arrivals) == ("", "fedc")
+    assert plan(arrivals, asleep("cdef")) == ("", "")
+    assert plan(arrivals, asleep(NAMES)) == ("ab", "")
+    assert plan(arrivals, marked="ac") == ("", "ca")
+
+
+def test_the_more_may_be_rejected_the_more_sleep():
+    arrivals = bursts(server(1, 1), 30)
+    sleeping = [len(plan(arrivals, limits=Limits(p, spare_hosts=0))[1]) for p in (0.1, 20, 50)]
+    assert sleeping == sorted(sleeping) and sleeping[0] < sleeping[-1]
+
+
+def test_room_is_kept_in_the_zone_and_on_the_kind_of_host_that_is_asked_for():
+    hosts = [dataclasses.replace(each, zone="east") for each in HOSTS[:4]]
+    hosts += [host("e", extras={"VGPU": 4}, zone="east", idle_watts=900), host("f", zone="west")]
+    assert "e" not in plan(bursts(server(1, 1, extras={"VGPU": 1}), 2), fleet=fleet_of(hosts))[1]
+    assert "f" not in plan(bursts(server(1, 1, zone="west"), 2), fleet=fleet_of(hosts))[1]
+    quiet = Arrivals(NOW - 7 * DAY)
+    assert set(NAMES) - set(plan(quiet, limits=Limits(), fleet=fleet_of(hosts))[1]) == {"a", "f"}
+
+
+def test_nothing_sleeps_on_a_short_history():
+    assert plan(bursts(server(1, 1), 1, days=0.9)) == ("", "")
+
+
+def test_room_that_was_just_freed_stays_awake():
+    arrivals = Arrivals(NOW - 7 * DAY)
+    arrivals.requested(server(8, 8), arrivals.since)
+    for minutes, expected in ((30, 5), (90, 6)):
+        arrivals.left.clear()
+        arrivals.deleted(server(8, 8), NOW - 60 * minutes)
+        assert len(plan(arrivals)[1]) == expected
+
+
+def test_a_rejection_wakes_a_host_that_is_ours_unless_one_is_on_its_way():
+    arrivals, fleet = Arrivals(NOW - 7 * DAY), fleet_of(HOSTS, a=server(8, 8))
+    arrivals.rejected(server(2, 2), NOW - 5)
+    fleet.disabled = {"b"}
+    past = asleep("c", changes.FAILED) + asleep("d", changes.RELEASED) + asleep("bef")
+    fleet.disabled.add("d")
+    assert plan(arrivals, past, fleet=fleet) == ("e", "")
+    assert plan(arrivals, past + asleep("e", changes.STARTING), fleet=fleet) == ("", "")
+
+
+def test_repeated_misses_widen_the_reserve():
+    def sleeping(misses):
+        arrivals, past = bursts(server(1, 1), 20), asleep("f")
+        for day in range(misses, 0, -1):
+            arrivals.rejected(server(1, 1), NOW - day * DAY)
+        return len(plan(arrivals, past)[1])
+
+    assert sleeping(0) == sleeping(1) > sleeping(3)
+
+
+def test_a_host_rests_between_cycles():
+    def may_sleep(*hours_ago):
+        past = [Change(NOW - 3600 * hours, "f", changes.AWAKE) for hours in hours_ago]
+        return "f" in plan(Arrivals(NOW - 7 * DAY), past)[1]
+
+    assert may_sleep(2) and may_sleep(25, 2) and not may_sleep(0.5) and not may_sleep(23, 2)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_only_empty_marked_hosts_sleep_and_a_steady_cloud_comes_to_rest(seed):
+    (fleet, _), random = random_cloud(seed), np.random.default_rng(seed)
+    for row in random.choice(12, 6, replace=False).tolist():
+        for resident in fleet.servers_on(row):
+            fleet.remove(resident.server.uuid)
+    fleet.report(np.array([row]), {"VCPU": np.array([1.0])})  # an allocation of no known server
+    marked = {each.uuid for each in fleet.hosts if random.random() < 0.8}
+    flavor = server(4, 8, zone=str(random.choice(["", "a"])))
+    arrivals, past = bursts(flavor, int(random.integers(12))), []
+    planner = Planner(arrivals, Limits(spare_hosts=seed % 2))
+    first = planner.plan(fleet, past, marked, NOW)
+    assert first.sleep.keys() | first.surplus <= marked - fleet.disabled
+    assert not fleet.usage.used[:, fleet.rows_of(list(first.sleep))].any()
+    past += [Change(NOW, each, changes.ASLEEP) for each in first.sleep]
+    assert planner.plan(fleet, past, marked, NOW + 60)[:2] == ({}, {})
+
+
+def test_a_later_read_of_the_cloud_counts_no_request_twice():
+    stays = [stay(server(1, 1, "old"), "a", 20), stay(server(1, 1, "gone"), "a", 5, 1)]
+    stays += [stay(server(1, 1, "new"), "a", 0.5), stay(server(2, 2, "failed"), "", 0.2)]
+    arrivals = recall.update(None, history(HOSTS, stays, days=28))
+    assert arrivals.since == NOW - 4 * DAY, "Nova may have archived what was deleted before"
+    stays[2] = stay(server(1, 1, "new"), "a", 0.5, 0.4)
+    recall.update(arrivals, history(HOSTS, stays, days=1))
+    assert [len(each) for each in (arrivals.came, arrivals.left, arrivals.refused)] == [2, 2, 1]
