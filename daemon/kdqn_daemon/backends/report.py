@@ -11,7 +11,7 @@ from oslo_config import cfg
 from kdqn_daemon.backends.records import history as recorded_history
 from kdqn_daemon.placement.cluster_memory import ClusterMemory
 from kdqn_daemon.placement.goals import Goal
-from kdqn_daemon.report import content
+from kdqn_daemon.report import content, steps
 from kdqn_daemon.simulation import past
 from kdqn_daemon.store import decisions, hosts, models, scaling, servers
 from kdqn_daemon.store.database import Database
@@ -35,6 +35,7 @@ def report(
     strategy: str | Goal,
     name: str,
     budgets: Sequence[int] | None = None,
+    terms: steps.Terms | None = None,
 ) -> content.Report:
     since = time.time() - days * 86400
     with Database(conf).reading() as connection:
@@ -77,5 +78,5 @@ def report(
     except past.NothingToReplay:
         pass
     else:
-        base = content.of_replay(case.shuffled(0), model, strategy, name, budgets)
+        base = content.of_replay(case.shuffled(0), model, strategy, name, budgets, terms)
     return dataclasses.replace(base, source=source, **recorded)

@@ -13,6 +13,7 @@ from nova_kdqn import names
 
 if TYPE_CHECKING:
     from kdqn_daemon.power.limits import Limits
+    from kdqn_daemon.report.steps import Terms
     from kdqn_daemon.simulation.cases import Case
     from kdqn_daemon.simulation.replay import Outcome
 
@@ -79,6 +80,22 @@ def power_limits(args: argparse.Namespace) -> "Limits":
     from kdqn_daemon.power.limits import Limits
 
     return Limits() if args.rejected_percent is None else Limits(args.rejected_percent)
+
+
+def add_terms(parser: argparse.ArgumentParser) -> None:
+    add_rejected_percent(parser)
+    parser.add_argument(
+        "--price-per-kwh",
+        type=between(float, 0, 1e9),
+        metavar="PRICE",
+        help="in any currency, to give the saving in money too",
+    )
+
+
+def terms(args: argparse.Namespace) -> "Terms":
+    from kdqn_daemon.report.steps import Terms
+
+    return Terms(power_limits(args), args.price_per_kwh)
 
 
 def read_case(args: argparse.Namespace, *, take_over: bool = False) -> "Case":

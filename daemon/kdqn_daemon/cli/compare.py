@@ -11,9 +11,9 @@ LEADING = ("rejected_pct", "rejected_vms", "powered_kwh", "starved_pct", "imbala
 class Compare(base.Lister):
     """Replay a trace under each strategy, beside stock Nova, fixed rules and what really happened.
 
-    An export is replayed from where its VMs really were. powered_kwh has every host powered; kwh
+    An export is replayed from where its VMs really were. powered_kwh is the energy really used; kwh
     and cost count empty hosts as powered down, which placement alone does not do. The rows
-    with moves are for auto, or else for the first strategy.
+    with moves and sleep are for auto, or else for the first strategy.
 
     Examples:
       kdqn compare --export history
@@ -29,11 +29,12 @@ class Compare(base.Lister):
             help=f"may be repeated (default: all); {case_arguments.STRATEGY_HELP}",
         )
         case_arguments.add_budgets(parser)
+        case_arguments.add_terms(parser)
         case_arguments.add_seed(parser, "orders the hosts for the strategies, which breaks ties")
 
     def take_action(self, args: argparse.Namespace) -> Any:
         from kdqn_daemon.placement.model import Model
-        from kdqn_daemon.report import budgets, gains
+        from kdqn_daemon.report import budgets, gains, steps
         from kdqn_daemon.simulation import actual, figures, replay, rules
 
         chosen = {name: case_arguments.strategy(name) for name in args.strategy or names.STRATEGIES}
@@ -46,6 +47,9 @@ class Compare(base.Lister):
         first = "auto" if "auto" in chosen else next(iter(chosen))
         moved = budgets.replays(shuffled, model, chosen[first], args.moves_per_day)
         runs |= {f"kdqn {first}, {budget} moves a day": run for budget, run in moved.items()}
+        terms = case_arguments.terms(args)
+        if sleep := steps.replayed(shuffled, model, chosen[first], moved, terms):
+            runs[f"kdqn {first}, {sleep.budget} moves a day, sleep"] = sleep.outcome
         for name in rules.RULES:
             runs[name] = replay.replay(case, rules.Fixed(case, name), name)
 
@@ -54,11 +58,14 @@ class Compare(base.Lister):
         rows = {name: figures.to_compare(case, run) for name, run in runs.items()}
         for name, run in runs.items() if moved else ():
             rows[name]["moves_per_day"] = None if run is really else budgets.moves_a_day(run)
+        for name, run in runs.items() if sleep else ():
+            rows[name] |= steps.saving(case, runs[rules.STOCK], run, terms)
         columns = list(rows[rules.STOCK])
         if args.formatter == "table":
             comparison = gains.Comparison(runs[rules.STOCK], runs[f"kdqn {first}"], really)
             lines = gains.headline(case, comparison, first)
             lines += budgets.headline(case, comparison.ours, moved)
+            lines += steps.headline(case, comparison, moved, sleep)
             lines.append("Below, kwh and cost are what they would be if empty hosts were off.")
             print("\n".join(lines), file=self.app.stdout)
             columns = list(dict.fromkeys([*LEADING, *columns]))

@@ -27,19 +27,19 @@ class Report(base.Command):
             help="of records (default: 7)",
         )
         case_arguments.add_budgets(parser)
+        case_arguments.add_terms(parser)
         base.add_config_file(parser)
 
     def take_action(self, args: argparse.Namespace) -> None:
         from kdqn_daemon.placement.model import Model
         from kdqn_daemon.report import content, page
 
+        more = args.moves_per_day, case_arguments.terms(args)
         if args.export or (args.fleet and args.trace):
             name = args.strategy or "auto"
             case = case_arguments.read_case(args, take_over=True).shuffled(0)
             strategy = case_arguments.strategy(name)
-            report = content.of_replay(
-                case, Model.load(args.model), strategy, name, args.moves_per_day
-            )
+            report = content.of_replay(case, Model.load(args.model), strategy, name, *more)
         elif args.fleet or args.trace or args.usage or args.model or args.takeover is not None:
             raise KdqnError("A report on a replay needs --export, or both --fleet and --trace")
         else:
@@ -47,8 +47,6 @@ class Report(base.Command):
 
             conf = base.load_config(args)
             name = args.strategy or conf.strategy
-            report = from_records(
-                conf, args.days, case_arguments.strategy(name), name, args.moves_per_day
-            )
+            report = from_records(conf, args.days, case_arguments.strategy(name), name, *more)
         page.write(args.out, report)
         print(f"Wrote {args.out}", file=self.app.stdout)

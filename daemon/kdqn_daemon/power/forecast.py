@@ -125,4 +125,8 @@ def _least_reserve(bursts: Amounts, vcpus: Amounts, hosts: Mask, budget: float) 
     for kind, mask in enumerate(hosts):
         pools[mask.tobytes()].append(kind)
     total = np.sum([lost[kinds].max(axis=0) for kinds in pools.values()], axis=0)
-    return bursts[:, np.count_nonzero(total <= budget + fit.ROUNDING) - 1]
+    last = np.count_nonzero(total <= budget + fit.ROUNDING) - 1
+    if last == len(total) - 1:
+        return bursts[:, last]
+    part = max(budget - total[last], 0) / (total[last + 1] - total[last])
+    return (1 - part) * bursts[:, last] + part * bursts[:, last + 1]

@@ -11,7 +11,7 @@ from kdqn_daemon.fleet.usage import is_in_use
 from kdqn_daemon.placement import clustering
 from kdqn_daemon.placement.goals import Goal
 from kdqn_daemon.placement.model import Model
-from kdqn_daemon.report import budgets
+from kdqn_daemon.report import budgets, steps
 from kdqn_daemon.report.gains import Comparison
 from kdqn_daemon.simulation import actual, replay, rules
 from kdqn_daemon.simulation.cases import Case
@@ -36,6 +36,7 @@ class Report:
     stock_clusters: Mapping[str, Filling] = dataclasses.field(default_factory=dict)
     goals: Sequence[tuple[float, Goal]] = ()
     moved: Mapping[int, replay.Outcome] = dataclasses.field(default_factory=dict)  # by budget
+    sleep: steps.Sleep | None = None
     # The rest only a daemon has.
     is_active: bool = False  # then there is no verdict on going active
     agreement: Mapping[str, tuple[int, int]] | None = None  # by mode: agreed, of how many
@@ -63,6 +64,7 @@ def of_replay(
     strategy: str | Goal,
     name: str,
     moves_per_day: Sequence[int] | None = None,
+    terms: steps.Terms | None = None,
 ) -> Report:
     """Replay a case as stock Nova and under a strategy, which the report calls name."""
     policy = replay.Learned(case, model, strategy)
@@ -71,6 +73,7 @@ def of_replay(
     comparison = Comparison(stock, ours, actual.outcome(case))
     report = of_outcomes(case, comparison, policy.goals, name, model.fingerprint)
     report.moved = budgets.replays(case, model, strategy, moves_per_day)
+    report.sleep = steps.replayed(case, model, strategy, report.moved, terms or steps.Terms())
     return report
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import jinja2
 
 from kdqn_daemon.files import text
-from kdqn_daemon.report import budgets, charts, gains, verdict
+from kdqn_daemon.report import budgets, charts, gains, steps, verdict
 from kdqn_daemon.report.content import Report
 from kdqn_daemon.report.gains import Comparison
 from kdqn_daemon.simulation import figures
@@ -50,6 +50,8 @@ def _of_comparison(report: Report, case: Case, comparison: Comparison) -> dict[s
             for budget, outcome in {0: comparison.ours, **report.moved}.items()
             if report.moved and not figures.too_short(case)
         ],
+        "steps": steps.table(case, comparison, report.moved, report.sleep),
+        "terms": report.sleep and steps.notes(report.sleep),
         "verdict": not report.is_active and verdict.judge(case, comparison),
         "notes": [
             *(f"Some figures are unknown, since {why}." for why in sorted(reasons)),

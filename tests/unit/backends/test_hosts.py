@@ -1,11 +1,13 @@
 """kdqn hosts, and the metrics that come from the same list."""
 
 import dataclasses
+import time
 
 import pytest
 
 from kdqn_daemon.fleet.nodes import Host
-from kdqn_daemon.store import hosts
+from kdqn_daemon.power import changes
+from kdqn_daemon.store import hosts, power
 from kdqn_daemon.worker.jobs.headroom import HeadroomGauge
 from tests.unit.export_fixtures import host, server
 from tests.unit.worker_fixtures import make_context
@@ -56,3 +58,12 @@ def test_a_zone_with_no_known_watts_has_no_sample_of_them(context):
     assert (found["kdqn_watts", "east"], found["kdqn_empty_hosts", "east"]) == (250, 1)
     assert ("kdqn_watts", "west") not in found and found["kdqn_hosts_without_watts", "west"] == 1
     assert found["kdqn_free_ratio", "east", "MEMORY_MB"] == 0.75
+
+
+def test_a_sleeping_host_is_shown_as_such_and_a_bmc_has_the_last_word_on_watts(context, kdqn):
+    with context.database.writing() as connection:
+        power.add(connection, changes.Change(0, "empty", changes.ASLEEP, name="empty"))
+        power.save_watts(connection, {"busy": 222}, time.time())
+    rows, _ = kdqn("hosts", *context.argv, "-f", "json")
+    assert [(row["watts"], row["state"]) for row in rows[:2]] == [(222, "in use"), (None, "asleep")]
+    assert "power wake --all" in kdqn("power", "status", *context.argv, status=1)[1]

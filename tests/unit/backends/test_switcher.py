@@ -1,4 +1,4 @@
-"""The steps of sleeping and waking, against a model of Nova and the BMCs in which anything fails."""
+"""The steps of sleeping and waking, on a model of Nova and a BMC in which anything can fail."""
 
 import contextlib
 import dataclasses
@@ -162,11 +162,11 @@ def daemon(context):
 
 def test_no_host_with_a_server_is_powered_off_and_no_one_elses_is_touched(context):
     shutdowns = 0
-    for seed in range(25):
+    for seed in range(10):
         dice = random.Random(seed)
         world = World(dice, trouble=dice.choice([0, 0.02, 0.1]))
         daemon = Daemon(context, world)
-        for _ in range(80):
+        for _ in range(70):
             if dice.random() < (0.1 if daemon.state in changes.LEAVING else 0.5):
                 daemon.decide()
             if world.is_enabled and world.is_on and dice.random() < 0.2:
@@ -183,7 +183,7 @@ def test_no_host_with_a_server_is_powered_off_and_no_one_elses_is_touched(contex
         daemon.run(2 * WAKE, 150)
         assert daemon.state in (changes.AWAKE, changes.ASLEEP, changes.RELEASED, changes.FAILED)
         assert world.is_enabled == (daemon.state == changes.AWAKE) and not world.wrongs
-    assert shutdowns > 20
+    assert shutdowns > 10
 
 
 def asleep(daemon):

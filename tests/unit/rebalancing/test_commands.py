@@ -32,7 +32,7 @@ def test_room_for_a_flavor_fails_if_it_falls_short(kdqn, tmp_path):
 def test_compare_and_report_give_the_gain_by_budget(kdqn, tmp_path):
     flags = "--export", export(tmp_path, spread_cloud(1)), "--strategy", "energy"
     rows, _ = kdqn("compare", *flags, "--moves-per-day", "2,20", "-f", "json")
-    none, few, many = (row for row in rows if row["policy"].startswith("kdqn"))
+    none, few, many, _ = (row for row in rows if row["policy"].startswith("kdqn"))
     assert none["empty_hosts"] < few["empty_hosts"] < many["empty_hosts"]
     assert none["moves_per_day"] == 0 < few["moves_per_day"] <= 2
     kdqn("report", *flags, "--moves-per-day", 2, "--out", tmp_path / "page.html")

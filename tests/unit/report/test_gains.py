@@ -10,7 +10,7 @@ from tests.unit.export_fixtures import export, spread_cloud
 def compare(kdqn, folder, *flags):
     flags = "--strategy", "energy", "--moves-per-day", 0, *flags
     rows, errors = kdqn("compare", "--export", folder, *flags, "-f", "json")
-    return {row["policy"]: row for row in rows}, errors
+    return {row["policy"]: row for row in rows if "sleep" not in row["policy"]}, errors
 
 
 def test_servers_stay_where_they_are_and_every_host_is_powered(kdqn, tmp_path):
