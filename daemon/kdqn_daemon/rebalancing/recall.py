@@ -1,7 +1,7 @@
 """What placement would know by now, worked out from a cloud's history."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 
 import numpy as np
 
@@ -62,10 +62,22 @@ def situation(
         now,
         demand.needs(now),
         samples,
-        restraints._replace(resting=resting),
+        restraints._replace(resting=resting, left=hosts_left(history.stays, now, restraints.left)),
         held,
         cross_zones=allowed.cross_zones,
     )
+
+
+def hosts_left(
+    stays: Iterable[Stay], now: float, recorded: Mapping[str, Set[str]]
+) -> dict[str, set[str]]:
+    """Nova's history has the moves that our records lack: others', and all those of an export."""
+    left = {server: set(hosts) for server, hosts in recorded.items()}
+    for stay in stays:
+        server, is_earlier, _ = stay.server.uuid.partition("~")
+        if is_earlier and now - stay.end < limits.MEMORY_SECONDS:
+            left.setdefault(server, set()).add(stay.host)
+    return left
 
 
 def by_server(stays: Sequence[Stay]) -> list[tuple[Stay, Stay]]:

@@ -6,12 +6,13 @@ import dataclasses
 import numpy as np
 import pytest
 
-from kdqn_daemon.rebalancing import drain, limits, moves, planner, room
+from kdqn_daemon.rebalancing import drain, limits, moves, planner, recall, room
 from kdqn_daemon.rebalancing.draft import Draft
-from kdqn_daemon.rebalancing.limits import DAY, Limits
+from kdqn_daemon.rebalancing.limits import DAY, Limits, Restraints
 from kdqn_daemon.rebalancing.moves import Record
+from kdqn_daemon.rebalancing.situation import Situation
 from kdqn_daemon.simulation import moving, replay, rules, workload
-from tests.unit.export_fixtures import NOW, server
+from tests.unit.export_fixtures import NOW, history, host, server, stay
 from tests.unit.rebalancing.clouds import carry_out, random_cloud, shipped, situation_of
 
 STRATEGIES = ("energy", "capacity", "sla", "load", "auto")
@@ -49,20 +50,52 @@ def test_a_drain_and_an_order_for_room_break_no_rule(seed):
     carry_out(fleet, draft.moves)
 
 
-@pytest.mark.parametrize("strategy", STRATEGIES)
-@pytest.mark.parametrize("seed", range(6))
-def test_a_steady_cloud_comes_to_rest_even_with_no_memory_of_its_moves(strategy, seed):
-    fleet, given = random_cloud(seed)
+@pytest.fixture(params=["shipped", "arbitrary"])
+def any_model(request, monkeypatch):
+    if request.param == "arbitrary":
+        dice = np.random.default_rng(0)
+        monkeypatch.setattr(Situation, "preferences", lambda *given: dice.random(len(given[3])))
+
+
+def until_rest(seed, strategy, *, sees_history):
+    """Return each server's hosts in turn. The planner has no record of its own moves."""
+    (fleet, given), stays = random_cloud(seed), []
     visited = {name: [each.host] for name, each in fleet.servers.items()}
-    for _ in range(6):
-        planned = planner.plan(situation_of(fleet, strategy, **given), Limits(1000)).moves
+    for _ in range(10):
+        known = Restraints(left=recall.hosts_left(stays if sees_history else (), NOW, {}))
+        situation = situation_of(fleet, strategy, restraints=known, **given)
+        if not (planned := planner.plan(situation, Limits(1000)).moves):
+            return visited.values()
         carry_out(fleet, planned)
         for move in planned:
             visited[move.server].append(move.destination)
-        if not planned:
-            break
-    assert not planned
-    assert all(len(set(hosts)) == len(hosts) for hosts in visited.values())
+            stays.append(stay(server(1, 1, f"{move.server}~{len(stays)}"), move.source, 1, 1))
+    pytest.fail("It does not come to rest")
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_a_steady_cloud_comes_to_rest_even_with_no_memory_of_its_moves(any_model, strategy):
+    found = [until_rest(seed, strategy, sees_history=False) for seed in range(6)]
+    assert any(len(hosts) > 1 for each in found for hosts in each)
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_novas_history_alone_keeps_a_server_from_going_back(any_model, strategy):
+    for seed in range(6):
+        for hosts in until_rest(seed, strategy, sees_history=True):
+            assert len(set(hosts)) == len(hosts)
+
+
+@pytest.mark.parametrize(("days_ago", "destinations"), [(2, []), (8, ["a"])])
+def test_a_host_that_a_server_left_is_barred_for_a_week(days_ago, destinations):
+    stays = [
+        stay(server(1, 2, "s~1"), "a", 20, 20 - days_ago),
+        stay(server(1, 2, "s"), "b", days_ago),
+    ]
+    cloud = history([host("a"), host("b")], stays)
+    draft = Draft(recall.situation(cloud, shipped(), "energy", Limits()))
+    rows = np.flatnonzero(draft.destinations(draft.fleet.servers["s"]))
+    assert [draft.name(row) for row in rows] == destinations
 
 
 @pytest.mark.parametrize("seed", range(6))
