@@ -14,9 +14,12 @@ from kdqn_daemon.placement.inputs import Survey
 from kdqn_daemon.placement.table import Table
 
 MOMENTS = np.array([0, 0.1, 0.4, 1, 2.5, 6, 12, 24, 48]) * 3600  # after the placement
-# For each of model.HORIZONS, how much each moment counts.
+# The hours in which a burden fades to 1/e. Later arrivals even out an imbalance, and mend no other.
+FADING = Goal(performance=np.inf, utilisation=np.inf, balance=1, energy=np.inf, cost=np.inf)
+# By objective and for each of model.HORIZONS, how much each moment counts.
 HORIZONS = np.array([MOMENTS <= 3600, MOMENTS <= 6 * 3600, MOMENTS >= 0], np.float32)
-HORIZONS /= HORIZONS.sum(axis=1, keepdims=True)
+HORIZONS = HORIZONS * np.exp(-MOMENTS / 3600 / np.array(FADING)[:, None, None], dtype=np.float32)
+HORIZONS /= HORIZONS.sum(axis=2, keepdims=True)
 REJECTION = -4.0  # the value of an arrival that fits nowhere
 # Every objective also bears this much of the burden on utilisation, so none gains by rejecting.
 GUARD = 0.15

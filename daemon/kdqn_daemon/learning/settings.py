@@ -32,6 +32,7 @@ class Settings:
     pairs: int = 8
     head_noise: float = 0.05  # for each weight, as a share of the head's norm
     hidden_noise: float = 0.04
+    pull: float = 0.015  # back toward the start, or weights that matter little would drift
     step_size: float = 0.6  # in units of the noise; it falls to a fifth by the end
 
     def scaled(self, count: int, least: int = 1) -> int:

@@ -17,7 +17,7 @@ from kdqn_daemon.placement.goals import OBJECTIVES
 from kdqn_daemon.placement.model import Array, Model
 
 # Each aim's share of the steps; None is a random goal. Rejections are rare, so they need the most.
-SHARES = {"capacity": 9, "auto": 3, "energy": 3, "cost": 2, "load": 1, "sla": 1, None: 1}
+SHARES = {"capacity": 9, "auto": 3, "energy": 3, "cost": 2, "sla": 1, None: 1}
 
 
 def _rows(model: Model) -> Array:
@@ -57,7 +57,8 @@ def tune(
     heads = model.weights["heads"][:, -1]
     noise = np.full(rows.shape, settings.hidden_noise)
     noise[:, : heads.shape[1]] = settings.head_noise * np.linalg.norm(heads, axis=1, keepdims=True)
-    mean, aims = rows.copy(), [aim for aim, share in SHARES.items() for _ in range(share)]
+    start, mean = rows.copy(), rows.copy()
+    aims = [aim for aim, share in SHARES.items() for _ in range(share)]
     typical_gain = dict.fromkeys(SHARES, 0.0)
 
     def gain(nudge: Array, episode: Episode, aim: judge.Aim) -> float:
@@ -79,6 +80,6 @@ def tune(
         # One lucky burst can swing a replay, so no pair may count for much.
         votes = np.clip(gains / (typical_gain[name] + 1e-4), -1.5, 1.5) / settings.pairs
         rate = settings.step_size * (1 - 0.8 * step / steps) * np.array(goal)[:, None]
-        rows += rate * np.tensordot(votes, nudges, 1)
-        mean += (rows - mean) * min(8 / (step + 1), 1)  # steadier than the last step
+        rows += rate * (np.tensordot(votes, nudges, 1) - settings.pull * (rows - start))
+        mean += (rows - mean) * min(3 / (step + 1), 1)  # steadier than the last step
     return _with_rows(model, mean)
