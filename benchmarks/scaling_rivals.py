@@ -6,7 +6,7 @@ With no file it uses generated loads, of another seed than the defaults were cho
 week is not scored. A cell is idle capacity as a share of demand, and resizes a day.
 """
 
-import math
+import functools
 import sys
 import time
 from collections.abc import Callable
@@ -15,40 +15,12 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import scaling_loads
-from kdqn_daemon.scaling import replay
+from kdqn_daemon.scaling import recorded, replay, rivals
 from kdqn_daemon.scaling.policy import Policy
 from kdqn_daemon.scaling.series import WEEK, Series
 
 POLICY = Policy()
 SETTINGS = [0.15, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 1.0, 1.1, 1.25]
-
-
-def threshold_alarms(demand: Series, high: float) -> Series:
-    """On the 5-minute mean: +30% above high, -10% below 0.6 of it, then a 5-minute cooldown."""
-    means = np.convolve(demand, np.ones(5) / 5)[: len(demand)]
-    size, cooldown, sizes = 1, 0, []
-    for mean in means.tolist():
-        cooldown -= 1
-        if cooldown <= 0 and not 0.6 * high <= mean / size <= high:
-            change = math.ceil(0.3 * size) if mean / size > high else -max(size // 10, 1)
-            size, cooldown = POLICY.clamp(size + change), 5
-        sizes.append(size)
-    return np.array(sizes, dtype=float)
-
-
-def hpa(window: int) -> Callable[[Series, float], Series]:
-    """Kubernetes' rule, with its 10% tolerance and a stabilisation window for scaling in."""
-
-    def run(demand: Series, target: float) -> Series:
-        size, proposals, sizes = 1, [], []
-        for needed in (demand / target).tolist():
-            tolerated = 0.9 * size <= needed <= 1.1 * size
-            proposals.append(size if tolerated else POLICY.clamp(math.ceil(needed)))
-            size = proposals[-1] if proposals[-1] > size else min(max(proposals[-window:]), size)
-            sizes.append(size)
-        return np.array(sizes, dtype=float)
-
-    return run
 
 
 def grey_steps(band: float, step_out: float, step_in: float) -> Callable[[Series, float], Series]:
@@ -65,9 +37,9 @@ def grey_steps(band: float, step_out: float, step_in: float) -> Callable[[Series
 
 
 RIVALS = {
-    "Heat alarms": threshold_alarms,
-    "HPA, 5 min": hpa(5),
-    "HPA, 30 min": hpa(30),
+    "Heat alarms": functools.partial(rivals.alarms, policy=POLICY),
+    "HPA, 5 min": functools.partial(rivals.hpa, policy=POLICY, window=5),
+    "HPA, 30 min": functools.partial(rivals.hpa, policy=POLICY, window=30),
     "GM(1,1), steps": grey_steps(0.6, 1.3, 0.9),
     "GM(1,1), fine steps": grey_steps(0.9, 1.05, 0.95),
 }
@@ -91,7 +63,7 @@ def tuned(rival: Callable[[Series, float], Series], demand: Series, unserved: fl
 
 
 def main(paths: list[str]) -> None:
-    loads = {Path(path).name.split(".")[0]: replay.read_load(path).demand for path in paths}
+    loads = {Path(path).name.split(".")[0]: recorded.read_load(path).demand for path in paths}
     print("| Load | Unserved | kdqn |", " | ".join(RIVALS), "| Replay |")
     for name, demand in (loads or scaling_loads.generate(seed=7)).items():
         began = time.process_time()

@@ -25,6 +25,17 @@ def fresh(query: str, seconds: float) -> str:
     return f"({query}\n) and (time() - timestamp({query}\n) < {seconds:g})"
 
 
+def history(server: Prometheus, query: str, start: int, end: int) -> Series:
+    """The sum of a query's series in each minute from start up to end, counted from the epoch."""
+    totals = np.full(end - start, np.nan)
+    for first in range(start, end, WEEK):  # Prometheus allows 11,000 steps
+        last = min(first + WEEK, end) - 1
+        for _, points in server.range(f"sum({query}\n)", 60 * first, 60 * last, 60):
+            at, values = np.array(points).reshape(-1, 2).T
+            totals[np.round(at / 60).astype(int) - start] = np.where(values >= 0, values, np.nan)
+    return totals
+
+
 class Meter:
     """Demand at one moment, in minutes since the epoch. Groups share the answer to a query."""
 

@@ -8,7 +8,7 @@ import itertools
 import logging
 import math
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -25,13 +25,17 @@ DELIMITERS = ",;\t|"
 HEADER_SEARCH_LINES = 20
 GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 or 1.234: a fraction or thousands?
 FULLY_MARKED = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")  # 1,234.5
-UNKNOWN = {"nan", "na", "n/a", "#n/a", "null", "none", "\\n"}
+NUMBER = re.compile(r"[\d.,' ]+([eE][+-]?\d+)?")
+DATE = re.compile(r"\d{1,4}[-/. ](\d\d?[-/.]|[A-Za-z]{3,}[-/. ])\d")
+TIME = re.compile(r"\d{4}[-/]\d\d[-/]\d\d|\d\d?[./]\d\d?[./]\d{4}|\d{9,}$")
+WITH_UNIT = re.compile(r"([\d.,' ]*\d)\s*(%|(?![eE][+-]?\d)[^\W\d]\D*)")
+UNKNOWN = {"undefined", "nan", "na", "n/a", "#n/a", "null", "none", "\\n"}
 NULLS = {"NULL", "\\N"}  # in a column of names, where None or NA may be a name
 TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def _key(heading: str) -> str:
+def heading_key(heading: str) -> str:
     return re.sub(r"[\s_-]+", "_", heading.strip().lower())
 
 
@@ -121,12 +125,22 @@ class Table:
         """Return numbers, with NaN where a cell is empty or says that it is unknown."""
         return self.numbers(column, blank=math.nan)
 
+    def drop_unit(self, column: str) -> None:
+        """Remove a unit that follows each number, as in 12 req/s. It must be the same for all."""
+        found = {row: WITH_UNIT.fullmatch(c) for row, c in enumerate(self._values(column)) if c}
+        unit = next((each[2] for each in found.values() if each), None)
+        for row, each in found.items() if unit else ():
+            if not each or each[2] != unit:
+                problem = f"is not in {unit}, as other cells are; export numbers without formatting"
+                raise self.error(row, column, f"{self._columns[column][row]!r} {problem}")
+            self._columns[column][row] = each[1]
+
     def _values(self, column: str) -> list[str]:
         return ["" if cell.lower() in UNKNOWN else cell for cell in self._columns.get(column, [])]
 
     def holds_dates(self, column: str) -> bool:
         first = next((cell for cell in self._values(column) if cell), "")
-        return bool(re.match(r"\d{1,4}[-/. ](\d\d?[-/.]|[A-Za-z]{3,}[-/. ])\d", first))
+        return bool(DATE.match(first))
 
     def times(
         self, column: str, *, unit_seconds: float = 1, blank: float | None = None
@@ -187,21 +201,42 @@ def _lines(path: Path | str, body: str) -> Iterator[str]:
         yield found[0]
 
 
-def _find_header(
-    path: Path | str, body: str, required: Sequence[str], advice: str
-) -> tuple[int, str]:
-    """Return the index and delimiter of the first line that has all the required headings."""
-    closest = list(required)
+def _first_rows(path: Path | str, body: str) -> Iterator[tuple[int, str, list[str]]]:
+    """Yield each early line's index with every way to split it, the likeliest first."""
     for index, line in enumerate(itertools.islice(_lines(path, body), HEADER_SEARCH_LINES)):
         for delimiter in sorted(DELIMITERS, key=line.count, reverse=True):
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
             if len(cells) > MAX_COLUMNS:
                 raise KdqnError(f"{path}, line {index + 1}: more than {MAX_COLUMNS:,} columns")
-            headings = {_key(cell) for cell in cells}
-            missing = [name for name in required if name not in headings]
-            if not missing:
-                return index, delimiter
-            closest = min(closest, missing, key=len)
+            yield index, delimiter, cells
+
+
+def _find_series(path: Path | str, body: str) -> tuple[int, str]:
+    """Return the index and delimiter of the last line of words that rows of times follow."""
+    lines: dict[int, tuple[str, bool]] = {}
+    for index, delimiter, cells in _first_rows(path, body):
+        if len(cells) > 1 and (filled := [cell.strip() for cell in cells if cell.strip()]):
+            is_data = NUMBER.fullmatch(filled[0]) or DATE.match(filled[0])
+            lines.setdefault(index, (delimiter, bool(is_data) or any(map(TIME.match, filled))))
+    words = [index for index, (_, is_data) in lines.items() if not is_data]
+    followed = [a for a, b in itertools.pairwise(lines) if a in words and b not in words]
+    if not words:
+        raise KdqnError(f"{path}: no header; the first line should name the time and the value")
+    header = (followed or words)[-1]
+    return header, lines[header][0]
+
+
+def _find_header(
+    path: Path | str, body: str, required: Sequence[str], advice: str
+) -> tuple[int, str]:
+    """Return the index and delimiter of the first line that has all the required headings."""
+    closest = list(required)
+    for index, delimiter, cells in _first_rows(path, body):
+        headings = {heading_key(cell) for cell in cells}
+        missing = [name for name in required if name not in headings]
+        if not missing:
+            return index, delimiter
+        closest = min(closest, missing, key=len)
     problem = f"{path}: the header has no column {', '.join(closest)}"
     raise KdqnError(f"{problem}; {advice}" if advice else problem)
 
@@ -212,15 +247,24 @@ def read_table(path: Path | str, required: Sequence[str], *, advice: str = "") -
     Headings may come in any order or letter case, below a title. Blank rows are skipped.
     advice is added to the error for a file that lacks a required column.
     """
+    return _read(path, lambda body: _find_header(path, body, required, advice))
+
+
+def read_series(path: Path | str) -> Table:
+    """Read a CSV file of times and values, under any headings."""
+    return _read(path, lambda body: _find_series(path, body))
+
+
+def _read(path: Path | str, find_header: Callable[[str], tuple[int, str]]) -> Table:
     body = text.read_text(path, max_lines=MAX_LINES)
     try:
-        skipped, delimiter = _find_header(path, body, required, advice)
+        skipped, delimiter = find_header(body)
     except csv.Error as error:
         raise KdqnError(f"{path}: not a CSV file: {error}") from error
     stream = itertools.islice(_lines(path, body), skipped, None)
     reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True)
     try:
-        names = [_key(cell) for cell in next(reader)]
+        names = [heading_key(cell) for cell in next(reader)]
         if repeated := [name for name, n in collections.Counter(names).items() if name and n > 1]:
             raise csv.Error(f"column {repeated[0]} appears twice")
         if len(names) * body.count("\n") > MAX_CELLS:

@@ -1,7 +1,8 @@
 """Demand a boot time ahead, and how wrong that figure is likely to be.
 
 Each simple forecaster proposes a correction to the recent level, and a running backtest blends
-the proposals. A second blend, over the errors of the first, gives the spread.
+the proposals. A second blend, over the errors of the first, gives the spread. Neither learns from
+a wild sample, and neither is waited for when the same surprise has come on two days running.
 """
 
 from typing import NamedTuple
@@ -11,6 +12,7 @@ import numpy as np
 from kdqn_daemon.scaling.blend import Blend
 from kdqn_daemon.scaling.grey import Grey
 from kdqn_daemon.scaling.series import DAY, HOUR, WEEK, Delay, FadingMean, Season, Series
+from kdqn_daemon.scaling.surprises import Recurrence, Wildness
 
 LEVEL_MINUTES = 5
 REACTIVE_MINUTES = 2 * HOUR  # with fewer measurements, the forecast is the last of them
@@ -23,6 +25,10 @@ class Forecast(NamedTuple):
 
     mean: Series
     spread: Series  # the expected absolute error
+
+
+def _reactive(demand: Series) -> Forecast:
+    return Forecast(demand, REACTIVE_SPREAD * demand + LEAST_SPREAD)
 
 
 class Forecaster:
@@ -45,16 +51,28 @@ class Forecaster:
         self._blend = Blend(lead)
         self._earlier_mean = Delay(lead)
         self._spread = _Spread(lead)
+        self._wildness, self._previous = Wildness(), Delay(1)
+        self._recurrence = Recurrence(lead)
 
     def __call__(self, demand: Series) -> Forecast:
-        reactive = Forecast(demand, REACTIVE_SPREAD * demand + LEAST_SPREAD)
         if self._kind == "reactive" or not len(demand):
-            return reactive
+            return _reactive(demand)
+        wild = self._wildness(demand)
+        mean, spread = self._learned(np.where(wild, np.nan, demand), demand)
+        # From its second minute a wild level is served, though it is not yet learned.
+        held = _reactive(np.fmin(demand, self._previous(demand)))
+        return Forecast(
+            np.where(wild, np.fmax(mean, held.mean), mean),
+            np.where(wild, np.fmax(spread, held.spread), spread),
+        )
+
+    def _learned(self, demand: Series, with_wild: Series) -> Forecast:
         measured = self._measured + np.cumsum(~np.isnan(demand))
         self._measured = int(measured[-1])
         young = measured < REACTIVE_MINUTES
         level = self._level(demand)
-        change = demand - self._earlier_level(level)
+        earlier_level = self._earlier_level(level)
+        change = demand - earlier_level
         # Without these weights, the busiest hour of the week would decide the whole backtest.
         unrest = self._recent_change(abs(change)) + 0.3 * self._daily_change(abs(change))
         weights = 1 / (unrest + LEAST_SPREAD)
@@ -64,7 +82,9 @@ class Forecaster:
             mean = level + self._blend(self._proposals(demand, level), change, weights)
         mean = np.where(young, demand, np.maximum(mean, 0))
         spread = self._spread(demand, level, abs(demand - self._earlier_mean(mean)), weights)
-        return Forecast(mean, np.where(young | np.isnan(spread), reactive.spread, spread))
+        if self._kind in ("auto", "seasonal"):
+            mean = np.fmax(mean, level + self._recurrence(with_wild - earlier_level, spread))
+        return Forecast(mean, np.where(young | np.isnan(spread), _reactive(demand).spread, spread))
 
     def _proposals(self, demand: Series, level: Series) -> list[Series]:
         proposals = [demand - level, *(other(demand) - level for other in self._other_levels)]

@@ -70,6 +70,8 @@ def advise(
 def _learn(policy: Policy, memory: Memory, size: int, demand: float, spread: float) -> None:
     if not memory.minutes:
         memory.last_demand, memory.last_size = demand, size
+    if demand > policy.max_size:  # no size would serve the rest, and it may be a false reading
+        demand, spread = policy.max_size, min(spread, memory.mean_spread)
     memory.minutes += 1
     span = min(memory.minutes, DAY)
     memory.mean_demand += (demand - memory.mean_demand) / span
@@ -81,7 +83,7 @@ def _learn(policy: Policy, memory: Memory, size: int, demand: float, spread: flo
     if len(memory.advised) < policy.lead or not memory.mean_demand:
         return
     # Judge the advice, not the cloud: no margin would mend a full quota or a low max_size.
-    unserved = max(min(demand, policy.max_size) - min(memory.advised), 0)
+    unserved = max(demand - min(memory.advised), 0)
     allowed = AIM * policy.unserved_percent / 100 * memory.mean_demand
     haste = 1 + 2 * DAY / (memory.minutes + 300)  # the first guess deserves little trust
     step = min(unserved / allowed - 1, 100) * haste / MARGIN_MINUTES

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import threading
 import zlib
 from typing import Any
 
@@ -26,6 +27,8 @@ LOG = log.getLogger(__name__)
 STATE_VERSION = 1
 HISTORY_MINUTES = 15 * DAY
 VIEW_MINUTES = 5  # how often Heat is asked about a group that needs nothing
+# After a start every group learns its history. Side by side, they would starve the ranking.
+_LEARNING = threading.Lock()
 
 
 class ScaledGroup:
@@ -118,7 +121,9 @@ class ScaledGroup:
             self._forecaster = Forecaster(self.group.policy.lead, self.group.policy.forecaster)
         else:
             past = np.full(minute - (self._minute or 0) - 1, np.nan)
-        self._forecaster(past)  # apart, since a filter holds on to its last input
+        if len(past):
+            with _LEARNING:
+                self._forecaster(past)  # apart, since a filter holds on to its last input
         mean, spread = self._forecaster(np.array([demand]))
         self._minute = minute
         return float(mean[-1]), float(spread[-1])

@@ -3,7 +3,7 @@ import pytest
 
 from benchmarks import scaling_loads
 from kdqn_daemon.cli import main
-from kdqn_daemon.scaling import planner, replay
+from kdqn_daemon.scaling import planner, recorded, replay, rivals
 from kdqn_daemon.scaling.policy import PLANNERS, Policy
 
 LOADS = scaling_loads.generate(days=8, seed=2)
@@ -46,6 +46,55 @@ def test_step_scaling(forecast, size):
     assert advice.size == size
 
 
+def daily_load(days, noise=0.02):
+    minutes = np.arange(days * 1440)
+    wobble = 1 + noise * np.random.default_rng(4).normal(size=len(minutes))
+    return (20 + 5 * np.sin(minutes * 2 * np.pi / 1440)) * wobble
+
+
+@pytest.mark.parametrize(("minutes", "times"), [(1, 1000), (1, 1e7), (5, 1000), (2, 6)])
+def test_a_false_peak_is_not_a_pattern(minutes, times):
+    demand, peak = daily_load(11), 7 * 1440 + 600
+    usual = replay.replay(demand, Policy(max_size=200)).sizes
+    demand[peak : peak + minutes] *= times
+    sizes = replay.replay(demand, Policy(max_size=200)).sizes
+    assert sizes[peak:][: 3 * 1440].sum() < 1.05 * usual[peak:][: 3 * 1440].sum()
+    assert sizes[peak + 120 :].max() <= usual.max() + 1
+
+
+def test_an_hour_of_false_readings_costs_nothing_afterwards():
+    demand, peak = daily_load(6), 3 * 1440
+    usual = replay.replay(demand, Policy(max_size=200)).sizes
+    demand[peak : peak + 60] *= 1000
+    sizes = replay.replay(demand, Policy(max_size=200)).sizes
+    assert sizes[peak + 30] == 200  # it might be true
+    assert sizes[peak + 180 :].sum() < 1.02 * usual[peak + 180 :].sum()
+
+
+@pytest.mark.parametrize(("shift", "times"), [(60, 3), (-60, 3), (60, 8)])
+def test_a_daily_job_that_moves_is_served_from_its_third_day(shift, times):
+    demand = daily_load(15)
+    starts = [day * 1440 + 600 + shift * (day >= 9) for day in range(15)]
+    for start in starts:
+        demand[start : start + 20] *= times
+    sizes = replay.replay(demand, Policy(max_size=400)).sizes
+    serving = np.min([np.roll(sizes, age) for age in range(1, 7)], axis=0)
+    for start in starts[11:]:
+        job = slice(start, start + 20)
+        assert np.maximum(demand - serving, 0)[job].sum() < 0.01 * demand[job].sum()
+
+
+def test_rivals_are_tuned_to_serve_as_much_and_hold_through_gaps():
+    demand = LOADS["daily"][: 2 * 1440].copy()
+    demand[100:200] = np.nan
+    strict, loose = (rivals.compare(demand, Policy(), share) for share in (0.1, 2))
+    for name in ("alarms", "hpa"):
+        assert strict[name]["unserved_percent"] <= 0.1 < loose[name]["unserved_percent"] <= 2
+        assert strict[name]["paid_per_demand"] > loose[name]["paid_per_demand"]
+    assert len(set(rivals.alarms(demand, 0.8, Policy())[105:200])) == 1
+    assert len(set(rivals.hpa(demand, 0.8, Policy(), 30)[100:200])) == 1
+
+
 def test_a_member_is_paid_for_while_it_boots():
     figures = replay.measure(
         np.array([1.0, 2, 2, 2, 2]), np.array([1.0, 2, 2, 2, 2]), boot_minutes=2
@@ -77,7 +126,7 @@ def test_the_command_holds_through_gaps_and_draws(tmp_path):
 )
 def test_a_load_is_read_as_exports_write_it(tmp_path, rows):
     (tmp_path / "load.csv").write_text(f"minute,demand\n{rows}")
-    demand = replay.read_load(tmp_path / "load.csv").demand
+    demand = recorded.read_load(tmp_path / "load.csv").demand
     np.testing.assert_equal(demand, [1005.5, np.nan, np.nan, 2.5])
 
 
@@ -88,7 +137,7 @@ def test_a_load_is_read_as_exports_write_it(tmp_path, rows):
         ("04/03/2026 09:00,1\n", [], "is not an ISO date"),
         ("0,1\n0,2\n", [], "line 3, column minute: '0' appears twice"),
         ("0,1\n1,-2\n", [], "line 3, column demand: '-2' is below 0"),
-        ("0,1\n0.5,1\n", [], "is not a whole minute"),
+        ("0,1\n", ["--days", "3"], "go with --query"),
         ("0,1\n1e300,1\n", [], "more than two years"),
         ("0,\n", [], "every cell is empty"),
         ("0,1\n", ["--boot-minutes", "-1"], "--boot-minutes must be"),
