@@ -1,11 +1,15 @@
 """Plans on the servers of a real Heat stack."""
 
+import base64
 import csv
+import email
 import math
+import subprocess
 import uuid
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.live import driving
 from tools.cloud import layout
@@ -60,3 +64,22 @@ def test_a_plan_runs_on_the_servers_of_a_stack_or_a_tag(stack, servers, tmp_path
 
     _, rows = plan("--tag", stack)
     assert {row["node"] for row in rows} == {"worker-0", "worker-1"}
+
+
+def test_the_dask_template_boots_a_head_and_workers_with_their_setup(cloud):
+    name = f"dask-{uuid.uuid4().hex[:8]}"
+    values = {"image": layout.IMAGE, "flavor": SMALL, "workers": 2, "subnet": "10.0.0.0/24"}
+    values |= {"dask_version": "2026.11.0", "certificate": "PUBLIC", "key": "SECRET"}
+    parameters = [f"--parameter={key}={value}" for key, value in values.items()]
+    template = layout.SOURCE / "etc/heat/dask.yaml"
+    try:
+        driving.run("openstack", "stack", "create", "--wait", "-t", template, *parameters, name)
+        workers = sorted(cloud.compute.servers(tags=name), key=lambda each: each.name)
+        assert [each.name for each in workers] == [f"{name}-worker-0", f"{name}-worker-1"]
+        _, config, script = email.message_from_bytes(base64.b64decode(workers[0].user_data)).walk()
+        files = {each["path"]: each for each in yaml.safe_load(config.get_payload())["write_files"]}
+        assert files["/etc/dask/cluster.key"]["content"] == "SECRET"
+        assert "distributed==2026.11.0" in files["/usr/local/sbin/install-dask"]["content"]
+        subprocess.run(["sh", "-n"], input=script.get_payload(), text=True, check=True)
+    finally:
+        driving.run("openstack", "stack", "delete", "--yes", "--wait", name, check=False)

@@ -57,6 +57,7 @@ COMMANDS: dict[str, str] = {
     "app delete": "app_manage:Delete",
     # Workflows
     "workflow plan": "workflow_plan:Plan",
+    "workflow run": "workflow_run:Run",
     "workflow train": "workflow_train:Train",
 }
 

@@ -2,13 +2,10 @@
 
 import argparse
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from kdqn_daemon.cli import base
+from kdqn_daemon.cli import base, workflow_arguments
 from kdqn_daemon.errors import KdqnError
-
-if TYPE_CHECKING:
-    from kdqn_daemon.workflows.nodes import Node
 
 
 class Plan(base.ShowOne):
@@ -23,12 +20,8 @@ class Plan(base.ShowOne):
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         add = parser.add_argument
-        add("workflows", nargs="+", metavar="WORKFLOW", help="Pegasus DAX or WfCommons WfFormat")
-        source = parser.add_mutually_exclusive_group(required=True).add_argument
-        source("--nodes", metavar="FILE", help="CSV: node,cores[,speed][,bandwidth]")
-        source("--tag", help="use the running Nova servers that have this tag")
-        source("--stack", help="use the running servers of this Heat stack")
-        add("--os-cloud", metavar="NAME", help="an entry of clouds.yaml (default: $OS_CLOUD)")
+        add("workflows", nargs="+", metavar="WORKFLOW", help="YAML, Pegasus DAX or WfFormat")
+        workflow_arguments.add_shared(parser, nodes_required=True)
         add("--bandwidth", type=float, default=10, metavar="MIB_S", help="per node (default: 10)")
         add("--schedule", metavar="FILE", help="write task,node,start,end as CSV")
         add("--gantt", metavar="FILE", help="draw the schedule as .png, .svg or .pdf")
@@ -41,8 +34,7 @@ class Plan(base.ShowOne):
             help="default: the network and a short search, never worse than HEFT; "
             "network: one greedy pass; nns: as published",
         )
-        add("--model", metavar="FILE", help="from kdqn workflow train (default: the shipped one)")
-        add("--effort", type=float, default=1, help="scales the search (default: 1, about 2 s)")
+        add("--effort", type=float, default=1, help="scales the search (default: 1)")
         add("--seed", type=int, default=0, metavar="N", help="of the search (default: 0)")
 
     def take_action(self, args: argparse.Namespace) -> Any:
@@ -51,8 +43,8 @@ class Plan(base.ShowOne):
         _check(args)
         if args.gantt:
             gantt.check_format(args.gantt)
-        workflow = reading.read_workflows(args.workflows)
-        nodes = _nodes(args)
+        workflow = reading.read_workflows(args.workflows, workflow_arguments.runtimes(args))
+        nodes = workflow_arguments.nodes(args, args.bandwidth)
         done: dict[int, schedule.Slot] = {}
         now = 0.0
         if args.started:
@@ -89,18 +81,3 @@ def _check(args: argparse.Namespace) -> None:
         raise KdqnError("--now needs --started")
     if args.model and args.method == "heft":
         raise KdqnError("--method heft uses no --model")
-
-
-def _nodes(args: argparse.Namespace) -> list["Node"]:
-    from kdqn_daemon.workflows import nodes
-
-    if args.nodes is not None:
-        return nodes.read_nodes(args.nodes, args.bandwidth)
-
-    from kdqn_daemon.cloud import connection
-    from kdqn_daemon.cloud import workflow_nodes as servers
-
-    cloud = connection.from_clouds_yaml(args.os_cloud)
-    if args.tag is not None:
-        return servers.by_tag(cloud, args.tag, args.bandwidth)
-    return servers.by_stack(cloud, args.stack, args.bandwidth)

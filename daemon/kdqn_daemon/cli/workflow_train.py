@@ -39,6 +39,7 @@ class Train(base.Lister):
         from kdqn_daemon.files import text
         from kdqn_daemon.workflows import (
             curriculum,
+            generate,
             network,
             nns,
             nns_training,
@@ -56,7 +57,9 @@ class Train(base.Lister):
         run: Any
         if args.method == "nns":
             count = len(machines) or nns.PAPER_NODES
-            problems = curriculum.Curriculum(workflows, machines, count, nns.PAPER_TASKS)
+            problems = curriculum.Curriculum(
+                workflows, machines, count, nns.PAPER_TASKS, generate.random_workflow
+            )
             agent, run = nns, nns_training.train(problems.draw, count, episodes, args.seed)
         else:
             problems = curriculum.Curriculum(workflows, machines)

@@ -81,6 +81,18 @@ def mapping(node: yaml.Node) -> dict[str, yaml.Node]:
         raise Fault("merges itself, or too many others") from None
 
 
+def sequence(node: yaml.Node) -> list[yaml.Node]:
+    if not isinstance(node, yaml.SequenceNode):
+        raise Fault("must be a list, such as [first, second]")
+    return list(node.value)
+
+
+def verbatim(node: yaml.Node) -> str:
+    """A value as it was written, with its spaces."""
+    _scalar(node)
+    return str(node.value)
+
+
 def scalar(node: yaml.Node) -> str:
     if node.tag == NULL:
         raise Fault("is required")
@@ -132,12 +144,14 @@ Name = Annotated[Text, AfterValidator(_name)]
 Number = Annotated[float, Field(ge=0), BeforeValidator(_number)]
 Integer = Annotated[int, Field(ge=0), BeforeValidator(_number)]
 Mapping = Annotated[dict[str, T], BeforeValidator(mapping)]
+Items = Annotated[list[T], BeforeValidator(sequence)]
 
 
 class Section(pydantic.BaseModel):
     """A mapping with known keys."""
 
     blank_is_absent: ClassVar[bool] = True  # or else a key with no value is a fault
+    is_ours: ClassVar[bool] = True  # another program's format may have keys that we do not use
 
     # Only the commands that read such a file pay for building its schema.
     model_config = pydantic.ConfigDict(defer_build=True)
@@ -148,7 +162,7 @@ class Section(pydantic.BaseModel):
         given = node if isinstance(node, dict) else mapping(node)
         keys = [field.alias or key for key, field in cls.model_fields.items()]
         for key in given:
-            if key not in keys:
+            if key not in keys and cls.is_ours:
                 close = difflib.get_close_matches(key.lower(), keys, 1)
                 hint = f"did you mean {close[0]}?" if close else f"use {', '.join(keys)}"
                 raise Fault(f"unknown key; {hint}", key)
@@ -197,6 +211,9 @@ class Document:
         self._path, self._root = path, nodes[0]
         self._flattened: dict[int, Entries] = {}
 
+    def has(self, key: str) -> bool:
+        return self._find([key])[1] is not self._root
+
     def check(self, model: type[S], *keys: str) -> S:
         """Return the whole document, or the part that keys lead to. Raises KdqnError."""
         try:
@@ -222,6 +239,9 @@ class Document:
         """Follow keys as far as they lead. Return the last one's node, and its value's."""
         found = self._root, self._root
         for key in keys:
+            if isinstance(found[1], yaml.SequenceNode) and key.isdigit():
+                found = (found[1].value[int(key)],) * 2
+                continue
             try:
                 found = _entries(found[1], self._flattened)[key]
             except (Fault, KeyError, RecursionError):

@@ -30,13 +30,14 @@ class Curriculum:
     nodes: Sequence[Node] = ()
     node_count: int | None = None
     tasks: tuple[int, int] = (10, 120)
+    generator: Callable[[np.random.Generator, int], Workflow] = generate.varied_workflow
 
     def draw(self, rng: np.random.Generator) -> Problem:
         nodes = self.nodes or generate.random_nodes(rng, self.node_count)
         if self.workflows:
             return pose(self.workflows[int(rng.integers(len(self.workflows)))], nodes)
         tasks = round(generate.log_uniform(rng, *self.tasks))
-        problem = pose(generate.random_workflow(rng, tasks), nodes)
+        problem = pose(self.generator(rng, tasks), nodes)
         if rng.random() < 0.1:  # as when a run is planned again half-way
             problem.free[1:] = rng.uniform(0, 2 * problem.runtime.mean(), len(nodes) - 1)
         return problem

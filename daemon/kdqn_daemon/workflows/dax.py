@@ -42,7 +42,7 @@ def _required(element: Element, *names: str) -> str:
 def _task(job: Element) -> Task:
     name = _required(job, "id")  # a job's name is that of its program, and repeats
     runtime = job.get("runtime") or job.findtext("{*}profile[@key='runtime']")
-    task = Task(name, figure(runtime, f"the runtime of {name!r}"), {}, {})
+    task = Task(name, figure(runtime, f"the runtime of {name!r}"), {}, {}, job.get("name", ""))
     for use in job.iterfind("{*}uses"):
         file, direction = _required(use, "file", "name"), use.get("link", "").lower()
         size = use.get("size") or use.findtext("{*}metadata[@key='size']")

@@ -21,6 +21,9 @@ class Task:
     runtime: float | None
     reads: dict[str, float | None]  # file -> bytes
     writes: dict[str, float | None]
+    program: str = ""  # tasks of one program tend to take about as long
+    command: list[str] = dataclasses.field(default_factory=list)
+    streams: dict[str, str] = dataclasses.field(default_factory=dict)  # stdin, stdout, stderr
 
 
 def figure(value: object, what: str) -> float | None:
@@ -34,6 +37,17 @@ def figure(value: object, what: str) -> float | None:
     if not abs(number) <= MAX_FIGURE:
         raise KdqnError(f"{what} is {value!r:.40}, not a number up to {MAX_FIGURE:g}")
     return number
+
+
+def edges_by_file(tasks: Sequence[Task]) -> list[Edge]:
+    """A task waits for those that write what it reads. Changing a file is not writing it."""
+    writers = collections.defaultdict(list)
+    for task in tasks:
+        for file in task.writes.keys() - task.reads.keys():
+            writers[file].append(task.name)
+    return [
+        (writer, task.name) for task in tasks for file in task.reads for writer in writers[file]
+    ]
 
 
 def link(tasks: Sequence[Task], edges: Sequence[Edge]) -> tuple[Workflow, list[str]]:
@@ -62,7 +76,10 @@ def _index(tasks: Sequence[Task]) -> dict[str, int]:
     if len(tasks) > MAX_TASKS:
         raise KdqnError(f"{len(tasks):,} tasks are past the limit of {MAX_TASKS:,}")
     if all(task.runtime is None for task in tasks):
-        raise KdqnError("no task has a runtime, so there is nothing to plan by")
+        raise KdqnError(
+            "no task has a runtime; give --runtimes, with a CSV file of task,runtime or the "
+            "runtimes.csv of an earlier run"
+        )
     index: dict[str, int] = {}
     for number, task in enumerate(tasks):
         if index.setdefault(task.name, number) != number:

@@ -1,9 +1,10 @@
 """A schedule as a Gantt chart."""
 
 import collections
+import contextlib
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,7 @@ from kdqn_daemon.workflows.schedule import Slot
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 FORMATS = (".png", ".svg", ".pdf")
 COLOURS = ("#9ecae1", "#fdbe85", "#a1d99b", "#cbc9e2", "#fcae91", "#f3e28a", "#99d8c9", "#f4b6d2")
@@ -29,30 +31,51 @@ def check_format(path: Path | str) -> None:
         raise KdqnError(f"{path}: a chart's name must end in {', '.join(FORMATS)}")
 
 
-def draw(path: Path | str, outcome: Outcome, nodes: Sequence[str], now: float = 0.0) -> None:
-    """A row for each node and a colour for each workflow; what started before now is grey."""
+@contextlib.contextmanager
+def _figure(path: Path | str, rows: int, charts: int) -> Iterator["Figure"]:
     # matplotlib takes most of a second to load, and most plans want no chart.
     import matplotlib
     from matplotlib.figure import Figure
 
-    rows = list(dict.fromkeys([*nodes, *(slot.node for slot in outcome.slots)]))
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        height = 1.6 + min(0.45 * len(rows), 14)
-        figure = Figure(figsize=(12, height), layout="constrained")
+        figure = Figure(figsize=(12, charts * (1.6 + min(0.45 * rows, 14))), layout="constrained")
+        yield figure
+        with text.replacing(path) as scratch:
+            figure.savefig(scratch, dpi=120, format=Path(path).suffix[1:].lower())
+
+
+def draw(path: Path | str, outcome: Outcome, nodes: Sequence[str], now: float = 0.0) -> None:
+    """A row for each node and a colour for each workflow; what started before now is grey."""
+    rows = list(dict.fromkeys([*nodes, *(slot.node for slot in outcome.slots)]))
+    with _figure(path, len(rows), 1) as figure:
         axes = figure.subplots()
-        span = max(outcome.makespan, outcome.heft) * 1.02 or 1.0
-        _bars(axes, outcome.slots, rows, now, span)
+        _chart(axes, "", outcome.slots, rows, now, max(outcome.makespan, outcome.heft))
         marks = [("lower bound", outcome.lower_bound, ":"), ("HEFT", outcome.heft, "--")]
         for name, time, style in marks + [("now", now, "-")] * bool(now):
             axes.axvline(time, color="black", ls=style, lw=1, label=f"{name}: {time:,.1f} s")
-        named = range(0, len(rows), -(-len(rows) // MOST_NAMED_NODES))
-        axes.set_yticks(named, [_printable(rows[row])[:40] for row in named])
-        axes.set(xlim=(0, span), ylim=(len(rows) - 0.5, -0.5), xlabel="seconds")
-        axes.set_title(f"{len(outcome.slots):,} tasks in {outcome.makespan:,.1f} s", loc="left")
         figure.legend(loc="outside lower right", ncols=3, frameon=False)
-        with text.replacing(path) as scratch:
-            figure.savefig(scratch, dpi=120, format=Path(path).suffix[1:].lower())
+
+
+def draw_run(path: Path | str, planned: list[Slot], ran: list[Slot]) -> None:
+    """The first plan above what really happened, on one scale."""
+    rows = sorted({slot.node for slot in planned + ran}) or [""]
+    longest = max((slot.end for slot in planned + ran), default=0)
+    with _figure(path, len(rows), 2) as figure:
+        above, below = figure.subplots(2)
+        _chart(above, "Plan: ", planned, rows, 0, longest)
+        _chart(below, "Run: ", ran, rows, 0, longest)
+
+
+def _chart(
+    axes: "Axes", title: str, slots: list[Slot], rows: list[str], now: float, longest: float
+) -> None:
+    span, makespan = longest * 1.02 or 1.0, max((slot.end for slot in slots), default=0)
+    _bars(axes, slots, rows, now, span)
+    named = range(0, len(rows), -(-len(rows) // MOST_NAMED_NODES))
+    axes.set_yticks(named, [_printable(rows[row])[:40] for row in named])
+    axes.set(xlim=(0, span), ylim=(len(rows) - 0.5, -0.5), xlabel="seconds")
+    axes.set_title(f"{title}{len(slots):,} tasks in {makespan:,.1f} s", loc="left")
 
 
 def _bars(axes: "Axes", slots: list[Slot], rows: list[str], now: float, span: float) -> None:

@@ -1,5 +1,6 @@
 """Random workflows and nodes, for training, tests and benchmarks."""
 
+import collections
 import math
 
 import numpy as np
@@ -48,6 +49,23 @@ def random_workflow(rng: np.random.Generator, tasks: int) -> Workflow:
             sizes = size * rng.lognormal(0, spread, len(inputs)) / math.sqrt(len(inputs) or 1)
             parents.append(dict(zip(inputs, sizes.round().tolist(), strict=True)))
     return Workflow([f"t{i}" for i in range(tasks)], runtimes[:tasks], parents[:tasks])
+
+
+def varied_workflow(rng: np.random.Generator, tasks: int) -> Workflow:
+    """Also as science runs: samples differ in size all along their lanes, and files are small."""
+    workflow = random_workflow(rng, tasks)
+    unevenness = rng.uniform(0, 0.9) * (rng.random() < 0.6)
+    shrink = log_uniform(rng, 0.01, 0.3) if rng.random() < 0.5 else 1
+    children = collections.Counter(parent for inputs in workflow.parents for parent in inputs)
+    scales: list[float] = []
+    for inputs in workflow.parents:
+        inherited = [scales[parent] for parent in inputs]
+        is_new = not inputs or (len(inputs) == 1 and children[min(inputs)] > 2)
+        scales.append(rng.lognormal(0, unevenness) if is_new else sum(inherited) / len(inherited))
+    parents = [
+        {p: size * shrink * scales[p] for p, size in each.items()} for each in workflow.parents
+    ]
+    return Workflow(workflow.tasks, np.multiply(workflow.runtimes, scales).tolist(), parents)
 
 
 def _some(rng: np.random.Generator, tasks: list[int], most: int) -> list[int]:

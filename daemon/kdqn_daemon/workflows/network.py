@@ -8,12 +8,13 @@ import numpy as np
 
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.files import arrays
-from kdqn_daemon.workflows.kernels.features import FEATURES
+from kdqn_daemon.workflows.kernels.backlog import FEATURES
+from kdqn_daemon.workflows.kernels.features import FIRST_FEATURES
 from kdqn_daemon.workflows.kernels.rollout import roll_out
 from kdqn_daemon.workflows.kernels.types import Plan, Problem, Weights
 
 KIND = "workflow network"
-VERSION = 1  # a change to the features needs a new one
+VERSION = 2  # a change to the features needs a new one
 SHIPPED = Path(__file__).with_name("network.npz")
 
 
@@ -25,6 +26,8 @@ def load(path: Path | str | None = None) -> Weights:
     """Read a model, by default the shipped one. Raises KdqnError for a damaged or foreign file."""
     _, found = arrays.load(path or SHIPPED, KIND, VERSION)
     first, second = np.size(found.get("first_bias", ())), np.size(found.get("second_bias", ()))
+    if np.shape(found.get("first", 0)) == (FIRST_FEATURES, first):  # it ignores the later inputs
+        found["first"] = np.pad(found["first"], ((0, FEATURES - FIRST_FEATURES), (0, 0)))
     shapes = [(FEATURES, first), (first,), (first, second), (second,), (second,)]
     # Compiled code does not check bounds.
     if [np.shape(found.get(name, 0)) for name in Weights._fields] != shapes:

@@ -34,7 +34,7 @@ def pose(
     np.fill_diagonal(link, np.inf)
     mean_link = float(link[np.isfinite(link)].mean()) if len(nodes) > 1 else np.inf
 
-    rank, tail = _paths_to_the_end(workflow, speed, mean_link)
+    rank, tail, work_below = _paths_to_the_end(workflow, speed, mean_link)
     source = [task for task in _by_rank(workflow, rank) if task not in started]
     number = {task: index for index, task in enumerate(source)}
     column = {node.name: index for index, node in enumerate(nodes)}
@@ -62,6 +62,7 @@ def pose(
         np.array(workflow.runtimes, dtype=float)[source],
         np.array(rank)[source],
         np.array(tail)[source],
+        np.array(work_below)[source],
         *_packed(parents),
         *_packed(children),
         np.array(speed, dtype=float),
@@ -74,15 +75,16 @@ def pose(
 
 def _paths_to_the_end(
     workflow: Workflow, speed: list[float], mean_link: float
-) -> tuple[list[float], list[float]]:
+) -> tuple[list[float], list[float], list[float]]:
     mean_pace, fastest = sum(1 / value for value in speed) / len(speed), max(speed)
-    rank, tail = [0.0] * len(workflow.tasks), [0.0] * len(workflow.tasks)
+    rank, tail, below = ([0.0] * len(workflow.tasks) for _ in range(3))
     for task in reversed(workflow.parents_first()):
         rank[task] += workflow.runtimes[task] * mean_pace
         for parent, size in workflow.parents[task].items():
             rank[parent] = max(rank[parent], size / mean_link + rank[task])
             tail[parent] = max(tail[parent], workflow.runtimes[task] / fastest + tail[task])
-    return rank, tail
+            below[parent] += (workflow.runtimes[task] + below[task]) / len(workflow.parents[task])
+    return rank, tail, below
 
 
 def _by_rank(workflow: Workflow, rank: list[float]) -> list[int]:

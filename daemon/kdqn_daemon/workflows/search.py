@@ -23,15 +23,21 @@ TEMPERATURES = (1.0, 2.0, 4.0, 8.0)
 CLOSE_ENOUGH = 1e-5  # to the lower bound
 
 
-def search(problem: Problem, weights: Weights | None, effort: float = 1, seed: int = 0) -> Plan:
-    """Return a plan no longer than HEFT's.
+def search(
+    problem: Problem,
+    weights: Weights | None,
+    effort: float = 1,
+    seed: int = 0,
+    start: Plan | None = None,
+) -> Plan:
+    """Return a plan no longer than HEFT's, nor than start.
 
     Without weights, every round starts from HEFT and anneals for the whole of its budget.
     """
     rng = np.random.default_rng(seed)
     good_enough = lower_bound(problem) * (1 + CLOSE_ENOUGH)
     improve = functools.partial(anneal, problem, rng=rng, good_enough=good_enough)
-    baseline = heft(problem)
+    baseline = min(start, heft(problem), key=makespan) if start else heft(problem)
     best = min(baseline, roll_out(problem, weights)[0], key=makespan) if weights else baseline
 
     # A small problem settles long before the budget ends, and gains more from fresh starts.

@@ -15,7 +15,7 @@ from kdqn_daemon.workflows.kernels.types import Floats, Ints, Problem, Singles
 TASKS = 8  # the ready tasks of highest rank
 NODES = 4  # for each, the nodes on which it would end first
 PAIRS = TASKS * NODES
-FEATURES = 36
+FIRST_FEATURES = 36  # all that a model of version 1 has; backlog.py adds more
 TINY = 1e-12
 
 
@@ -53,7 +53,7 @@ def fill_shortlist(
 
 
 @compiled
-def _squash(value: float, unit: float) -> float:
+def squash(value: float, unit: float) -> float:
     return value / (abs(value) + unit)
 
 
@@ -134,43 +134,43 @@ def describe(
 
             # The whole problem
             out[row, 0] = share_left
-            out[row, 1] = _squash(ready, 2.0 * nodes)
-            out[row, 2] = _squash(path_end - level, grain)
-            out[row, 3] = _squash(unit, grain)
+            out[row, 1] = squash(ready, 2.0 * nodes)
+            out[row, 2] = squash(path_end - level, grain)
+            out[row, 3] = squash(unit, grain)
             # The task
             out[row, 4] = slot == 0
             out[row, 5] = problem.rank[task] / top_rank
-            out[row, 6] = _squash(top_rank - problem.rank[task], unit)
+            out[row, 6] = squash(top_rank - problem.rank[task], unit)
             out[row, 7] = length / longest
-            out[row, 8] = _squash(problem.runtime[task] * nodes, work_left + TINY)
-            out[row, 9] = _squash(children, 2.0)
-            out[row, 10] = _squash(output, unit)
-            out[row, 11] = _squash(tail, unit)
-            out[row, 12] = _squash(short.end[slot, min(1, choices - 1)] - best_end, unit / 4)
+            out[row, 8] = squash(problem.runtime[task] * nodes, work_left + TINY)
+            out[row, 9] = squash(children, 2.0)
+            out[row, 10] = squash(output, unit)
+            out[row, 11] = squash(tail, unit)
+            out[row, 12] = squash(short.end[slot, min(1, choices - 1)] - best_end, unit / 4)
             # The node
             out[row, 13] = problem.speed[node] / fastest
-            out[row, 14] = _squash(problem.speed[node] * pace - 1, 0.5)
+            out[row, 14] = squash(problem.speed[node] * pace - 1, 0.5)
             # The pair, now
             out[row, 15] = end <= best_end
-            out[row, 16] = _squash(end - best_end, length / 4 + unit / 100)
-            out[row, 17] = _squash(end - best_end, grain)
-            out[row, 18] = _squash(start - soonest, unit)
-            out[row, 19] = _squash(start - gaps[node, gap, 0], unit / 2)
+            out[row, 16] = squash(end - best_end, length / 4 + unit / 100)
+            out[row, 17] = squash(end - best_end, grain)
+            out[row, 18] = squash(start - soonest, unit)
+            out[row, 19] = squash(start - gaps[node, gap, 0], unit / 2)
             out[row, 20] = gap < counts[node] - 1
-            out[row, 21] = _squash(latest_input - arrival[task, node], unit)
-            out[row, 22] = _squash(harm, unit / 2)
+            out[row, 21] = squash(latest_input - arrival[task, node], unit)
+            out[row, 22] = squash(harm, unit / 2)
             # The pair, looking ahead
-            out[row, 23] = _squash(max(rival_end - horizon, 0.0), grain)
-            out[row, 24] = _squash(end + tail - horizon, unit)
-            out[row, 25] = _squash(end + tail - horizon, grain / 2)
-            out[row, 26] = _squash(end - level, unit)
-            out[row, 27] = _squash(child_away - child_here, unit)
-            out[row, 28] = _squash(min(child_here, child_away) - end, unit)
-            out[row, 29] = _squash(end - busy_until, unit)
-            out[row, 30] = _squash(child_away - child_here, 4 * grain)
+            out[row, 23] = squash(max(rival_end - horizon, 0.0), grain)
+            out[row, 24] = squash(end + tail - horizon, unit)
+            out[row, 25] = squash(end + tail - horizon, grain / 2)
+            out[row, 26] = squash(end - level, unit)
+            out[row, 27] = squash(child_away - child_here, unit)
+            out[row, 28] = squash(min(child_here, child_away) - end, unit)
+            out[row, 29] = squash(end - busy_until, unit)
+            out[row, 30] = squash(child_away - child_here, 4 * grain)
             # Whether spreading out now will be paid for in transfers later
-            out[row, 31] = _squash(transfers_below, 10 * grain)
-            out[row, 32] = _squash(output, 10 * grain)
-            out[row, 33] = _squash(joins, 3.0)
+            out[row, 31] = squash(transfers_below, 10 * grain)
+            out[row, 32] = squash(output, 10 * grain)
+            out[row, 33] = squash(joins, 3.0)
             out[row, 34] = gaps[node, counts[node] - 1, 0] / (busy_until + TINY)
-            out[row, 35] = _squash(end + problem.rank[task] - length - horizon, 4 * grain)
+            out[row, 35] = squash(end + problem.rank[task] - length - horizon, 4 * grain)

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdqn_daemon.workflows.kernels import features, timeline
-from kdqn_daemon.workflows.kernels.features import FEATURES, NODES, PAIRS, TASKS, Shortlist
+from kdqn_daemon.workflows.kernels import backlog, features, timeline
+from kdqn_daemon.workflows.kernels.backlog import FEATURES
+from kdqn_daemon.workflows.kernels.features import NODES, PAIRS, TASKS, Shortlist
 from kdqn_daemon.workflows.kernels.jit import compiled, compiled_with_blas
 from kdqn_daemon.workflows.kernels.types import (
     ANY_NODE,
@@ -19,7 +20,7 @@ from kdqn_daemon.workflows.kernels.types import (
     blank_plan,
 )
 
-WORK_PER_PAIR = 45  # describing and scoring a pair, in the units of place_all
+WORK_PER_PAIR = 60  # describing and scoring a pair, in the units of place_all
 WORK_PER_PASS = 10_000  # setting up, in Python
 
 
@@ -73,6 +74,7 @@ def roll_out(
         problem.release.copy(),
         np.diff(problem.first_parent),
         np.empty(tasks, np.int64),
+        np.empty(backlog.WINDOW, np.int64),
         *timeline.room_for_gaps(problem),
     )
     return plan, work + WORK_PER_PASS
@@ -138,6 +140,7 @@ def _roll_out(
     arrival: Floats,
     waits_for: Ints,
     queue: Ints,
+    window: Ints,
     gaps: Floats,
     counts: Ints,
 ) -> int:
@@ -158,6 +161,7 @@ def _roll_out(
         features.describe(
             problem, tasks, short, arrival, gaps, counts, queued - step, left, left / total, seen
         )
+        backlog.describe(problem, tasks, short, waits_for, gaps, counts, left, window, seen)
         score(weights, seen, layers)
         pair, record.chance[step] = _draw(layers.scores[: len(seen)], temperature, luck[step])
         record.pairs[step], record.chosen[step] = len(seen), pair
@@ -169,7 +173,7 @@ def _roll_out(
         timeline.occupy(gaps, counts, node, short.gap[slot, choice], start, end, shortest)
         plan.order[step], plan.node[task], plan.start[task], plan.end[task] = task, node, start, end
         plan.pin[task] = node if choice else ANY_NODE
-        left = max(left - problem.runtime[task], 0.0)
+        left, waits_for[task] = max(left - problem.runtime[task], 0.0), backlog.PLACED
         for at in range(step + slot, step, -1):
             queue[at] = queue[at - 1]
         for edge in range(problem.first_child[task], problem.first_child[task + 1]):

@@ -19,6 +19,7 @@ class Problem(NamedTuple):
     runtime: Floats
     rank: Floats  # HEFT's upward rank: the longest path to the end, at mean speeds
     tail: Floats  # the longest path after the task, on the fastest node with no transfers
+    work_below: Floats  # the runtimes that wait for the task; parents share a child equally
     first_parent: Ints  # task t's incoming edges are first_parent[t] to first_parent[t + 1]
     parent: Ints
     parent_bytes: Floats
