@@ -77,6 +77,8 @@ def test_a_spread_cloud_sleeps_and_wakes_as_demand_rises(any_daemon, flavor, ser
     listed = {each["host"]: each["state"] for each in run_json("kdqn", "hosts")}
     assert [host for host in MARKED if listed[host] == "asleep"] == asleep
     assert run_json("kdqn", "power", "status")[0]["asleep"] == 2
+    (zone,) = [each for each in run_json("kdqn", "power", "reserve") if each["zone"] == "zone-a"]
+    assert [zone[key] for key in ("in_use", "empty", "asleep")] == [1, 1, 2] and zone["cluster"]
     eventually(lambda: prometheus().instant('kdqn_power_hosts{state="asleep"} == 2'))
     whole = flavor(4, 60)
     rows = run_json("kdqn", "capacity", "--flavor", whole)

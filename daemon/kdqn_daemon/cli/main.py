@@ -39,6 +39,7 @@ COMMANDS: dict[str, str] = {
     "drain": "drain:Drain",
     # Sleeping hosts
     "power status": "power:Status",
+    "power reserve": "power:Reserve",
     "power history": "power:History",
     "power pause": "power:Pause",
     "power resume": "power:Resume",

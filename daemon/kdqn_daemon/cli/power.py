@@ -1,4 +1,4 @@
-"""kdqn power status, history, pause, resume and wake"""
+"""kdqn power status, reserve, history, pause, resume and wake"""
 
 import argparse
 import logging
@@ -10,6 +10,10 @@ from kdqn_daemon.errors import KdqnError
 
 LOG = logging.getLogger(__name__)
 STALE_SECONDS = 1200  # one plan may take most of this
+
+
+def _is_stale(last: dict[str, Any], conf: Any) -> bool:
+    return time.time() - last["time"] > STALE_SECONDS + conf.power.interval
 
 
 class Status(base.CheckingLister):
@@ -39,7 +43,7 @@ class Status(base.CheckingLister):
                 self.faults.append("Nothing will wake the hosts. Run kdqn power wake --all.")
         elif not last:
             state, reason = "new", "no daemon has planned since it was turned on"
-        elif time.time() - last["time"] > STALE_SECONDS + conf.power.interval:
+        elif _is_stale(last, conf):
             state, reason = "stale", f"no daemon has looked since {wording.utc(last['time'])}"
         elif is_paused and last["state"] != "blind":
             state, reason = "paused", "hosts still wake, but none is put to sleep"
@@ -62,6 +66,29 @@ class Status(base.CheckingLister):
             "reason": reason,
         }
         return list(shown), [list(shown.values())]
+
+
+class Reserve(base.Lister):
+    """Show, by zone and cluster, the hosts that sleep, and why the empty ones stay awake.
+
+    Example:
+      kdqn power reserve
+    """
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        base.add_config_file(parser)
+
+    def take_action(self, args: argparse.Namespace) -> Any:
+        from kdqn_daemon.power.reserve import Row
+        from kdqn_daemon.store import power, values
+        from kdqn_daemon.store.database import Database
+
+        conf = base.load_config(args)
+        with Database(conf).reading() as connection:
+            last = values.get(connection, power.STATUS, {})
+        if conf.power.mode == "off" or "reserve" not in last or _is_stale(last, conf):
+            raise KdqnError("No daemon has planned lately; kdqn power status says why")
+        return Row._fields, last["reserve"]
 
 
 class History(base.Lister):

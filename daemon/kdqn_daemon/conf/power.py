@@ -36,7 +36,8 @@ OPTIONS = {
             "spare_hosts",
             default=USUAL.spare_hosts,
             min=0,
-            help="Empty hosts that stay awake in each zone, for failover.",
+            help="Empty hosts that stay awake in each zone, for failover. Clusters with devices or "
+            "dedicated CPUs have as many of their own.",
         ),
         cfg.FloatOpt(
             "wake_seconds",

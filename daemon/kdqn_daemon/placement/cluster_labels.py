@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdqn_daemon.fleet.usage import Rows
-from kdqn_daemon.placement.profiles import SIZE, TUNING, Hardware
+from kdqn_daemon.placement.profiles import EXTRAS, SIZE, TUNING, Hardware
 
 Floats = NDArray[np.float64]
 
@@ -41,6 +41,11 @@ def of(
             taken = {label: centres[other] for other, label in labels.items()}
             labels[place] = _name(hardware[rows[0]], usual, centres[place], taken)
     return [labels[place] for place in range(len(groups))]
+
+
+def extras(label: str) -> str:
+    """Return the part of a label that names devices and dedicated CPUs."""
+    return "-".join(word for word in label.split("-") if word in EXTRAS)
 
 
 def _build_words(hardware: Hardware) -> list[str]:

@@ -23,6 +23,7 @@ DEVICE_WORDS = {
     "SRIOV_NET_VF": "sriov",
     "PCI_DEVICE": "pci",
 }
+EXTRAS = {*DEVICE_WORDS.values(), "custom", "dedicated"}
 
 
 class Hardware(NamedTuple):

@@ -25,7 +25,6 @@ STEP_SECONDS = 60
 MOST_KINDS = 128  # those with the most vCPUs asked for; a rejection still wakes hosts for others
 AIM = 0.8  # of the allowed loss
 CAUTION = 0.2  # the next burst may be this much larger than any in one day; less with more days
-ROAMING = False
 MOST_CORRECTION = 1.5
 
 
@@ -115,7 +114,7 @@ def _crowding(places: Amounts) -> Amounts:
     """
     shared = places @ (places > 0).T  # the first kind's places, on hosts that suit the second
     is_within = (places == 0) @ (places > 0).T == 0
-    return shared / places.sum(axis=1) * (shared >= shared.T) * (is_within | ROAMING)
+    return shared / places.sum(axis=1) * (shared >= shared.T) * is_within
 
 
 def _least_reserve(bursts: Amounts, vcpus: Amounts, hosts: Mask, budget: float) -> Amounts:

@@ -11,7 +11,7 @@ from kdqn_daemon.fleet import fit, usage
 from kdqn_daemon.fleet.facts import Server
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Amounts, Mask
-from kdqn_daemon.power import changes, surplus
+from kdqn_daemon.power import changes, reserve, surplus
 from kdqn_daemon.power.arrivals import Arrivals
 from kdqn_daemon.power.changes import Change
 from kdqn_daemon.power.forecast import Forecast
@@ -29,6 +29,7 @@ class Plan(NamedTuple):
     wake: dict[str, str]  # hosts' UUIDs, with why
     sleep: dict[str, str]
     surplus: set[str]  # hosts that a strategy which packs should use only when no other will do
+    kept: dict[str, str]  # the empty hosts that stay awake, with why
 
 
 @dataclasses.dataclass
@@ -51,10 +52,11 @@ def watts_per_capacity(fleet: Fleet) -> Amounts:
 
 
 class Planner:
-    """Keep one, and keep its arrivals up to date. It makes a new forecast only now and then."""
+    """Keep one, and keep its arrivals and clusters up to date. It forecasts only now and then."""
 
     def __init__(self, arrivals: Arrivals, limits: Limits) -> None:
         self.arrivals, self._limits = arrivals, limits
+        self.clusters: reserve.Labels = {}
         self._forecast_at, self._basis = -np.inf, object()
         self._surplus_at, self._surplus = -np.inf, set[str]()
 
@@ -77,15 +79,23 @@ class Planner:
         counted = awake | coming | (wakeable & fleet.in_use)
         woken |= _to_wake(wants, counted, wakeable & ~counted, order)
         wake = {fleet.hosts[row].uuid: why for row, why in woken.items()}
+        idle = awake & ~fleet.in_use
         if self.is_learning:
-            return Plan(wake, {}, set())
+            return Plan(wake, {}, set(), _named(fleet, idle, "too little history"))
         if not 0 <= now - self._surplus_at < SURPLUS_SECONDS:
             (found,) = surplus.hosts(fleet, awake, among(marked), order, now).nonzero()
             self._surplus_at, self._surplus = now, {fleet.hosts[row].uuid for row in found}
         may_sleep = among(marked - changes.must_stay_awake(past, limits, now))
-        rows = () if wake else _to_sleep(wants, awake, awake & may_sleep & ~fleet.in_use, order)
+        kept = _named(fleet, idle & ~may_sleep, "it woke lately, or too often")
+        kept |= _named(fleet, idle & ~among(marked), "it is not marked, or a move is bound for it")
+        if wake:
+            kept |= _named(fleet, idle & may_sleep, "other hosts are being woken")
+            return Plan(wake, {}, self._surplus, kept)
+        sleep: dict[str, str] = {}
         why = "it is empty, and the other hosts have room for the next bursts"
-        return Plan(wake, {fleet.hosts[row].uuid: why for row in rows}, self._surplus)
+        for row, need in _needs(wants, awake, idle & may_sleep, order):
+            (kept if need else sleep)[fleet.hosts[row].uuid] = need or why
+        return Plan({}, sleep, self._surplus, kept)
 
     @property
     def is_learning(self) -> bool:
@@ -101,7 +111,8 @@ class Planner:
 
     def _wants(self, fleet: Fleet, past: Sequence[Change], now: float) -> _Wants:
         limits, arrivals = self._limits, self.arrivals
-        basis = fleet.hosts, fleet.disabled, arrivals.refused[-1:], len(arrivals.flavors)
+        cloud = fleet.hosts, fleet.disabled, self.clusters
+        basis = cloud, arrivals.refused[-1:], len(arrivals.flavors)
         lasts = min(FORECAST_SHARE * (self._forecast_at - arrivals.since), FORECAST_SECONDS)
         if basis != self._basis or not 0 <= now - self._forecast_at < lasts:
             self.forecast = Forecast(fleet, arrivals, past, limits, now)
@@ -109,13 +120,16 @@ class Planner:
             flavors = self.forecast.flavors
             self._places = Places(fleet, flavors, np.ones(len(fleet.hosts), bool))
             self._words = [f"a burst of {demand.describe(f)} would find no room" for f in flavors]
-        others = [*_refused(fleet, arrivals, now - limits.wake_seconds), *_spares(fleet, limits)]
-        counts, reserve = [count for _, count, _ in others], self.forecast.reserve
-        least = np.round(reserve + self.forecast.dips(now))
+            self._pools = list(reserve.pools(fleet, self.clusters))
+        others = list(_refused(fleet, arrivals, now - limits.wake_seconds))
+        for words, hosts in self._pools:
+            others.append(((hosts & ~fleet.in_use).astype(float), limits.spare_hosts, words))
+        counts, places = [count for _, count, _ in others], self.forecast.reserve
+        least = np.round(places + self.forecast.dips(now))
         return _Wants(
             np.vstack([*(offered for offered, _, _ in others), self._places.now(fleet)]),
             np.append(counts, least),
-            np.append(counts, least + BAND * reserve),
+            np.append(counts, least + BAND * places),
             [*(words for _, _, words in others), *self._words],
         )
 
@@ -131,10 +145,8 @@ def _refused(fleet: Fleet, arrivals: Arrivals, since: float) -> Iterator[tuple[A
         yield fit.places(fleet, first), 1 + len(others), words
 
 
-def _spares(fleet: Fleet, limits: Limits) -> Iterator[tuple[Amounts, int, str]]:
-    for zone in sorted({host.zone for host in fleet.hosts}):
-        words = f"{zone or 'the cloud'} needs a spare host"
-        yield (fleet.having("zone", zone) & ~fleet.in_use).astype(float), limits.spare_hosts, words
+def _named(fleet: Fleet, hosts: Mask, why: str) -> dict[str, str]:
+    return {fleet.hosts[row].uuid: why for row in np.flatnonzero(hosts)}
 
 
 def _to_wake(wants: _Wants, counted: Mask, asleep: Mask, order: Amounts) -> dict[np.intp, str]:
@@ -148,10 +160,15 @@ def _to_wake(wants: _Wants, counted: Mask, asleep: Mask, order: Amounts) -> dict
     return woken
 
 
-def _to_sleep(wants: _Wants, awake: Mask, idle: Mask, order: Amounts) -> Iterator[int]:
-    """Only hosts that take servers now count, since one that is waking may never come."""
+def _needs(wants: _Wants, awake: Mask, idle: Mask, order: Amounts) -> Iterator[tuple[int, str]]:
+    """Yield each idle host with what it is needed for, or with "" if it can sleep.
+
+    Only hosts that take servers now count, since one that is waking may never come.
+    """
     left = wants.offered @ awake - wants.to_sleep
     for row in sorted(np.flatnonzero(idle).tolist(), key=lambda row: -order[row]):
-        if (wants.offered[:, row] <= np.maximum(left, 0)).all():
+        if (short := wants.offered[:, row] > np.maximum(left, 0)).any():
+            yield row, wants.words[short.argmax()]
+        else:
             left -= wants.offered[:, row]
-            yield row
+            yield row, ""

@@ -20,8 +20,12 @@ class Power:
     """Every host may sleep. It does so at once, and never fails to wake."""
 
     def __init__(self, fleet: Fleet, limits: Limits, first: float, takeover: float) -> None:
+        from kdqn_daemon.placement import clustering  # scikit-learn takes a second to load
+
         self.arrivals, self._fleet, self._limits = Arrivals(first), fleet, limits
         self._planner = Planner(self.arrivals, limits)
+        clusters = clustering.fit(fleet.hosts)
+        self._planner.clusters = {host: each.label for each in clusters for host in each.hosts}
         self.powered = np.ones(len(fleet.hosts), bool)
         self.surplus: set[str] = set()
         self._past: list[Change] = []

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import pytest
 
-from kdqn_daemon.power import changes, recall
+from kdqn_daemon.power import changes, recall, reserve
 from kdqn_daemon.power.arrivals import Arrivals
 from kdqn_daemon.power.changes import Change
 from kdqn_daemon.power.limits import Limits
@@ -58,6 +58,22 @@ def test_room_is_kept_in_the_zone_and_on_the_kind_of_host_that_is_asked_for():
     assert "f" not in plan(bursts(server(1, 1, zone="west"), 2), fleet=fleet_of(hosts))[1]
     quiet = Arrivals(NOW - 7 * DAY)
     assert set(NAMES) - set(plan(quiet, limits=Limits(), fleet=fleet_of(hosts))[1]) == {"a", "f"}
+
+
+def test_a_cluster_with_devices_has_its_own_spare_and_the_reserve_says_so():
+    """Placement shows no device here, as with plain PCI passthrough."""
+    labels = ["balanced", "balanced", "memory-rich", "memory-rich", "pci-balanced", "pci-balanced"]
+    fleet, planner = fleet_of(HOSTS, a=server(1, 1)), Planner(Arrivals(NOW - 7 * DAY), Limits())
+    assert list(planner.plan(fleet, [], set(NAMES), NOW).sleep) == list("fedc")
+    planner.clusters = dict(zip(NAMES, labels, strict=True))
+    woken = planner.plan(fleet, asleep("cdef"), set(NAMES), NOW).wake
+    assert woken == {"e": "the cloud needs a spare pci host"}
+    found = planner.plan(fleet, past := asleep("cdf"), set(NAMES), NOW)
+    assert reserve.by_cluster(fleet, planner.clusters, changes.latest(past), found.kept) == [
+        ("", "balanced", 2, 1, 1, 0, "1: the cloud needs a spare host"),
+        ("", "memory-rich", 2, 0, 0, 2, ""),
+        ("", "pci-balanced", 2, 0, 1, 1, "1: the cloud needs a spare pci host"),
+    ]
 
 
 def test_nothing_sleeps_on_a_short_history():

@@ -21,7 +21,7 @@ from kdqn_daemon.fleet import usage
 from kdqn_daemon.fleet.history import History
 from kdqn_daemon.fleet.nodes import Host
 from kdqn_daemon.fleet.state import Fleet
-from kdqn_daemon.power import arrivals, changes, recall
+from kdqn_daemon.power import arrivals, changes, recall, reserve
 from kdqn_daemon.power.planner import Planner
 from kdqn_daemon.store import hosts, moves, values
 from kdqn_daemon.store import power as store
@@ -36,6 +36,11 @@ HURRIED_SECONDS = 3  # between plans, however many boots are rejected
 def _may_sleep(context: Context, connection: sa.Connection) -> bool:
     is_on = context.conf.power.mode == "sleep" and not store.is_paused(connection)
     return is_on and context.leadership.leads(connection)
+
+
+def _measure(fleet: Fleet, served: Mapping[str, Any], now: float) -> None:
+    shares = np.array([served.get(host.uuid, {}).get("load") for host in fleet.hosts], float)
+    fleet.load.measure(shares * fleet.cores, usage.sizes(fleet.usage.used)[0], now)
 
 
 class Planning:
@@ -84,11 +89,6 @@ class Planning:
         found = cloud_history.read(cloud, since, listed=listed, reader=self._inventory)
         return dataclasses.replace(found, hosts=inventory.with_idle_watts(found.hosts, idle_watts))
 
-    def _measure(self, fleet: Fleet, now: float) -> None:
-        listed = self._context.daemon("hosts")
-        shares = np.array([listed.get(host.uuid, {}).get("load") for host in fleet.hosts], float)
-        fleet.load.measure(shares * fleet.cores, usage.sizes(fleet.usage.used)[0], now)
-
     def _plan(self, began: float) -> dict[str, Any]:
         context, listed = self._context, self._bmcs()
         with context.database.reading() as connection:  # first, so that a later change is seen
@@ -105,11 +105,13 @@ class Planning:
         marked = {h for h, e in by_uuid.items() if e.facts.name in listed and nodes[e.service] == 1}
         with context.database.reading() as connection:
             awaited = {each.move.destination for each in moves.under_way(connection)}
-        self._measure(fleet, began)
+        _measure(fleet, served := context.daemon("hosts"), began)
         known = recall.update(self._planner.arrivals if self._planner else None, history)
         limits, self._read_at = options.limits(self._conf), began
         planner = self._planner = self._planner or Planner(known, limits)
-        wake, sleep, surplus = planner.plan(fleet, past, marked - awaited, history.now)
+        planner.clusters = {uuid: e["cluster"] for uuid, e in served.items() if e["cluster"]}
+        may_sleep = (marked - awaited) & planner.clusters.keys()  # others may have unseen devices
+        wake, sleep, surplus, kept = planner.plan(fleet, past, may_sleep, history.now)
         if not records:
             imagined = (host for host, each in present.items() if each.state == changes.WOULD_SLEEP)
             wake |= dict.fromkeys(imagined, "the daemon no longer only records")
@@ -122,12 +124,14 @@ class Planning:
                     store.add(connection, switcher.woken(present[host], why, now))
                 for host, why in () if is_paused or now - began > FRESH_SECONDS else sleep.items():
                     store.add(connection, changes.after(present, by_uuid[host], state, why, now))
+            present = store.present(connection)
         unknown = sorted(listed.keys() - {by_uuid[host].facts.name for host in marked})
         return {
             "state": "learning" if planner.is_learning else "recording" if records else "active",
             "reason": planner.summary()
             + (f". {unknown[0]} is listed, but is no host that can sleep" if unknown else ""),
             "marked": len(marked),
+            "reserve": reserve.by_cluster(fleet, planner.clusters, present, kept),
             "missed_pct": round(planner.forecast.missed_percent, 3),
             "allowance_used": planner.forecast.missed_percent / max(limits.rejected_percent, 1e-6),
         }
