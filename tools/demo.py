@@ -1,46 +1,88 @@
-"""make demo: one made-up workload through Nova's handlers, without and with the plugin."""
+"""make demo: stock Nova spreads a made-up cloud, and kdqn takes it over, step by step."""
 
+import dataclasses
+
+import numpy as np
 import prettytable
+from numpy.typing import NDArray
 
-from kdqn_daemon.placement.goals import Goal
-from kdqn_daemon.report import content, page
-from kdqn_daemon.simulation import metrics, replay, workload
-from kdqn_daemon.simulation.cases import Floats
+from kdqn_daemon.placement.model import Model
+from kdqn_daemon.rebalancing.limits import DAY, Limits
+from kdqn_daemon.report import content, page, steps
+from kdqn_daemon.simulation import cases, figures, replay, workload
+from kdqn_daemon.simulation.cases import Case
 from tools import daemon_process, nova_handlers
 
-REPORT = "out/report.html"
+REPORT, STRATEGY, PRICE_PER_KWH = "out/report.html", "auto", 0.25
+HOSTS, DAYS_BEFORE, DAYS_AFTER = 30, 2, 2
 
 
-class _NotingGoals(nova_handlers.ThroughNova):
-    def __init__(self, *arguments: object) -> None:
-        super().__init__(*arguments)
-        self.goals: list[Goal] = []
+def spread_by_nova() -> Case:
+    """Return a cloud whose first days were placed by Nova's own filters and weighers."""
+    case = workload.generate(seed=1, hosts=HOSTS, days=DAYS_BEFORE + DAYS_AFTER, load=0.9)
+    before = case.trace.start < DAYS_BEFORE * DAY
+    past = dataclasses.replace(case, trace=case.trace.take(before))
+    rows = replay.replay(past, nova_handlers.ThroughNova(past), "Nova's own handlers").placed
+    names = {cases.REJECTED: ""} | {row: host.name for row, host in enumerate(case.fleet)}
+    hosts = case.trace.host.copy()
+    hosts[before] = [names[row] for row in rows]
+    trace = dataclasses.replace(case.trace, host=hosts)
+    return dataclasses.replace(case, trace=trace, takeover=DAYS_BEFORE * DAY)
 
-    def measured(self, busy_cores: Floats, now: float) -> None:
-        super().measured(busy_cores, now)
-        self.goals.append(Goal(**self.daemon.call("goal")["goal"]))
+
+def running_at_takeover(case: Case) -> NDArray[np.bool_]:
+    return (case.trace.host != "") & (case.trace.end > DAYS_BEFORE * DAY)
+
+
+def first_boot(case: Case) -> str:
+    """Place the next server through Nova's handlers, the plugin and a daemon, and explain it."""
+    chosen = running_at_takeover(case)
+    chosen[np.searchsorted(case.trace.start, DAYS_BEFORE * DAY)] = True
+    trace = case.trace.take(chosen)
+    start = np.maximum(trace.start, trace.start[-1] - 1)  # or it would sit through every tick
+    moment = Case(case.fleet, dataclasses.replace(trace, start=start), takeover=start[-1])
+    with daemon_process.running() as daemon:
+        policy = nova_handlers.ThroughNova(moment, daemon)
+        replay.replay(moment, policy)
+        explained = daemon.kdqn("explain", list(policy.servers.values())[-1])
+    explained.check_returncode()
+    return explained.stdout
+
+
+def step_table(case: Case, report: content.Report) -> prettytable.PrettyTable:
+    assert report.comparison and report.sleep
+    rows = steps.table(case, report.comparison, report.moved, report.sleep)
+    table = prettytable.PrettyTable(steps.HEADINGS, align="r")
+    table.add_rows([list(row.values()) for row in rows])
+    runs = *report.comparison[:2], *report.moved.values(), report.sleep.outcome
+    empty = [figures.to_compare(case, run)["empty_hosts"] for run in runs]
+    table.add_column("Empty, awake", empty, align="r")
+    table.add_column("Asleep", [run.asleep_hosts for run in runs], align="r")
+    return table
 
 
 def main() -> None:
-    case = workload.generate(seed=1, hosts=30, days=2, load=0.9)
-    print(f"{len(case.trace)} VMs on {len(case.fleet)} hosts, through Nova's filters and weighers")
-    stock = replay.replay(case, nova_handlers.ThroughNova(case), "stock Nova")
-    with daemon_process.running() as daemon:
-        policy = _NotingGoals(case, daemon)
-        ours = replay.replay(case, policy, "with the plugin")
-        explained = daemon.kdqn("explain", list(policy.servers.values())[-1])
-        model = daemon.call("status")["model"]
-    explained.check_returncode()
+    case = spread_by_nova()
+    running = case.trace.take(running_at_takeover(case))
+    full = running.size[:, 0].sum() / case.capacity[:, 0].sum()
+    print(
+        f"After {DAYS_BEFORE} days of stock Nova, {len(running)} VMs take {full:.0%} of the vCPUs, "
+        f"on {len(set(running.host))} of {HOSTS} hosts.\n"
+        f"kdqn takes over. Its first boot goes through Nova's handlers and a real daemon:\n"
+    )
+    print(f"$ kdqn explain SERVER\n{first_boot(case)}")
 
-    table = prettytable.PrettyTable(["scheduler", *metrics.Metrics._fields], align="r")
-    table.add_row(["stock Nova", *stock.metrics.rounded()])
-    table.add_row(["kdqn auto", *ours.metrics.rounded()])
-    print(table)
-    print("Lower is better, except for density. kWh and cost count empty hosts as powered down.")
-    print(f"\n$ kdqn explain SERVER\n{explained.stdout}")
-    comparison = content.Comparison(stock, ours)
-    page.write(REPORT, content.of_outcomes(case, comparison, policy.goals, "auto", model))
-    print(f"Wrote {REPORT}")
+    terms = steps.Terms(price_per_kwh=PRICE_PER_KWH)
+    budgets = [Limits.moves_per_day]
+    report = content.of_replay(case, Model.load(None), STRATEGY, STRATEGY, budgets, terms)
+    print(f"The next {DAYS_AFTER} days, replayed. Each step includes those above it.")
+    print(step_table(case, report))
+    print(
+        f"A VM that is not rejected uses energy, and so does an empty host until it sleeps.\n"
+        f"The last two columns are mean numbers of hosts. A kWh costs {PRICE_PER_KWH}."
+    )
+    page.write(REPORT, report)
+    print(f"Wrote {REPORT}. For your own cloud, run kdqn export and kdqn report.")
 
 
 if __name__ == "__main__":

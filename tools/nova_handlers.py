@@ -235,10 +235,18 @@ class ThroughNova(Policy):
         size = resources.size(server.resources)
         spec = request_spec(size, self._strategy, project_id=server.project)
         first = self._scheduler.order([self._states[row] for row in fitting], spec)[0]
-        self.servers[server.uuid] = spec.instance_uuid
-        facts = ServerFacts(spec.instance_uuid, first.uuid, server.resources, server.project, now)
-        self._tell("servers_placed", servers=[dataclasses.asdict(facts)])
+        self._tell_placed(server, spec.instance_uuid, first.uuid, now)
         return self._states.index(first)
+
+    def inherited(self, server: Server, row: int, now: float) -> None:
+        super().inherited(server, row, now)
+        host = self.fleet.hosts[row].uuid
+        self._tell_placed(server, str(uuid.uuid4()), host, self._on_daemons_clock(now))
+
+    def _tell_placed(self, server: Server, name: str, host: str, now: float) -> None:
+        self.servers[server.uuid] = name
+        facts = ServerFacts(name, host, server.resources, server.project, now)
+        self._tell("servers_placed", servers=[dataclasses.asdict(facts)])
 
     def rejected(self, server: Server, now: float) -> None:
         """Placement offers nothing, so no filter runs."""

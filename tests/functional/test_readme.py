@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+
 from tools.daemon_process import PROGRAMS
 
 ROOT = Path(__file__).parents[2]
@@ -16,10 +18,11 @@ def test_the_demo_shows_a_gain_an_explanation_and_a_report(tmp_path):
     command = [sys.executable, "-m", "tools.demo"]
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    stock, ours = map(float, re.findall(r"(?:stock Nova|kdqn auto) \| +([\d.]+)", done.stdout))
-    assert ours < stock
+    rows = re.findall(r"\| +([\d.]+) kWh \|.* ([\d.]+)% \|", done.stdout)
+    (stock_kwh, *_, slept_kwh), (stock_lost, _, moved_lost, _) = np.array(rows, float).T
+    assert slept_kwh < stock_kwh and moved_lost < stock_lost
     assert "long run" in done.stdout
-    assert "in place of stock Nova" in (tmp_path / "out/report.html").read_text()
+    assert f"{slept_kwh} kWh" in (tmp_path / "out/report.html").read_text()
 
 
 def test_every_kdqn_command_runs(tmp_path):
