@@ -166,4 +166,6 @@ def _days(earliest: int | None, latest: int | None) -> str:
         return "now"
     if earliest is None:
         return "not within a year"
-    return f"in {earliest} days or more" if latest is None else f"in {earliest} to {latest} days"
+    if latest is None:
+        return f"in {counted(earliest, 'day')} or more" if earliest else "at any time"
+    return f"in {earliest} to {counted(latest, 'day')}"

@@ -1,6 +1,7 @@
 """The kdqn program."""
 
 import importlib.metadata
+import io
 import logging
 import sys
 
@@ -82,6 +83,8 @@ class Kdqn(app.App):
 
 def main(argv: list[str]) -> int:
     logging.getLogger("alembic").setLevel(logging.WARNING)  # cliff shows every library's INFO
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the locale
     try:
         return Kdqn().run(argv)
     except KdqnError as error:  # cliff prints errors itself, unless --debug is given

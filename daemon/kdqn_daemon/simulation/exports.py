@@ -18,6 +18,7 @@ from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.history import Flavor, History, Stay
 from kdqn_daemon.simulation import cases, hardware, lifetimes, past
 from kdqn_daemon.simulation.cases import Case
+from kdqn_daemon.words import counted
 
 FLEET, TRACE, USAGE = "fleet.csv", "trace.csv", "usage.csv"
 FLAVORS, NOTES = "flavors.csv", "export.json"
@@ -99,7 +100,7 @@ def history_of(fleet: Path | str, trace: Path | str) -> History:
     running = (case.trace.start <= now) & (case.trace.end > now)
     gaps = list(notes.gaps) if notes else []
     if lost := sum(host not in names for host in case.trace.host[running]):
-        gaps.append(f"{lost} running servers are on hosts that the fleet lacks, and do not count.")
+        gaps.append(f"Left out: {counted(lost, 'running server')} on hosts that the fleet lacks.")
     listed = Path(trace).with_name(FLAVORS)
     if notes and listed.exists():
         flavors = _read_flavors(listed)
@@ -161,5 +162,5 @@ def _common_flavors(stays: Sequence[Stay]) -> list[Flavor]:
 
 def _described(size: resources.Size, needs: hardware.Needs) -> str:
     parts = [resources.in_words(needs.server("", size, "").resources), needs.aggregate]
-    parts += [*needs.traits, f"{needs.numa_nodes} NUMA nodes" if needs.numa_nodes else ""]
+    parts += [*needs.traits, counted(needs.numa_nodes, "NUMA node") if needs.numa_nodes else ""]
     return ", ".join(filter(None, parts))

@@ -1,6 +1,8 @@
 """kdqn capacity, on exports."""
 
 import csv
+import io
+import sys
 
 import pytest
 
@@ -70,6 +72,14 @@ def test_it_says_what_is_unknown_and_who_would_have_no_host(kdqn, folder):
 def test_a_name_stays_text_in_csv(kdqn, folder):
     output, _ = kdqn("capacity", "--export", folder, "-f", "csv")
     assert {row["zone"] for row in csv.DictReader(output.splitlines())} == {"east", "'=west"}
+
+
+def test_a_name_that_the_locale_lacks_is_escaped(kdqn, tmp_path, monkeypatch):
+    folder = export(tmp_path, history([host("big", zone="zürich")], STAYS[:1], FLAVORS))
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(written := io.BytesIO(), "ascii"))
+    kdqn("capacity", "--export", folder, "-f", "csv")
+    sys.stdout.flush()
+    assert rb"z\xfcrich" in written.getvalue()
 
 
 @pytest.mark.parametrize(
