@@ -14,6 +14,7 @@ import numpy as np
 from scipy import ndimage
 
 from kdqn_daemon.fleet import fit, resources
+from kdqn_daemon.fleet.facts import Server
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Amounts, Mask
 from kdqn_daemon.power import changes
@@ -48,7 +49,7 @@ class Forecast:
         if not kinds:
             return
         places, total = np.array([empty[kind] for kind in kinds]), asked[kinds].sum()
-        self._crowding = _crowding(places)
+        self._crowding = _crowding(fleet, self.flavors, places)
         misses, allowed = _misses(fleet, arrivals, past), total * limits.rejected_percent / 100
         self.missed_percent = float(100 * sum(misses) / total)
         # One bad hour was a burst, which is in the history now. Any more say that we err.
@@ -79,7 +80,7 @@ class Forecast:
             (arrivals.refused, -1, self._ahead),
         ):
             first = bisect.bisect_left(events, since, key=lambda event: event[0])
-            when, kind = np.reshape([event[:2] for event in events[first:]], (-1, 2)).T
+            when, kind = (np.array([event[n] for event in events[first:]]) for n in (0, 1))
             step = np.minimum((when - since) // STEP_SECONDS + 1 + delay, length)
             np.add.at(growth, (row_of[kind.astype(int)], step.astype(int)), sign)
         return self._crowding @ growth[:-1, :-1].cumsum(axis=1)
@@ -106,15 +107,29 @@ def _misses(fleet: Fleet, arrivals: Arrivals, past: Sequence[Change]) -> list[fl
     return list(missed.values())
 
 
-def _crowding(places: Amounts) -> Amounts:
+def _crowding(fleet: Fleet, flavors: Sequence[Server], places: Amounts) -> Amounts:
     """Return how many places of each kind a server of each other kind takes, on average.
 
     places is by kind and host, on an empty fleet. A smaller server takes none, since it fits into
-    what the larger ones cannot use.
+    what the larger ones cannot use. A larger one leaves what it cannot use to the smaller.
     """
     shared = places @ (places > 0).T  # the first kind's places, on hosts that suit the second
     is_within = (places == 0) @ (places > 0).T == 0
-    return shared / places.sum(axis=1) * (shared >= shared.T) * is_within
+    asked = [fit.wanted(fleet, flavor) for flavor in flavors]
+    classes = sorted({name for each in asked for name, amount in each.items() if amount})
+    needs = np.array([[each.get(name, 0) for name in classes] for each in asked], float)
+    hosts = np.vstack([*map(fleet.usage.total, classes), places])
+    distinct, counts = np.unique(hosts, axis=1, return_counts=True)
+    capacity, places = np.split(distinct, [len(classes)])
+    taken = np.zeros(shared.shape)
+    for kind, filled in enumerate(places):
+        still = places.copy()
+        for left, need in zip(capacity - np.outer(needs[kind], filled), needs.T, strict=True):
+            fitting = np.floor(left / need[need > 0, None] + fit.ROUNDING)
+            still[need > 0] = np.minimum(still[need > 0], fitting)
+        taken[:, kind] = (places - still) @ counts / (filled @ counts)
+    np.fill_diagonal(taken, 1)
+    return taken * (shared >= shared.T) * is_within
 
 
 def _least_reserve(bursts: Amounts, vcpus: Amounts, hosts: Mask, budget: float) -> Amounts:

@@ -10,10 +10,12 @@ from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Amounts
 from kdqn_daemon.rebalancing import moves, room, worth
 from kdqn_daemon.rebalancing.draft import Draft, Step
+from kdqn_daemon.rebalancing.situation import Situation
 
 MARGIN = 1.15  # a destination must bear this many times its load
 FULLEST = 0.9  # beyond this, the next boots would only open the host again
 HOSTS_TRIED = 24
+IDLE_DISCOUNT = 0.25
 SLIGHT_LOSS = worth.OVERHEAD_GIB / worth.REJECTION_VALUE  # of vCPUs: not worth a move to win back
 
 
@@ -41,6 +43,8 @@ def candidates(draft: Draft, budget: int) -> list[tuple[float, int]]:
     situation, fleet = draft.situation, draft.fleet
     goal = situation.lifecycle.goal(draft.strategy)
     saving, found = savings(fleet, goal.energy, goal.cost), []
+    if situation.surplus:
+        saving = saving / (1 + IDLE_DISCOUNT * _idle_nearby(situation))
     # Usage that no known server explains, such as an unconfirmed resize, would keep the host on.
     is_known = ~usage.is_in_use(draft.vcpus - usage.sizes(fleet.usage.allocated)[0])
     for row in (draft.pool & fleet.in_use & is_known).nonzero()[0].tolist():
@@ -54,6 +58,12 @@ def candidates(draft: Draft, budget: int) -> list[tuple[float, int]]:
                 (math.inf if is_begun else saving[row] * hours / worth.cost(residents), row)
             )
     return sorted(found, key=lambda pair: -pair[0])
+
+
+def _idle_nearby(situation: Situation) -> Amounts:
+    """Where empty hosts are kept awake as a reserve, one more would probably not sleep either."""
+    idle = situation.is_open & ~situation.fleet.in_use
+    return np.bincount(situation.domain, idle)[situation.domain]
 
 
 def _may_be_packed(draft: Draft, server: str) -> bool:

@@ -8,6 +8,7 @@ import pytest
 from kdqn_daemon.power import changes, recall, reserve
 from kdqn_daemon.power.arrivals import Arrivals
 from kdqn_daemon.power.changes import Change
+from kdqn_daemon.power.forecast import Forecast
 from kdqn_daemon.power.limits import Limits
 from kdqn_daemon.power.planner import Planner
 from tests.unit.export_fixtures import DAY, NOW, fleet_of, history, host, server, stay
@@ -74,6 +75,16 @@ def test_a_cluster_with_devices_has_its_own_spare_and_the_reserve_says_so():
         ("", "memory-rich", 2, 0, 0, 2, ""),
         ("", "pci-balanced", 2, 0, 1, 1, "1: the cloud needs a spare pci host"),
     ]
+
+
+def test_a_burst_of_memory_heavy_servers_leaves_its_spare_cpus_to_small_ones():
+    """Each takes all of a host's memory but 2 GiB, and so 6 of its 8 places for a small one."""
+    hosts = [host(name, memory_gb=8) for name in NAMES]
+    arrivals = bursts(server(1, 6), 4)
+    arrivals.requested(server(1, 1), NOW - 60)
+    found = Forecast(fleet_of(hosts), arrivals, [], Limits(rejected_percent=0), NOW)
+    large, small = found.reserve
+    assert large == pytest.approx(4, rel=0.05) and small == pytest.approx(6 * large)
 
 
 def test_nothing_sleeps_on_a_short_history():
