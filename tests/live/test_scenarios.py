@@ -1,6 +1,7 @@
 """Problems that operators have reported with Nova's scheduler."""
 
 import collections
+import re
 
 import pytest
 
@@ -9,6 +10,26 @@ from tests.live.driving import DEAF, NO_POLLING, eventually, records_match
 from tools.cloud import layout, services
 
 ZONE = {"availability_zone": "zone-a"}
+
+
+@pytest.fixture(scope="module", autouse=True, params=["ranks first", "filters first"])
+def mode(request, cloud):
+    if request.param == "ranks first":  # as the cloud starts
+        yield
+        return
+    file = layout.ETC / "nova.conf"
+    usual = file.read_text()
+    moved, count = re.subn(r"= KdqnFilter,(.*)", r"= \1,KdqnFilter", usual)
+    assert count == 1
+
+    def restart(text):
+        services.stop("nova-scheduler")
+        file.write_text(text)
+        services.start("nova-scheduler")
+
+    restart(moved)
+    yield
+    restart(usual)
 
 
 @pytest.fixture
