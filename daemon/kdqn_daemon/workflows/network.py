@@ -8,8 +8,8 @@ import numpy as np
 
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.files import arrays
-from kdqn_daemon.workflows.kernels.backlog import FEATURES
 from kdqn_daemon.workflows.kernels.features import FIRST_FEATURES
+from kdqn_daemon.workflows.kernels.lookahead import FEATURES
 from kdqn_daemon.workflows.kernels.rollout import roll_out
 from kdqn_daemon.workflows.kernels.types import Plan, Problem, Weights
 

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import torch
 
-from kdqn_daemon.workflows.kernels.backlog import FEATURES
 from kdqn_daemon.workflows.kernels.features import PAIRS, TINY
+from kdqn_daemon.workflows.kernels.lookahead import FEATURES
 from kdqn_daemon.workflows.kernels.rollout import blank_record, roll_out
 from kdqn_daemon.workflows.kernels.types import Problem, Weights, makespan
 

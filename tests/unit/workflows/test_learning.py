@@ -5,7 +5,7 @@ import torch
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.workflows import curriculum, network, nns, nns_training, training
 from kdqn_daemon.workflows.graph import Workflow
-from kdqn_daemon.workflows.kernels import backlog, features, rollout
+from kdqn_daemon.workflows.kernels import features, lookahead, rollout
 from kdqn_daemon.workflows.kernels.types import makespan
 from kdqn_daemon.workflows.nodes import MIB, Node
 from kdqn_daemon.workflows.problem import pose
@@ -16,7 +16,7 @@ FORK = Workflow(["a", "b", "c"], [8, 4, 16], [{}, {0: 2 * MIB}, {0: 10 * MIB}])
 
 def test_training_and_planning_compute_the_same_scores():
     weights = network.load()
-    pairs = np.random.default_rng(0).uniform(-1, 1, (features.PAIRS, backlog.FEATURES))
+    pairs = np.random.default_rng(0).uniform(-1, 1, (features.PAIRS, lookahead.FEATURES))
     pairs, layers = pairs.astype(np.float32), rollout.blank_layers(weights)
     rollout.score(weights, pairs, layers)
     expected = training.scores([torch.tensor(array) for array in weights], torch.tensor(pairs))

@@ -10,7 +10,7 @@ from kdqn_daemon.workflows.kernels.features import FIRST_FEATURES, NODES, TINY, 
 from kdqn_daemon.workflows.kernels.jit import compiled
 from kdqn_daemon.workflows.kernels.types import Floats, Ints, Problem, Singles
 
-FEATURES = FIRST_FEATURES + 12
+BACKLOG_END = FIRST_FEATURES + 12
 WINDOW = 24  # tasks looked at, so that a step costs the same in any workflow
 PLACED = -1  # in waits_for
 
@@ -50,8 +50,8 @@ def describe(
     work_left: float,
     window: Ints,
     out: Singles,
-) -> None:
-    """Fill in the rest of the rows that features.describe began."""
+) -> int:
+    """Go on with the rows that features.describe began. Returns how much of window is filled."""
     nodes, soonest, mean = len(counts), np.inf, 0.0
     for slot in range(len(tasks)):
         soonest = min(soonest, short.start[slot, 0])
@@ -105,3 +105,4 @@ def describe(
             row[9] = squash(end + problem.tail[task] - max(finish, whole), unit / 4)
             row[10] = squash(unfilled, unit / 4)
             row[11] = squash(unfilled, grain / 4)
+    return seen

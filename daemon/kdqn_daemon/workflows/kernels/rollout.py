@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdqn_daemon.workflows.kernels import backlog, features, timeline
-from kdqn_daemon.workflows.kernels.backlog import FEATURES
+from kdqn_daemon.workflows.kernels import backlog, features, lookahead, timeline
 from kdqn_daemon.workflows.kernels.features import NODES, PAIRS, TASKS, Shortlist
 from kdqn_daemon.workflows.kernels.jit import compiled, compiled_with_blas
+from kdqn_daemon.workflows.kernels.lookahead import FEATURES, Sketch
 from kdqn_daemon.workflows.kernels.types import (
     ANY_NODE,
     Floats,
@@ -75,6 +75,7 @@ def roll_out(
         np.diff(problem.first_parent),
         np.empty(tasks, np.int64),
         np.empty(backlog.WINDOW, np.int64),
+        lookahead.blank_sketch(),
         *timeline.room_for_gaps(problem),
     )
     return plan, work + WORK_PER_PASS
@@ -141,6 +142,7 @@ def _roll_out(
     waits_for: Ints,
     queue: Ints,
     window: Ints,
+    sketch: Sketch,
     gaps: Floats,
     counts: Ints,
 ) -> int:
@@ -161,7 +163,10 @@ def _roll_out(
         features.describe(
             problem, tasks, short, arrival, gaps, counts, queued - step, left, left / total, seen
         )
-        backlog.describe(problem, tasks, short, waits_for, gaps, counts, left, window, seen)
+        size = backlog.describe(problem, tasks, short, waits_for, gaps, counts, left, window, seen)
+        work += lookahead.describe(
+            problem, tasks, short, arrival, gaps, counts, window[:size], sketch, seen
+        )
         score(weights, seen, layers)
         pair, record.chance[step] = _draw(layers.scores[: len(seen)], temperature, luck[step])
         record.pairs[step], record.chosen[step] = len(seen), pair
