@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.facts import HostFacts
+from kdqn_daemon.fleet.facts import HostFacts, Server
 from kdqn_daemon.fleet.history import UNKNOWN_HOST, History, Stay
 from kdqn_daemon.fleet.nodes import Host
 from kdqn_daemon.fleet.outcomes import Sighting
@@ -41,7 +41,7 @@ def case_of(
     """Servers that already ran at since arrive at time 0, oldest first.
 
     A server has its last size for its whole life. Those that never ran are left out, since
-    nothing says how long they would have stayed.
+    nothing says how long they would have stayed. A class that no host is known to have is ignored.
     """
     kept = [
         each
@@ -58,6 +58,12 @@ def case_of(
     start = np.maximum([server.started - origin for server in kept], 0.0)
     end = np.array([math.inf if each.ended is None else each.ended - origin for each in kept])
     column = {host.name: number for number, host in enumerate(fleet)}
+    offered = {name for host in fleet for name, amount in host.capacity.items() if amount}
+
+    def needs(server: Sighting) -> Needs:
+        extras = Needs.of(Server("", server.resources), "").extras
+        return Needs(tuple(each for each in extras if each[0] in offered))
+
     trace = Trace(
         np.array([server.uuid for server in kept], dtype=object),
         start,
@@ -65,6 +71,7 @@ def case_of(
         np.array([server.size for server in kept], dtype=np.float64),
         np.array([server.project for server in kept], dtype=object),
         np.array([column.get(server.node or "", len(fleet)) for server in kept]),
+        objects([needs(server) for server in kept]),
     )
     return Case(fleet, trace, _usage_table(usage, column, origin, start[-1]))
 

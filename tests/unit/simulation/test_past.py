@@ -23,3 +23,10 @@ def test_history_becomes_a_case_in_which_a_gap_is_not_idleness():
     assert (case.trace.start.tolist(), case.trace.end.tolist()) == ([0, 700], [500, np.inf])
     assert case.trace.series.tolist() == [0, 2]
     assert np.allclose(case.usage, [[0.2, 0.9, 0.5], [0.3, 0.9, 0.5], [0.4, 0.9, 0.5]])
+
+
+def test_history_keeps_the_devices_that_some_host_has():
+    fleet = [*FLEET, HostFacts("c", "c", 8, resources.plain(16, 32768, 100) | {"VGPU": 2})]
+    asked = resources.plain(1, 512, 1) | {"VGPU": 1, "CUSTOM_GONE": 1}
+    case = past.case_of(fleet, [Sighting("gpu", 0, "p", asked, "c", 10)], 0)
+    assert case.trace.needs[0].extras == (("VGPU", 1),)
