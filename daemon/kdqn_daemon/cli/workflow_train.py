@@ -6,7 +6,7 @@ from typing import Any
 from kdqn_daemon.cli import base
 from kdqn_daemon.errors import KdqnError
 
-EPISODES = {"network": 600_000, "nns": 20_000}
+EPISODES = {"network": 150_000, "nns": 20_000}
 
 
 class Train(base.Lister):

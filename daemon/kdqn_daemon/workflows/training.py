@@ -25,7 +25,7 @@ class Settings:
     learning_rate: float = 8e-3  # falls to 0 along a cosine
     entropy_bonus: float = 0.001  # keeps the samples varied
     early_bonus: float = 0.0  # more of the same, falling to 0 by the end
-    noise_floor: float = 0.02  # makespans closer than this teach less
+    noise_floor: float = 0.005  # makespans closer than this teach less
     certain: float = 0.98  # a step this sure has next to no gradient, and is left out
 
 
