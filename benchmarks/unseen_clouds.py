@@ -13,7 +13,7 @@ from kdqn_daemon.learning import curriculum, episodes, judge, kernel
 from kdqn_daemon.placement.goals import STRATEGY_GOALS
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation import replay, rules, varied
-from kdqn_daemon.simulation.cases import Case
+from kdqn_daemon.simulation.cases import REJECTED, Case, objects
 from kdqn_daemon.simulation.metrics import Metrics
 
 RIVALS = "nova-default", "first-fit"
@@ -23,8 +23,13 @@ OWN_METRIC = {"energy": "kwh", "cost": "cost", "load": "imbalance", "sla": "star
 
 def cloud(seed: int) -> Case:
     case = varied.generate(seed)
-    trace = case.trace.take(slice(curriculum.MOST_VMS))
-    return dataclasses.replace(case, trace=trace).shuffled(0)
+    case = dataclasses.replace(case, trace=case.trace.take(slice(curriculum.MOST_VMS))).shuffled(0)
+    if case.takeover is None:
+        return case
+    # The rivals must take over the very hosts that the kernel spreads the earlier VMs on.
+    rows = kernel.run(episodes.prepare(case), Model.untrained(0), None).placed
+    hosts = objects(["" if row == REJECTED else case.fleet[row].name for row in rows])
+    return dataclasses.replace(case, trace=dataclasses.replace(case.trace, host=hosts))
 
 
 def by_rivals(case: Case) -> dict[str, Metrics]:

@@ -15,7 +15,7 @@ from tools.cloud import layout, processes
 MARKED = ["a1", "a2", "a3", "a4"]
 # Other tests' bursts are in Nova's history, and must not keep these hosts awake.
 SLEEPING = (
-    "[power]\nmode = sleep\nrejected_percent = 50\ninterval = 2\nsettle_seconds = 3\n"
+    "[power]\nmode = sleep\nrejected_percent = 100\ninterval = 2\nsettle_seconds = 3\n"
     "hold_minutes = 0\ncycles_per_day = 99\nleast_history_hours = 0\nspare_hosts = 0\n"
     "wake_seconds = 40\nbmc_timeout = 3\n"
 )
@@ -114,7 +114,7 @@ def test_a_rejection_wakes_a_third_host_after_two_fail(any_daemon, flavor, serve
         return found["status"] == "ACTIVE" and found["id"]
 
     assert servers.hosts([eventually(boots, every=10)]) == ["a4"]
-    assert hosts.having(changes.FAILED) == ["a2", "a3"]
+    eventually(lambda: hosts.having(changes.FAILED) == ["a2", "a3"])
     assert "silent" in hosts.story("a2")[-1].reason
     eventually(lambda: hosts.service("a3").reason == compute_services.NOT_WAKING)
     eventually(lambda: prometheus().instant('ALERTS{alertname="KdqnHostFailedToWake"}'))

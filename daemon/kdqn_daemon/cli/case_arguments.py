@@ -70,7 +70,7 @@ def add_budgets(parser: argparse.ArgumentParser) -> None:
 def add_rejected_percent(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--rejected-percent",
-        type=between(float, 0, 50),
+        type=between(float, 0, 100),
         metavar="P",
         help="the share of requested vCPUs that sleeping hosts may cost (default: 0.1)",
     )

@@ -28,9 +28,10 @@ OPTIONS = {
             "rejected_percent",
             default=USUAL.rejected_percent,
             min=0,
-            max=50,
+            max=100,
             help="The share of requested vCPUs that may find no host because hosts sleep. It is "
-            "an aim: a burst larger than any of the last four weeks can exceed it.",
+            "an aim: a burst larger than any of the last four weeks can exceed it. With 100, "
+            "no room is kept for bursts, and hosts wake only as spares or after a rejection.",
         ),
         cfg.IntOpt(
             "spare_hosts",

@@ -57,6 +57,8 @@ class Forecast:
         margin = (1 + CAUTION / max(self.days, 1)) * min(max(overspent, 1), MOST_CORRECTION)
         budget = allowed * max(min(AIM, 2 * AIM - overspent), 0)
         bursts = self._bursts(self._levels(arrivals.since, now)) * margin
+        if limits.rejected_percent == 100:
+            budget = math.inf
         self.reserve = _least_reserve(bursts, vcpus[kinds] / self._ahead, places > 0, budget)
 
     def dips(self, now: float) -> Amounts:

@@ -154,3 +154,9 @@ def test_a_later_read_of_the_cloud_counts_no_request_twice():
     stays[2] = stay(server(1, 1, "new"), "a", 0.5, 0.4)
     recall.update(arrivals, history(HOSTS, stays, days=1))
     assert [len(each) for each in (arrivals.came, arrivals.left, arrivals.refused)] == [2, 2, 1]
+
+
+def test_no_room_is_kept_where_every_rejection_is_allowed():
+    fleet, arrivals = fleet_of([host(name) for name in NAMES]), bursts(server(1, 1), 4)
+    kept = [Forecast(fleet, arrivals, [], Limits(rejected_percent=n), NOW) for n in (1, 100)]
+    assert kept[0].reserve.sum() > 3 and kept[1].reserve.sum() == 0
