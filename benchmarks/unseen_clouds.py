@@ -10,7 +10,6 @@ import numpy as np
 
 from kdqn_daemon import progress
 from kdqn_daemon.learning import curriculum, episodes, judge, kernel
-from kdqn_daemon.placement.goals import STRATEGY_GOALS
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation import replay, rules, varied
 from kdqn_daemon.simulation.cases import REJECTED, Case, objects
@@ -27,7 +26,7 @@ def cloud(seed: int) -> Case:
     if case.takeover is None:
         return case
     # The rivals must take over the very hosts that the kernel spreads the earlier VMs on.
-    rows = kernel.run(episodes.prepare(case), Model.untrained(0), None).placed
+    rows = kernel.run(episodes.prepare(case), Model.untrained(0), "auto").placed
     hosts = objects(["" if row == REJECTED else case.fleet[row].name for row in rows])
     return dataclasses.replace(case, trace=dataclasses.replace(case.trace, host=hosts))
 
@@ -37,7 +36,7 @@ def by_rivals(case: Case) -> dict[str, Metrics]:
 
 
 def by_strategies(episode: episodes.Episode, model: Model) -> dict[str, Metrics]:
-    return {s: kernel.run(episode, model, STRATEGY_GOALS.get(s)).metrics for s in judge.PURPOSES}
+    return {s: kernel.run(episode, model, s).metrics for s in judge.PURPOSES}
 
 
 def show(results: list[dict[str, Metrics]]) -> None:

@@ -14,7 +14,7 @@ Aim = str | Goal  # a strategy, or an operator's weights
 # What each strategy's results are weighed by. The goal of auto moves, but what it is for does not.
 PURPOSES = STRATEGY_GOALS | {"auto": Goal(performance=0.2, utilisation=0.45, energy=0.35)}
 # Turning VMs away or starving them is no way to save, so every aim pays something for both.
-GUARD = Goal(performance=0.03, utilisation=0.3)
+GUARD = Goal(performance=0.03, utilisation=0.45)
 # Rejections and starving come in rare bursts, so what makes them likely counts too.
 RISK, CROWDING = 0.15, 0.2
 
@@ -37,6 +37,5 @@ def losses(run: kernel.Run) -> Goal:
 
 def loss(model: Model, episode: Episode, aim: Aim) -> float:
     """Only differences between models on the same episode mean anything."""
-    weights = purpose(aim)
-    run = kernel.run(episode, model, None if aim == "auto" else weights)
+    weights, run = purpose(aim), kernel.run(episode, model, aim)
     return sum(max(w, least) * x for w, least, x in zip(weights, GUARD, losses(run), strict=True))

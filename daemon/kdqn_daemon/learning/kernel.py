@@ -16,7 +16,7 @@ from kdqn_daemon.learning.episodes import Episode
 from kdqn_daemon.learning.lanes import WIDTH, inline, load, store
 from kdqn_daemon.placement import features, feedback
 from kdqn_daemon.placement.features import CONTEXT, FEATURES, ROW, Summary
-from kdqn_daemon.placement.goals import AUTO_GOALS, Goal
+from kdqn_daemon.placement.goals import Goal, of_strategy
 from kdqn_daemon.placement.inputs import SURVEY_EVERY
 from kdqn_daemon.placement.model import Array, Model, Scorer
 from kdqn_daemon.placement.room import EXTRAS
@@ -217,10 +217,11 @@ def _worth(episode: Episode) -> Floats:
     return features.worth(episode.vms[:, 0], share, table[ROW.cpu_capacity].sum())
 
 
-def run(episode: Episode, model: Model, goal: Goal | None, watch: Watch | None = None) -> Run:
-    """Replay an episode; with no goal, under the moving one of auto. It releases the GIL."""
-    goals = [goal] if goal else AUTO_GOALS.values()
-    scorers = [_widened(model.scorer(each)) for each in goals] * (len(AUTO_GOALS) // len(goals))
+def run(episode: Episode, model: Model, aim: str | Goal, watch: Watch | None = None) -> Run:
+    """Replay an episode under a strategy, or a goal that never moves. It releases the GIL."""
+    goals = [aim if isinstance(aim, Goal) else of_strategy(aim, s) for s in feedback.STATES]
+    by_goal = {goal: _widened(model.scorer(goal)) for goal in set(goals)}
+    scorers = [by_goal[goal] for goal in goals]
     watch = watch or Watch(np.zeros(0), np.zeros(0, np.int64))
     state, scratch = _State.of(episode, len(watch.vms)), scoring.Scratch.of(episode)
     risk, crowded = _run(episode, (*scorers, _SPREADING), model.flavors, scratch, watch, state)

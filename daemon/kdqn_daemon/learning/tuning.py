@@ -17,7 +17,7 @@ from kdqn_daemon.placement.goals import OBJECTIVES
 from kdqn_daemon.placement.model import Array, Model
 
 # Each aim's share of the steps; None is a random goal. Rejections are rare, so they need the most.
-SHARES = {"capacity": 9, "auto": 3, "energy": 3, "cost": 2, "sla": 1, None: 1}
+SHARES = {"capacity": 7, "auto": 3, "energy": 3, "cost": 3, "load": 2, "sla": 1, None: 1}
 
 
 def _rows(model: Model) -> Array:

@@ -36,6 +36,18 @@ AUTO_GOALS = {  # from the calmest state to the most urgent
     "full": Goal(performance=0.2, utilisation=0.8),
     "starved": Goal(performance=0.7, utilisation=0.15, energy=0.15),
 }
+YIELDED = 0.6  # of the weight on balance, energy and cost, once VMs are being turned away
+
+
+def of_strategy(strategy: str, state: str) -> Goal:
+    """state is one of AUTO_GOALS."""
+    if strategy == "auto":
+        return AUTO_GOALS[state]
+    performance, utilisation, *others = goal = STRATEGY_GOALS[strategy]
+    if state != "full":
+        return goal
+    kept = (weight * (1 - YIELDED) for weight in others)
+    return Goal(performance, utilisation + YIELDED * sum(others), *kept)
 
 
 def from_weights(weights: Mapping[str, float]) -> Goal:

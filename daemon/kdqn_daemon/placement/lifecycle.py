@@ -129,7 +129,12 @@ class Lifecycle:
             return strategy
         if strategy == "capacity" and self.history.requests <= goals.FIRST_REQUESTS:
             return goals.FIRST_CAPACITY_GOAL
-        return self.feedback.goal if strategy == "auto" else goals.STRATEGY_GOALS[strategy]
+        if strategy == "auto":
+            return self.feedback.goal
+        return goals.of_strategy(strategy, self.feedback.state)
 
     def goal_reason(self, strategy: str) -> str:
-        return self.feedback.reason if strategy == "auto" else f"the {strategy} strategy"
+        if strategy == "auto":
+            return self.feedback.reason
+        yields = goals.of_strategy(strategy, self.feedback.state) != goals.STRATEGY_GOALS[strategy]
+        return f"the {strategy} strategy{', after a rejection' if yields else ''}"

@@ -50,7 +50,7 @@ class Placer:
         self.latencies: collections.deque[float] = collections.deque(maxlen=TIMED_REQUESTS)
         self.app_strategies: strategies.Labels = {}
         self.emptying: set[str] = set()  # UUIDs of hosts
-        self.surplus: set[str] = set()  # likewise
+        self.for_sleep: tiers.ForSleep | None = None
 
     def answer(
         self, request: protocol.Request, packed: bytes, send: Callable[[protocol.Reply], None]
@@ -85,8 +85,8 @@ class Placer:
         choice = strategies.choose(request, self.app_strategies, self.settings.strategy)
         failed = self.failures.observe(request.hosts, columns, now)
         builds = self.settings.max_concurrent_builds
-        packs = self.surplus and self.lifecycle.goal(choice.strategy).empties_hosts
-        avoided = self.emptying, self.surplus if packs else set()
+        packs = self.for_sleep and self.lifecycle.goal(choice.strategy).empties_hosts
+        avoided = self.emptying, self.for_sleep if packs else None
         concerns = tiers.concerns(self.fleet, request, server, found, failed, builds, *avoided)
         concerns += self.refusals.concerns(request, self.lifecycle.ranker.clusters, now)
         levels = tiers.assign(concerns)

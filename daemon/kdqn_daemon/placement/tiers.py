@@ -1,6 +1,6 @@
 """What comes before any prediction. A host of a lower tier always ranks higher."""
 
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Sequence, Set
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from kdqn_daemon.fleet import bookings, fit
 from kdqn_daemon.fleet.facts import Server
+from kdqn_daemon.fleet.places import Places
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Amounts, Mask, Rows
 from kdqn_daemon.placement import devices
@@ -17,12 +18,20 @@ from nova_kdqn import protocol
 
 FULL = "full once pending placements are counted"
 SURPLUS = "it is left to empty, so that it can sleep"
+RESERVED = "the server would take a place that hosts are kept awake for"
 Found = tuple[str, NDArray | None]  # a Concern that may touch no candidate
 
 
 class Concern(NamedTuple):
     note: str  # what kdqn explain says of a host whose level is above 0
     levels: NDArray  # for each candidate; lower is better
+
+
+class ForSleep(NamedTuple):
+    """What the power planner asks of a strategy that packs."""
+
+    surplus: Set[str] = frozenset()  # hosts to use only when no other will do
+    reserved: Sequence[Server] = ()  # the flavors whose reserve keeps the most hosts awake
 
 
 def concerns(
@@ -33,7 +42,7 @@ def concerns(
     failed_lately: Mask | None,
     max_builds: int,
     emptying: Set[str] = frozenset(),
-    surplus: Set[str] = frozenset(),
+    for_sleep: ForSleep | None = None,
 ) -> list[Concern]:
     """Return those that touch some candidate, from the gravest."""
     rows, column = candidates.rows, candidates.columns.get
@@ -50,15 +59,29 @@ def concerns(
         ("many builds are under way here", _rounds_of_builds(fleet, candidates, max_builds)),
         # A host has dozens of these, so a burst may use its room before it piles up elsewhere.
         ports,
-        (SURPLUS, _among(fleet, rows, surplus)),
+        *_of_sleep(fleet, server, rows, for_sleep),
     )
     return _touching(found)
 
 
-def of_replay(fleet: Fleet, server: Server, rows: Rows, surplus: Set[str]) -> list[Concern]:
+def of_replay(
+    fleet: Fleet, server: Server, rows: Rows, for_sleep: ForSleep | None
+) -> list[Concern]:
     """Return the concerns that do not come from Nova, which are all that a replay has."""
     found = _of_devices(fleet, server, rows) if fleet.usage.devices else []
-    return _touching([*found, (SURPLUS, _among(fleet, rows, surplus))])
+    return _touching([*found, *_of_sleep(fleet, server, rows, for_sleep)])
+
+
+def _of_sleep(fleet: Fleet, server: Server, rows: Rows, asked: ForSleep | None) -> list[Found]:
+    """A place that is left on a host in use is one that no empty host need stay awake for."""
+    if not asked:
+        return []
+    lost = None
+    if asked.reserved:
+        places = Places(fleet, asked.reserved, np.ones(len(fleet.hosts), bool))
+        lost = (places.taken(fleet, places.now(fleet), server, rows) > 0).sum(axis=0)
+        lost -= lost.min()
+    return [(SURPLUS, _among(fleet, rows, asked.surplus)), (RESERVED, lost)]
 
 
 def _of_devices(fleet: Fleet, server: Server, rows: Rows, *, spare: bool = True) -> list[Found]:

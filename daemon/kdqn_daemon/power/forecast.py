@@ -24,6 +24,7 @@ from kdqn_daemon.power.limits import Limits
 
 STEP_SECONDS = 60
 MOST_KINDS = 128  # those with the most vCPUs asked for; a rejection still wakes hosts for others
+MOST_DEAREST = 8  # every ranking counts their places
 AIM = 0.8  # of the allowed loss
 CAUTION = 0.2  # the next burst may be this much larger than any in one day; less with more days
 MOST_CORRECTION = 1.5
@@ -46,6 +47,7 @@ class Forecast:
         self._kinds = kinds = [kind for kind, places in empty.items() if places.any()]
         self.flavors = [arrivals.flavors[kind] for kind in kinds]
         self.reserve, self.missed_percent = np.zeros(0), 0.0  # places by flavor; of all vCPUs
+        self.dearest: list[Server] = []  # the flavors whose reserve takes the most hosts
         if not kinds:
             return
         places, total = np.array([empty[kind] for kind in kinds]), asked[kinds].sum()
@@ -60,6 +62,7 @@ class Forecast:
         if limits.rejected_percent == 100:
             budget = math.inf
         self.reserve = _least_reserve(bursts, vcpus[kinds] / self._ahead, places > 0, budget)
+        self.dearest = _dearest(self.flavors, self.reserve, places)
 
     def dips(self, now: float) -> Amounts:
         """Return the places that were freed since the recent peak, and may be wanted back."""
@@ -132,6 +135,16 @@ def _crowding(fleet: Fleet, flavors: Sequence[Server], places: Amounts) -> Amoun
         taken[:, kind] = (places - still) @ counts / (filled @ counts)
     np.fill_diagonal(taken, 1)
     return taken * (shared >= shared.T) * is_within
+
+
+def _dearest(flavors: Sequence[Server], reserve: Amounts, places: Amounts) -> list[Server]:
+    """Return one for each zone or aggregate that flavors ask for. Of equals, the largest."""
+    per_host = places.sum(axis=1) / (places > 0).sum(axis=1)
+    hosts = np.ceil(reserve / per_host)
+    found: dict[tuple[str, str], Server] = {}
+    for kind in np.lexsort((per_host, -hosts))[: np.count_nonzero(hosts)]:
+        found.setdefault((flavors[kind].zone, flavors[kind].aggregate), flavors[kind])
+    return list(found.values())[:MOST_DEAREST]
 
 
 def _least_reserve(bursts: Amounts, vcpus: Amounts, hosts: Mask, budget: float) -> Amounts:

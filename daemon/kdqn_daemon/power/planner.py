@@ -9,15 +9,16 @@ import numpy as np
 
 from kdqn_daemon.fleet import fit, usage
 from kdqn_daemon.fleet.facts import Server
+from kdqn_daemon.fleet.places import Places
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Amounts, Mask
+from kdqn_daemon.placement.tiers import ForSleep
 from kdqn_daemon.power import changes, reserve, surplus
 from kdqn_daemon.power.arrivals import Arrivals
 from kdqn_daemon.power.changes import Change
 from kdqn_daemon.power.forecast import Forecast
 from kdqn_daemon.power.limits import Limits
 from kdqn_daemon.rebalancing import consolidation, demand
-from kdqn_daemon.rebalancing.places import Places
 
 BAND = 0.1  # of the reserve, which must be left over when a host sleeps, so that none flaps
 # A forecast stands until its history has grown by a share, or for so long, or until a rejection.
@@ -28,7 +29,7 @@ SURPLUS_SECONDS = 300
 class Plan(NamedTuple):
     wake: dict[str, str]  # hosts' UUIDs, with why
     sleep: dict[str, str]
-    surplus: set[str]  # hosts that a strategy which packs should use only when no other will do
+    for_sleep: ForSleep
     kept: dict[str, str]  # the empty hosts that stay awake, with why
 
 
@@ -81,21 +82,22 @@ class Planner:
         wake = {fleet.hosts[row].uuid: why for row, why in woken.items()}
         idle = awake & ~fleet.in_use
         if self.is_learning:
-            return Plan(wake, {}, set(), _named(fleet, idle, "too little history"))
+            return Plan(wake, {}, ForSleep(), _named(fleet, idle, "too little history"))
         if not 0 <= now - self._surplus_at < SURPLUS_SECONDS:
             (found,) = surplus.hosts(fleet, awake, among(marked), order, now).nonzero()
             self._surplus_at, self._surplus = now, {fleet.hosts[row].uuid for row in found}
+        asked = ForSleep(self._surplus, self.forecast.dearest)
         may_sleep = among(marked - changes.must_stay_awake(past, limits, now))
         kept = _named(fleet, idle & ~may_sleep, "it woke lately, or too often")
         kept |= _named(fleet, idle & ~among(marked), "it is not marked, or a move is bound for it")
         if wake:
             kept |= _named(fleet, idle & may_sleep, "other hosts are being woken")
-            return Plan(wake, {}, self._surplus, kept)
+            return Plan(wake, {}, asked, kept)
         sleep: dict[str, str] = {}
         why = "it is empty, and the other hosts have room for the next bursts"
         for row, need in _needs(wants, awake, idle & may_sleep, order):
             (kept if need else sleep)[fleet.hosts[row].uuid] = need or why
-        return Plan({}, sleep, self._surplus, kept)
+        return Plan({}, sleep, asked, kept)
 
     @property
     def is_learning(self) -> bool:

@@ -7,10 +7,10 @@ import numpy as np
 
 from kdqn_daemon.fleet import fit
 from kdqn_daemon.fleet.facts import Resident, Server
+from kdqn_daemon.fleet.places import Places
 from kdqn_daemon.fleet.usage import Amounts, Mask
 from kdqn_daemon.rebalancing import moves, worth
 from kdqn_daemon.rebalancing.draft import NEGLIGIBLE, Draft
-from kdqn_daemon.rebalancing.places import Places
 
 HOSTS_PRICED, HOSTS_TRIED = 16, 3
 

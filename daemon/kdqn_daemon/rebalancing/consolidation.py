@@ -8,6 +8,7 @@ import numpy as np
 from kdqn_daemon.fleet import usage
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Amounts
+from kdqn_daemon.placement.goals import STRATEGY_GOALS
 from kdqn_daemon.rebalancing import moves, room, worth
 from kdqn_daemon.rebalancing.draft import Draft, Step
 from kdqn_daemon.rebalancing.situation import Situation
@@ -63,13 +64,13 @@ def candidates(draft: Draft, budget: int) -> list[tuple[float, int]]:
 def _idle_nearby(situation: Situation) -> Amounts:
     """Where empty hosts are kept awake as a reserve, one more would probably not sleep either."""
     idle = situation.is_open & ~situation.fleet.in_use
-    return np.bincount(situation.domain, idle)[situation.domain]
+    return np.bincount(situation.domain, idle).astype(float)[situation.domain]
 
 
 def _may_be_packed(draft: Draft, server: str) -> bool:
     """A flavor that names another strategy asks for its servers to be left spread."""
     if own := draft.situation.strategies.get(server):
-        goal = draft.situation.lifecycle.goal(own)
+        goal = STRATEGY_GOALS.get(own) or draft.situation.lifecycle.goal(own)
         if goal.performance + goal.balance > goal.energy + goal.cost + goal.utilisation:
             return False
     return not draft.hindrance(server)

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence, Set
 import numpy as np
 
 from kdqn_daemon.fleet.facts import Server
+from kdqn_daemon.fleet.places import Places
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Amounts, Mask, Rows
 from kdqn_daemon.placement.goals import Goal
@@ -14,7 +15,6 @@ from kdqn_daemon.placement.lifecycle import Lifecycle
 from kdqn_daemon.rebalancing.demand import Need
 from kdqn_daemon.rebalancing.limits import Restraints
 from kdqn_daemon.rebalancing.load import Load, Samples
-from kdqn_daemon.rebalancing.places import Places
 
 Strategy = str | Goal
 

@@ -23,6 +23,7 @@ from kdqn_daemon.placement.model import Model
 from kdqn_daemon.placement.news import News
 from kdqn_daemon.placement.placer import Placer
 from kdqn_daemon.placement.strategies import Labels
+from kdqn_daemon.placement.tiers import ForSleep
 from kdqn_daemon.serving import ranking_server
 from kdqn_daemon.serving.fixed_goal import FixedGoal
 from kdqn_daemon.serving.supervisor import Supervisor
@@ -225,9 +226,13 @@ class Commands:
     async def app_strategies(self) -> Labels:
         return self._placer.app_strategies
 
-    async def set_emptying(self, hosts: list[str], surplus: Sequence[str] = ()) -> None:
-        """Rank last the hosts that servers are being moved off, and those left to empty."""
-        self._placer.emptying, self._placer.surplus = set(hosts), set(surplus)
+    async def set_emptying(
+        self, hosts: list[str], surplus: Sequence[str] = (), reserved: Sequence[dict] = ()
+    ) -> None:
+        """Rank last the hosts that servers are being moved off, and heed the power planner."""
+        flavors = [Server(**each)._replace(traits=tuple(each["traits"])) for each in reserved]
+        self._placer.emptying = set(hosts)
+        self._placer.for_sleep = ForSleep(set(surplus), flavors) if surplus or flavors else None
 
     async def set_notes(self, notes: dict[str, str]) -> None:
         """Take the worker's lines for kdqn status, which also show that it lives."""

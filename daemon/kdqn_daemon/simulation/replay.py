@@ -2,7 +2,6 @@
 
 import abc
 import heapq
-from collections.abc import Set
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +27,7 @@ class Policy(abc.ABC):
 
     def __init__(self, case: Case) -> None:
         self.fleet = Fleet(case.fleet)
-        self.surplus: Set[str] = frozenset()  # hosts that are left to empty
+        self.for_sleep: tiers.ForSleep | None = None
 
     @abc.abstractmethod
     def choose(self, server: Server, fitting: Indexes, now: float) -> int:
@@ -69,8 +68,8 @@ class Learned(Policy):
 
     def choose(self, server: Server, fitting: Indexes, now: float) -> int:
         self._outlook = self.lifecycle.requested(server, now)
-        surplus = self.surplus if self.lifecycle.goal(self._strategy).empties_hosts else set()
-        levels = tiers.assign(tiers.of_replay(self.fleet, server, fitting, surplus))
+        asked = self.for_sleep if self.lifecycle.goal(self._strategy).empties_hosts else None
+        levels = tiers.assign(tiers.of_replay(self.fleet, server, fitting, asked))
         ranking = self.lifecycle.rank(
             server, self._outlook, self._strategy, fitting, now, 1, levels
         )
@@ -193,9 +192,9 @@ class _Cloud:
             if power:
                 changed = power.start(now, migrations.awaited if migrations else set())
                 self.actions += [Action(now, action, None, row) for action, row in changed]
-                self.policy.surplus = power.surplus
+                self.policy.for_sleep = power.for_sleep
                 if self.mover:
-                    self.mover.surplus = power.surplus
+                    self.mover.surplus = power.for_sleep.surplus
         self._release(until)
 
     def _release(self, until: float) -> None:

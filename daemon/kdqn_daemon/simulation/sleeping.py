@@ -6,6 +6,7 @@ import numpy as np
 
 from kdqn_daemon.fleet.facts import Server
 from kdqn_daemon.fleet.state import Fleet
+from kdqn_daemon.placement.tiers import ForSleep
 from kdqn_daemon.power import arrivals, changes
 from kdqn_daemon.power.arrivals import Arrivals
 from kdqn_daemon.power.changes import Change
@@ -27,7 +28,7 @@ class Power:
         clusters = clustering.fit(fleet.hosts)
         self._planner.clusters = {host: each.label for each in clusters for host in each.hosts}
         self.powered = np.ones(len(fleet.hosts), bool)
-        self.surplus: set[str] = set()
+        self.for_sleep = ForSleep()
         self._past: list[Change] = []
         self._waking: list[tuple[float, int]] = []  # when each row is ready, in order
         self._takeover, self._turn = takeover, takeover + 2  # just after the rebalancer's
@@ -55,7 +56,7 @@ class Power:
         if self._past and self._past[0].time < now - arrivals.KEPT_SECONDS - changes.DAY:
             self._forget(now - arrivals.KEPT_SECONDS)
         plan = self._planner.plan(fleet, self._past, fleet.row_of.keys() - awaited, now)
-        self.surplus = plan.surplus
+        self.for_sleep = plan.for_sleep
         for host, why in plan.wake.items():
             self._past.append(Change(now, host, changes.STARTING, why))
             self._waking.append((now + self._limits.wake_seconds, row := fleet.row_of[host]))

@@ -5,13 +5,14 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from kdqn_daemon.placement.tiers import ForSleep
 from kdqn_daemon.power import arrivals, changes
 from kdqn_daemon.power.changes import Change
 from kdqn_daemon.store import values
 from kdqn_daemon.store.schema import METADATA, NAME, SERIAL, TIME, UUID
 
 PAUSED, STATUS, WATTS, IDLE_WATTS = "power_paused", "power_status", "watts", "idle_watts"
-SURPLUS = "surplus_hosts"
+FOR_SLEEP = "for_sleep"
 LONGEST_TEXT = 2000
 FRESH_SECONDS = 900
 IDLE_CHANGE = 0.05  # a smaller one is noise, and would only make every daemon reload its hosts
@@ -78,22 +79,26 @@ def is_paused(connection: sa.Connection) -> bool:
     return bool(values.get(connection, PAUSED))
 
 
-def save_surplus(connection: sa.Connection, hosts: Collection[str], now: float) -> None:
-    values.put(connection, SURPLUS, {"time": now, "hosts": sorted(hosts)})
+def save_for_sleep(connection: sa.Connection, asked: ForSleep, now: float) -> None:
+    kept = {
+        "surplus": sorted(asked.surplus),
+        "reserved": [each._asdict() for each in asked.reserved],
+    }
+    values.put(connection, FOR_SLEEP, {"time": now, "value": kept})
 
 
-def surplus(connection: sa.Connection, now: float) -> list[str]:
-    """Return the UUIDs of the hosts that are left to empty. An old choice no longer counts."""
-    return _if_fresh(connection, SURPLUS, now) or []
+def for_sleep(connection: sa.Connection, now: float) -> dict[str, list]:
+    """Return the fields of a ForSleep, as JSON has them. An old choice no longer counts."""
+    return _if_fresh(connection, FOR_SLEEP, now) or {}
 
 
 def _if_fresh(connection: sa.Connection, name: str, now: float) -> Any:
     found = values.get(connection, name)
-    return found["hosts"] if found and now - found["time"] < FRESH_SECONDS else None
+    return found["value"] if found and now - found["time"] < FRESH_SECONDS else None
 
 
 def save_watts(connection: sa.Connection, by_name: Mapping[str, float], now: float) -> None:
-    values.put(connection, WATTS, {"time": now, "hosts": by_name})
+    values.put(connection, WATTS, {"time": now, "value": by_name})
 
 
 def watts(connection: sa.Connection, now: float) -> dict[str, float]:

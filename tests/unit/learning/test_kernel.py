@@ -34,7 +34,7 @@ def both_ways(case, model, goal):
     """Return both results, cut at the first rejection, after which their lifetimes differ."""
     policy = replay.Learned(case, model, goal or "auto")
     served = replay.replay(case, policy)
-    compiled = kernel.run(episodes.prepare(case), model, goal)
+    compiled = kernel.run(episodes.prepare(case), model, goal or "auto")
     same = np.append(served.placed == REJECTED, True).argmax() + 1
     assert same > 100
     assert (compiled.placed[:same] == served.placed[:same]).all()

@@ -140,7 +140,7 @@ def test_only_empty_marked_hosts_sleep_and_a_steady_cloud_comes_to_rest(seed):
     arrivals, past = bursts(flavor, int(random.integers(12))), []
     planner = Planner(arrivals, Limits(spare_hosts=seed % 2))
     first = planner.plan(fleet, past, marked, NOW)
-    assert first.sleep.keys() | first.surplus <= marked - fleet.disabled
+    assert first.sleep.keys() | first.for_sleep.surplus <= marked - fleet.disabled
     assert not fleet.usage.used[:, fleet.rows_of(list(first.sleep))].any()
     past += [Change(NOW, each, changes.ASLEEP) for each in first.sleep]
     assert planner.plan(fleet, past, marked, NOW + 60)[:2] == ({}, {})
@@ -160,3 +160,10 @@ def test_no_room_is_kept_where_every_rejection_is_allowed():
     fleet, arrivals = fleet_of([host(name) for name in NAMES]), bursts(server(1, 1), 4)
     kept = [Forecast(fleet, arrivals, [], Limits(rejected_percent=n), NOW) for n in (1, 100)]
     assert kept[0].reserve.sum() > 3 and kept[1].reserve.sum() == 0
+
+
+def test_placement_is_told_of_the_flavor_whose_reserve_takes_the_most_hosts():
+    arrivals = bursts(large := server(4, 4), 3)
+    arrivals.requested(server(1, 1), NOW - 3 * 3600)
+    found = Planner(arrivals, NO_SPARE).plan(fleet_of(HOSTS), [], set(NAMES), NOW)
+    assert [each.resources for each in found.for_sleep.reserved] == [large.resources]

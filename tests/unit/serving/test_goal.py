@@ -114,3 +114,14 @@ def test_bookings_and_penalties_end_although_the_clock_is_set_back(monkeypatch):
         wait_for(lambda: not daemon.call("status")["penalised_hosts"], "the penalty to end")
         client.exchange(daemon.socket_path, message(server="later"), 60)
         assert daemon.call("explain", server="later")["time"] == yesterday
+
+
+@pytest.mark.parametrize(("strategy", "kept"), [("energy", 0.4), ("load", 0.4), ("sla", 1)])
+def test_a_saving_yields_to_utilisation_after_a_rejection(daemon, strategy, kept):
+    lifecycle = daemon.placer.lifecycle
+    own = lifecycle.goal(strategy).index(1)
+    daemon.call("rejected", server="new", resources=HOST, zone="north")
+    assert state(daemon) == "full"
+    goal = lifecycle.goal(strategy)
+    assert (goal[own], goal.utilisation) == pytest.approx((kept, 1 - kept))
+    assert ("after a rejection" in lifecycle.goal_reason(strategy)) == (kept < 1)

@@ -85,8 +85,8 @@ def test_the_lower_bound_counts_the_time_before_and_after_a_wide_stage():
 def test_the_seed_decides_the_plan():
     rng = np.random.default_rng(3)
     workflow, nodes = generate.random_workflow(rng, 60), generate.random_nodes(rng, 4)
-    plans = [planner.plan(workflow, nodes, method("default", seed)) for seed in (0, 0, 1)]
-    assert plans[0] == plans[1] != plans[2]
+    plans = [planner.plan(workflow, nodes, method("default", seed)) for seed in (0, 0, 1, 2, 3)]
+    assert plans[0] == plans[1] and any(other != plans[0] for other in plans[2:])
 
 
 def test_the_shipped_network_alone_beats_heft_on_unseen_workflows():

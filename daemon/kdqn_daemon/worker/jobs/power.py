@@ -21,6 +21,7 @@ from kdqn_daemon.fleet import usage
 from kdqn_daemon.fleet.history import History
 from kdqn_daemon.fleet.nodes import Host
 from kdqn_daemon.fleet.state import Fleet
+from kdqn_daemon.placement.tiers import ForSleep
 from kdqn_daemon.power import arrivals, changes, recall, reserve
 from kdqn_daemon.power.planner import Planner
 from kdqn_daemon.store import hosts, moves, values
@@ -111,7 +112,7 @@ class Planning:
         planner = self._planner = self._planner or Planner(known, limits)
         planner.clusters = {uuid: e["cluster"] for uuid, e in served.items() if e["cluster"]}
         may_sleep = (marked - awaited) & planner.clusters.keys()  # others may have unseen devices
-        wake, sleep, surplus, kept = planner.plan(fleet, past, may_sleep, history.now)
+        wake, sleep, asked, kept = planner.plan(fleet, past, may_sleep, history.now)
         if not records:
             imagined = (host for host, each in present.items() if each.state == changes.WOULD_SLEEP)
             wake |= dict.fromkeys(imagined, "the daemon no longer only records")
@@ -119,7 +120,7 @@ class Planning:
         with context.database.writing() as connection:
             is_paused = store.is_paused(connection)
             if context.leadership.leads(connection):
-                store.save_surplus(connection, () if records or is_paused else surplus, now)
+                store.save_for_sleep(connection, ForSleep() if records or is_paused else asked, now)
                 for host, why in wake.items():
                     store.add(connection, switcher.woken(present[host], why, now))
                 for host, why in () if is_paused or now - began > FRESH_SECONDS else sleep.items():

@@ -75,11 +75,11 @@ class Planning:
         only_recorded = conf.rebalancing.mode == "record" or how.is_shadow
         with database.reading() as connection:
             records = store.remembered(connection, began, with_recorded=only_recorded)
-            last, surplus = store.latest(connection, 1), _surplus(self._context, connection)
+            last, asked = store.latest(connection, 1), _for_sleep(self._context, connection)
         if limits.restraints(records, allowed, began).spent >= allowed.moves_per_day:
             return "waiting", "the day's moves are spent"
         situation = self._live.read(how, records).situation
-        situation = dataclasses.replace(situation, surplus=set(surplus))
+        situation = dataclasses.replace(situation, surplus=set(asked.get("surplus", ())))
         planned = planner.plan(situation, allowed, in_batches=True).moves
         if self._clock() - began > FRESH_SECONDS:
             raise KdqnError(f"Reading the cloud took over {FRESH_SECONDS} s, so the plan is stale")
@@ -109,9 +109,9 @@ def keep_off(context: Context) -> None:
     """Every daemon's. It is sent each time, since the serving process keeps it in memory only."""
     with context.database.reading() as connection:
         hosts = moves.being_emptied(store.under_way(connection))
-        surplus = _surplus(context, connection)
-    context.daemon("set_emptying", hosts=sorted(hosts), surplus=surplus)
+        asked = _for_sleep(context, connection)
+    context.daemon("set_emptying", hosts=sorted(hosts), **asked)
 
 
-def _surplus(context: Context, connection: sa.Connection) -> list[str]:
-    return power.surplus(connection, time.time()) if context.conf.power.mode == "sleep" else []
+def _for_sleep(context: Context, connection: sa.Connection) -> dict[str, list]:
+    return power.for_sleep(connection, time.time()) if context.conf.power.mode == "sleep" else {}
