@@ -25,8 +25,8 @@ from kdqn_daemon.power.limits import Limits
 STEP_SECONDS = 60
 MOST_KINDS = 128  # those with the most vCPUs asked for; a rejection still wakes hosts for others
 MOST_DEAREST = 8  # every ranking counts their places
-AIM = 0.8  # of the allowed loss
-CAUTION = 0.2  # the next burst may be this much larger than any in one day; less with more days
+AIM = 0.9  # of the allowed loss
+CAUTION = 0.1  # the next burst may be this much larger than any in one day; less with more days
 MOST_CORRECTION = 1.5
 
 

@@ -20,7 +20,7 @@ from kdqn_daemon.power.forecast import Forecast
 from kdqn_daemon.power.limits import Limits
 from kdqn_daemon.rebalancing import consolidation, demand
 
-BAND = 0.1  # of the reserve, which must be left over when a host sleeps, so that none flaps
+BAND = 0.05  # of the reserve, which must be left over when a host sleeps, so that none flaps
 # A forecast stands until its history has grown by a share, or for so long, or until a rejection.
 FORECAST_SHARE, FORECAST_SECONDS = 0.02, 4 * 3600
 SURPLUS_SECONDS = 300
