@@ -16,21 +16,32 @@ from pathlib import Path
 import numpy as np
 import threadpoolctl
 
-from kdqn_daemon.workflows import generate, nns, planner
+from kdqn_daemon.workflows import generate, network, nns, planner
 from kdqn_daemon.workflows.bounds import lower_bound
 from kdqn_daemon.workflows.heft import heft
-from kdqn_daemon.workflows.kernels.types import Problem, makespan
+from kdqn_daemon.workflows.kernels import backlog, lookahead
+from kdqn_daemon.workflows.kernels.types import Problem, Weights, makespan
 from kdqn_daemon.workflows.nodes import read_nodes
 from kdqn_daemon.workflows.problem import pose
 from kdqn_daemon.workflows.reading import read_workflow
 from kdqn_daemon.workflows.search import search
 
 SEED = 31_415  # used for neither training nor tuning
+RANK_BEHIND, ENDS_LATER = 6, 16  # places among the network's inputs
+
+
+def lookahead_rule() -> Weights:
+    """The strongest fixed rule that we know: the best lookahead, and among equals as HEFT does."""
+    first = np.zeros((lookahead.FEATURES, 1), np.float32)
+    first[backlog.BACKLOG_END], first[[RANK_BEHIND, ENDS_LATER]] = 1000, 1
+    zero, one = np.zeros(1, np.float32), np.ones(1, np.float32)
+    return Weights(first, zero, one[None], zero, -one)
 
 
 def report(group: str, problems: list[Problem], effort: float, seed: int) -> None:
     methods = {
         "nns": planner.scheduler("nns"),
+        "lookahead rule": functools.partial(network.schedule, weights=lookahead_rule()),
         "network": planner.scheduler("network"),
         "search from HEFT": functools.partial(search, weights=None, effort=effort, seed=seed),
         "default": planner.scheduler("default", effort=effort, seed=seed),

@@ -125,7 +125,8 @@ def test_a_host_rests_between_cycles():
         past = [Change(NOW - 3600 * hours, "f", changes.AWAKE) for hours in hours_ago]
         return "f" in plan(Arrivals(NOW - 7 * DAY), past)[1]
 
-    assert may_sleep(2) and may_sleep(25, 2) and not may_sleep(0.5) and not may_sleep(23, 2)
+    assert may_sleep(2) and may_sleep(25, 9, 5, 2)
+    assert not may_sleep(0.5) and not may_sleep(23, 9, 5, 2)
 
 
 @pytest.mark.parametrize("seed", range(30))
