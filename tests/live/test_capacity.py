@@ -5,6 +5,7 @@ import json
 
 import yaml
 
+from kdqn_daemon.words import counted
 from tests.live import driving
 from tests.live.driving import eventually, run, run_json
 from tools.cloud import layout
@@ -46,9 +47,11 @@ def test_a_replay_of_an_export_breaks_no_constraint(cloud, servers, flavor, fast
     assert [trace[vm]["zone"] for vm in (pinned, resized)] == ["zone-b", ""]
     assert {trace[vm]["group"] for vm in [*members, fifth]} == {apart["group"]}
 
+    failed = counted(sum(not row["host"] for row in trace.values()), "boot")  # other tests' too
     for strategy in ("energy", "load"):
         flags = ["--strategy", strategy, "--placements", tmp_path / "out.csv"]
-        assert "1 boot found no host" in run("kdqn", "replay", "--export", tmp_path, *flags).stderr
+        remarks = run("kdqn", "replay", "--export", tmp_path, *flags).stderr
+        assert f"{failed} found no host" in remarks
         host = {vm: row["host"] for vm, row in rows(tmp_path / "out.csv", "vm").items()}
         assert sorted(host[vm] for vm in members) == ["a1", "a2", "a3", "a4"]
         assert (host[fifth], host[pinned][0], host[bound] in ("a4", "b1")) == ("", "b", True)
