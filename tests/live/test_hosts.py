@@ -217,9 +217,9 @@ def test_prometheus_has_the_metrics_that_the_alerts_use(daemon):
     used = set(re.findall(r"\bkdqn_\w+", (rules / "kdqn.rules.yml").read_text()))
 
     def scraped():
-        return {
-            sample.labels["__name__"] for sample in driving.prometheus().instant('{job="kdqn"}')
-        }
+        """A count, since a gauge of something that is turned off is NaN."""
+        found = driving.prometheus().instant('count by (__name__) ({job="kdqn"})')
+        return {sample.labels["__name__"] for sample in found}
 
     assert len(used) > 5
     eventually(lambda: used <= scraped())
