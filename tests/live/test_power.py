@@ -2,6 +2,7 @@
 
 import uuid
 
+import pymysql
 import pytest
 
 from kdqn_daemon.cloud import compute_services
@@ -42,6 +43,14 @@ class Hosts:
 
     def service(self, host):
         return self._services.read()[host]
+
+    def let_an_hour_pass(self, host):
+        """Nova takes ten minutes to call a silent service down."""
+        login = {"user": "openstack", "password": layout.PASSWORD, "port": layout.PORTS["mariadb"]}
+        with pymysql.connect(host="127.0.0.1", database="nova", autocommit=True, **login) as db:
+            earlier = "last_seen_up = last_seen_up - INTERVAL 1 HOUR"
+            db.cursor().execute(f"UPDATE services SET {earlier} WHERE host = %s", [host])
+        assert not self.service(host).is_up
 
     def await_asleep(self, hosts):
         eventually(lambda: self.having(changes.ASLEEP) == self.off() == hosts)
@@ -116,6 +125,7 @@ def test_a_rejection_wakes_a_third_host_after_two_fail(any_daemon, flavor, serve
     assert servers.hosts([eventually(boots, every=10)]) == ["a4"]
     eventually(lambda: hosts.having(changes.FAILED) == ["a2", "a3"])
     assert "silent" in hosts.story("a2")[-1].reason
+    hosts.let_an_hour_pass("a3")
     eventually(lambda: hosts.service("a3").reason == compute_services.NOT_WAKING)
     eventually(lambda: prometheus().instant('ALERTS{alertname="KdqnHostFailedToWake"}'))
     assert run("kdqn", "power", "status", check=False).returncode == 1
@@ -181,7 +191,7 @@ def test_wake_all_needs_no_records_and_spares_others_hosts(any_daemon, servers, 
     hosts.await_asleep(["a3", "a4"])
     any_daemon.stop()
     hosts.forget()
-    eventually(lambda: not hosts.service("a3").is_up)
+    hosts.let_an_hour_pass("a3")
     set_service("a3", status="disabled", disabled_reason="a new disk")
     woken = run_json("kdqn", "power", "wake", "--all")
     assert [(each["host"], each["state"]) for each in woken] == [("a4", "awake")]
