@@ -98,7 +98,8 @@ def test_a_saved_plan_consolidates_a_spread_cloud(cloud, servers, kdqn, tmp_path
     assert len(set(hosts)) == plan["after"]["hosts_in_use"] and hosts[-1] == "a4"
     first = plan["moves"][0]
     explained = kdqn("explain", first["server"])
-    assert "was moved" in explained["summary"] and first["source"] not in explained["summary"]
+    told = explained["summary"].replace(first["server"], "")  # a UUID may hold "a1"
+    assert "was moved" in told and first["source"] not in told
     assert [(m["destination"], m["reason"]) for m in explained["moves"]] == [
         (first["destination"], first["reason"])
     ]
