@@ -1,9 +1,11 @@
 """A cloud whose workload changes: a daemon that goes on learning, against the shipped model.
 
     python -m benchmarks.workload_shift [--effort E] [--seeds N] [--hosts N]
+    python -m benchmarks.workload_shift --fleet fleet.csv --trace trace.csv
 
-New tenants come, with their own flavors, lifetimes and CPU use. The daemon's own gate runs as that
-history grows, and both models are then replayed on the days after its last run.
+New tenants come, with their own flavors, lifetimes and CPU use: made-up ones, or those of a trace.
+The daemon's own gate runs as that history grows, and both models are then replayed on the days
+after its last run.
 """
 
 import argparse
@@ -11,10 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kdqn_daemon.cli import case_arguments
 from kdqn_daemon.learning import episodes, judge, promotion
 from kdqn_daemon.learning.settings import Settings
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation import past, workload
+from kdqn_daemon.simulation.cases import Case
 
 DAY = 86400
 TRAINING_DAYS = (4, 8)  # after the shift
@@ -26,9 +30,12 @@ class Result(NamedTuple):
     gain: float  # the first model's loss less the learner's, on days that neither has seen
 
 
-def run(first: Model, seed: int, effort: float, hosts: int) -> Result:
+def made_up(seed: int, hosts: int) -> Case:
+    return workload.generate(2000 + seed, hosts=hosts, days=LAST_DAY, load=1, overcommit=4)
+
+
+def run(first: Model, cloud: Case, seed: int, effort: float) -> Result:
     settings = Settings(seed=seed, effort=effort)
-    cloud = workload.generate(2000 + seed, hosts=hosts, days=LAST_DAY, load=1, overcommit=4)
     serving, promotions = first, 0
     for day in TRAINING_DAYS:
         history = past.as_known_at(cloud, day * DAY)
@@ -42,12 +49,15 @@ def run(first: Model, seed: int, effort: float, hosts: int) -> Result:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    case_arguments.add_case(parser)
     parser.add_argument("--effort", type=float, default=1.0)
     parser.add_argument("--hosts", type=int, default=12)
     parser.add_argument("--seeds", type=int, default=3)
     args = parser.parse_args()
     for seed in range(args.seeds):
-        result = run(Model.load(), seed, args.effort, args.hosts)
+        is_given = args.trace or args.export
+        cloud = case_arguments.read_case(args) if is_given else made_up(seed, args.hosts)
+        result = run(Model.load(args.model), cloud, seed, args.effort)
         promoted = f"{result.promotions} of {len(TRAINING_DAYS)} promoted"
         print(f"seed {seed}: {promoted}, gain {result.gain:+.3f}", flush=True)
 

@@ -21,7 +21,8 @@ def shifts():
 
     def simulate():
         start = Model.untrained(seed=0)
-        return [workload_shift.run(start, seed, effort=0.02, hosts=12) for seed in range(3)]
+        clouds = {seed: workload_shift.made_up(seed, hosts=12) for seed in range(3)}
+        return [workload_shift.run(start, c, seed, effort=0.02) for seed, c in clouds.items()]
 
     with ThreadPoolExecutor(1) as pool:
         yield pool.submit(simulate)
