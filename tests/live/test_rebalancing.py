@@ -247,6 +247,17 @@ def test_a_refusal_an_abort_and_a_deletion_on_the_way(cloud, any_daemon, flavor,
     assert servers.hosts([slow, refused]) == ["a1", "a3"]
     assert kdqn("rebalance", "status")[0]["servers_set_aside"] == 2
 
+    # Nova leaks the source's allocation. The advice must free it, or a2 would never be empty.
+    assert "nova-manage placement audit" in rows[1]["note"]
+    (layout.MIGRATIONS / doomed).unlink()
+    eventually(lambda: "running" not in migrations(cloud, [doomed])[0])
+    nova_conf = f"--config-file={layout.ETC / 'nova.conf'}"
+    run("nova-manage", nova_conf, "placement", "audit", "--delete", check=False)
+    source = next(cloud.placement.resource_providers(name="a2")).id
+    assert not cloud.placement.get(f"/resource_providers/{source}/allocations").json()[
+        "allocations"
+    ]
+
 
 def test_repeated_failures_stop_the_leader_and_raise_an_alert(cloud, any_daemon, servers, kdqn):
     ids = boot_on(servers, ["a1", "a2", "a3", "a4"])

@@ -149,7 +149,8 @@ class Mover:
         )
         migration, server = next(later, None), live_migration.server(self._cloud, uuid)
         if server is None:
-            self._end(record, moves.SKIPPED, "it was deleted on the way")
+            leak = "nova-manage placement audit finds any allocation that Nova left behind"
+            self._end(record, moves.SKIPPED, f"it was deleted on the way; {leak}")
         elif migration and migration["status"] in live_migration.FINISHED and not server[TASK]:
             self._conclude(record, migration, server)
         elif not migration and not server[TASK] and taken > LOST_SECONDS:
