@@ -53,7 +53,8 @@ class Lifecycle:
             self._surveyed, self._until_survey = inventory, inputs.SURVEY_EVERY
         self._until_survey -= 1
         query = Query(server, outlook, self.goal(strategy))
-        return self.ranker.rank(self.fleet, self._survey, query, rows, limit, tiers)
+        survey = self._guessed(self.fleet, strategy) or self._survey
+        return self.ranker.rank(self.fleet, survey, query, rows, limit, tiers)
 
     def preferences(
         self, fleet: Fleet, server: Server, rows: Rows, strategy: str | Goal = "auto"
@@ -64,8 +65,19 @@ class Lifecycle:
         """
         outlook = self.history.outlook(resources.size(server.resources), server.project)
         query = Query(server, outlook, self.goal(strategy))
-        survey = self.ranker.survey(fleet, self.history.demand.mix)
+        mix = self.history.demand.mix
+        survey = self._guessed(fleet, strategy) or self.ranker.survey(fleet, mix)
         return self.ranker.rank(fleet, survey, query, rows, len(rows)).scores.astype(float)
+
+    def _is_starting(self, strategy: str | Goal) -> bool:
+        """Whether capacity has yet to learn which flavors to leave room for."""
+        return strategy == "capacity" and self.history.requests <= goals.FIRST_REQUESTS
+
+    def _guessed(self, fleet: Fleet, strategy: str | Goal) -> Survey | None:
+        """A model from the first release must rank as it did then."""
+        if self._is_starting(strategy) and self.ranker.model.version > 1:
+            return self.ranker.survey(fleet, self.history.demand.mix.with_doubles())
+        return None
 
     def placed(
         self,
@@ -127,7 +139,7 @@ class Lifecycle:
     def goal(self, strategy: str | Goal) -> Goal:
         if isinstance(strategy, Goal):
             return strategy
-        if strategy == "capacity" and self.history.requests <= goals.FIRST_REQUESTS:
+        if self._is_starting(strategy):
             return goals.FIRST_CAPACITY_GOAL
         if strategy == "auto":
             return self.feedback.goal

@@ -50,6 +50,14 @@ class Mix(NamedTuple):
     scopes: tuple[Scope, ...]
     demand: NDArray[np.float32]  # recent vCPUs, by flavor and scope
 
+    def with_doubles(self) -> "Mix":
+        """Guess that each flavor has a sibling of twice its size, which is as much in demand."""
+        demand = dict(zip(self.flavors, self.demand, strict=True))
+        for flavor, vcpus in zip(self.flavors, self.demand, strict=True):
+            double = flavor._replace(vcpus=2 * flavor.vcpus, memory_mb=2 * flavor.memory_mb)
+            demand.setdefault(double, vcpus)
+        return Mix(tuple(demand), self.scopes, np.array([*demand.values()]))
+
 
 class Demand:
     def __init__(self) -> None:
