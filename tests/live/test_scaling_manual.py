@@ -40,14 +40,19 @@ class BusyGuest:
         return [idle]
 
 
-def give_address(server):
+def give_address(server, undo):
     """Prometheus skips a server with no address, and this cloud's Neutron gives none."""
     subnet = {"cidr": "127.0.0.0/8", "ips": [{"address": "127.0.0.1", "type": "fixed"}]}
     port = {"id": server, "address": "", "network": {"label": "lo", "subnets": [subnet]}}
+    set_ports(server, [port])
+    undo(lambda: set_ports(server, []))  # Nova cannot delete a server with such a port
+
+
+def set_ports(server, ports):
     login = {"user": "openstack", "password": layout.PASSWORD, "port": layout.PORTS["mariadb"]}
     with pymysql.connect(host="127.0.0.1", database="nova", autocommit=True, **login) as db:
         change = "UPDATE instance_info_caches SET network_info = %s WHERE instance_uuid = %s"
-        assert db.cursor().execute(change, (json.dumps([port]), server))
+        db.cursor().execute(change, (json.dumps(ports), server))
 
 
 @pytest.fixture
@@ -88,9 +93,9 @@ def test_the_manual_ends_with_a_group_that_grows(cloud, any_daemon, undo, tmp_pa
     def members():
         return [s.id for s in cloud.compute.servers() if s.metadata.get("stack") == "web"]
 
-    undo(lambda: run("openstack", "stack", "delete", "--yes", "--wait", "web", check=False))
+    undo(lambda: run("openstack", "stack", "delete", "--yes", "--wait", "web"))
     follow()
-    give_address(*members())
+    give_address(*members(), undo)
 
     assert "restart prometheus" in follow()
     flags = [f"--config.file={tmp_path}/prometheus/prometheus.yml"]
