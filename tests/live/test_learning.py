@@ -32,8 +32,9 @@ def test_a_model_is_trained_judged_and_served_with_no_restart(any_daemon, server
     daemon = any_daemon
     poor = Model.untrained(seed=0)
     poor.save(tmp_path / "poor.npz")
+    # These random weights spread, which on a small cloud may serve auto well, but never energy.
     daemon.restart(
-        f"[DEFAULT]\nmode = shadow\nstate_path = {tmp_path}\n"
+        f"[DEFAULT]\nmode = shadow\nstrategy = energy\nstate_path = {tmp_path}\n"
         f"[database]\nconnection = sqlite:///{tmp_path}/kdqn.db\n"
         f"[placement]\nmodel_path = {tmp_path}/poor.npz\n"
         "[learning]\ninterval_hours = 0.0005\neffort = 0.02\nmin_servers = 2000\n"
@@ -50,7 +51,7 @@ def test_a_model_is_trained_judged_and_served_with_no_restart(any_daemon, server
     )
     with daemon.database().writing() as connection:
         stored.record(connection, earlier)
-    eventually(lambda: daemon.call("status")["model"] != poor.fingerprint, seconds=900, every=1)
+    eventually(lambda: daemon.call("status")["model"] != poor.fingerprint, seconds=540, every=1)
 
     first = run_json("kdqn", "model", "list")[-1]
     assert (first["won"], first["rival"]) == (True, poor.fingerprint)
