@@ -23,7 +23,7 @@ from benchmarks.scheduler_speed import CASES, Case
 from tools.cloud import layout
 from tools.nova_handlers import CONF, objects
 
-ROUNDS = 25
+ROUNDS = 11
 OWNER = "benchmark"
 PLACEMENT_VERSION = "1.36"
 STEPS = {
@@ -79,6 +79,8 @@ def _register(cell: Any, host: Any, undo: contextlib.ExitStack) -> None:
     }
     body = {"resource_provider_generation": 0, "inventories": inventories}
     _placement("put", f"{provider}/inventories", body)
+    traits = {"resource_provider_generation": 1, "traits": ["OWNER_NOVA"]}  # Nova asks for it
+    _placement("put", f"{provider}/traits", traits)
     if host.vcpus_used:
         taken = {host.uuid: {"resources": {name: int(amount) for name, amount in used.items()}}}
         owner = {"project_id": OWNER, "user_id": OWNER, "consumer_generation": None}
@@ -114,6 +116,8 @@ def boot(nova: Any, daemon: Any, case: Case) -> dict[str, float]:
         began = time.perf_counter()
         result = step(*arguments, **options)
         spent[title] += 1000 * (time.perf_counter() - began)
+        if title == STEPS["get_allocation_candidates"]:
+            assert len(result[0]) > len(layout.HOSTS), "Placement offers none of the fake hosts"
         return result
 
     spec = _complete(scheduler_speed.request(case))
