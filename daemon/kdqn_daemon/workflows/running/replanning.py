@@ -7,9 +7,10 @@ from kdqn_daemon.workflows.kernels import timeline
 from kdqn_daemon.workflows.kernels.types import Plan, Problem, Weights, blank_plan, makespan
 from kdqn_daemon.workflows.search import search
 
-# The search gets its full effort, about a second, where what it decides lasts this long.
-FIRST_PLAN_SECONDS = 50
-TASK_SECONDS = 50
+# The search gets its full effort where what it decides lasts this long. That takes a few seconds,
+# in which no task starts, and gains about 1%.
+FIRST_PLAN_SECONDS = 1000
+TASK_SECONDS = 500
 
 
 def plan(problem: Problem, earlier: dict[int, tuple[int, float]], weights: Weights) -> Plan:
