@@ -55,6 +55,7 @@ def _register(cell: Any, host: Any, undo: contextlib.ExitStack) -> None:
         hypervisor_type="QEMU",
         hypervisor_version=1,
         cpu_info="{}",
+        supported_hv_specs=[objects.HVSpec(arch="x86_64", hv_type="kvm", vm_mode="hvm")],
         vcpus=host.vcpus_total,
         vcpus_used=used["VCPU"],
         memory_mb=host.total_usable_ram_mb,
