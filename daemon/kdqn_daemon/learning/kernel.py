@@ -1,6 +1,7 @@
 """The compiled copy of a replay, for training. A test holds it equal to simulation/replay.py."""
 
 import functools
+import itertools
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ from kdqn_daemon.simulation import metrics
 from kdqn_daemon.simulation.cases import REJECTED, TICK_SECONDS, Floats, Indexes
 
 _smoothed, _next_state = inline(feedback.smoothed), inline(feedback.next_state)
+_room_left, _ROOMS = inline(feedback.room_left), len(feedback.ROOMS)
 _HERE = Path(__file__).parent
 _SOURCES = (
     "learning/kernel*",
@@ -100,7 +102,7 @@ def _run(
     living: Any = np.int64(0)  # a plain 0 would be typed as a constant
     state: Any = np.int64(feedback.SLACK)
     scorer, watched, surveyed = scorers[-1], 0, -1
-    starved, changed, rejected, risk = 0.0, -np.inf, -np.inf, 0.0
+    starved, changed, rejected, risky, risk = 0.0, -np.inf, -np.inf, -np.inf, 0.0
     crowding = crowded = 0.0
     tick = int(episode.start[0] // TICK_SECONDS) + 1
     gone, aged, busy, until_survey = np.int64(0), 0.0, ASSUMED_BUSY, 0
@@ -154,7 +156,9 @@ def _run(
             wanted = _next_state(state, now - changed, summary.fullness, starved, now - rejected)
             if wanted != state:
                 state, changed = wanted, now
-            scorer = scorers[state if now >= episode.takeover else len(scorers) - 1]
+            risky = now if summary.risk > feedback.RISKY_FROM else risky
+            situation = state * _ROOMS + _room_left(now - risky, now - rejected)
+            scorer = scorers[situation if now >= episode.takeover else len(scorers) - 1]
         until_survey -= 1
 
         project, group = own[episode.project[vm]], members[abs(episode.group[vm])]
@@ -219,7 +223,8 @@ def _worth(episode: Episode) -> Floats:
 
 def run(episode: Episode, model: Model, aim: str | Goal, watch: Watch | None = None) -> Run:
     """Replay an episode under a strategy, or a goal that never moves. It releases the GIL."""
-    goals = [aim if isinstance(aim, Goal) else of_strategy(aim, s) for s in feedback.STATES]
+    situations = itertools.product(feedback.STATES, feedback.ROOMS)
+    goals = [aim if isinstance(aim, Goal) else of_strategy(aim, *each) for each in situations]
     by_goal = {goal: _widened(model.scorer(goal)) for goal in set(goals)}
     scorers = [by_goal[goal] for goal in goals]
     watch = watch or Watch(np.zeros(0), np.zeros(0, np.int64))

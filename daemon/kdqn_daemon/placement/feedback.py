@@ -1,17 +1,20 @@
-"""Moves the goal of auto with the state of the pool.
+"""Moves the goals with the state of the pool.
 
 The daemon and the training simulator share the functions, so they use plain numbers only.
 """
 
 import math
 
-from kdqn_daemon.placement.goals import AUTO_GOALS, Goal
+from kdqn_daemon.placement.goals import AUTO_GOALS, YIELDING, Goal
 
 STATES = tuple(AUTO_GOALS)
 SLACK, FILLING, FULL, STARVED = range(len(STATES))
+ROOMS = tuple(YIELDING)
+AMPLE, SCARCE, EXHAUSTED = range(len(ROOMS))
 
 FILLING_FROM, FILLING_UNTIL = 0.70, 0.60  # allocated share of the scarcer resource
 STARVED_FROM, STARVED_UNTIL = 0.005, 0.002  # share of CPU demand above the cores
+RISKY_FROM = 0.002  # share of the demand that a surge would see rejected
 SMOOTHING_SECONDS = 1800
 REJECTION_MEMORY_SECONDS = 24 * 3600
 DWELL_SECONDS = 3600
@@ -38,16 +41,26 @@ def next_state(
     return wanted if wanted > state or held_for >= DWELL_SECONDS else state
 
 
+def room_left(since_risk: float, since_rejection: float) -> int:
+    if since_rejection <= REJECTION_MEMORY_SECONDS:
+        return EXHAUSTED
+    return SCARCE if since_risk <= DWELL_SECONDS else AMPLE
+
+
 class Feedback:
     def __init__(self) -> None:
         self.fixed: Goal | None = None
-        self._state = SLACK
+        self._state, self._room = SLACK, AMPLE
         self._fullness = self._starved = 0.0
-        self._changed = self._measured = self._rejected = -math.inf
+        self._changed = self._measured = self._rejected = self._risky = -math.inf
 
     @property
     def state(self) -> str:
         return STATES[self._state]
+
+    @property
+    def room(self) -> str:
+        return ROOMS[self._room]
 
     @property
     def goal(self) -> Goal:
@@ -70,13 +83,16 @@ class Feedback:
         self._starved = smoothed(self._starved, share, now - self._measured)
         self._measured = now
 
-    def update(self, fullness: float, now: float) -> None:
+    def update(self, fullness: float, now: float, risk: float = 0) -> None:
         self._fullness = fullness
+        if risk > RISKY_FROM:
+            self._risky = now
         if now - self._rejected > REJECTION_MEMORY_SECONDS:
             self._rejected = -math.inf
         if now - self._measured > DWELL_SECONDS:
             self._starved = 0.0  # a stale figure must not hold the goal
         held_for, since_rejection = now - self._changed, now - self._rejected
+        self._room = room_left(now - self._risky, since_rejection)
         state = next_state(self._state, held_for, fullness, self._starved, since_rejection)
         if state != self._state:
             self._state, self._changed = state, now

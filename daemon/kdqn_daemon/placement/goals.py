@@ -36,18 +36,25 @@ AUTO_GOALS = {  # from the calmest state to the most urgent
     "full": Goal(performance=0.2, utilisation=0.8),
     "starved": Goal(performance=0.7, utilisation=0.15, energy=0.15),
 }
-YIELDED = 0.6  # of the weight on balance, energy and cost, once VMs are being turned away
+# The objectives that give way to utilisation, by how much room is left. Balance is the first,
+# because spreading uses up the places for large flavors long before a cloud is full.
+YIELDING = {
+    "ample": (),
+    "scarce": ("balance",),
+    "exhausted": ("performance", "balance", "energy", "cost"),
+}
+YIELDED = 0.9  # of their weight
 
 
-def of_strategy(strategy: str, state: str) -> Goal:
-    """state is one of AUTO_GOALS."""
+def of_strategy(strategy: str, state: str, room: str) -> Goal:
+    """state is one of AUTO_GOALS, and room is one of YIELDING."""
     if strategy == "auto":
         return AUTO_GOALS[state]
-    performance, utilisation, *others = goal = STRATEGY_GOALS[strategy]
-    if state != "full":
-        return goal
-    kept = (weight * (1 - YIELDED) for weight in others)
-    return Goal(performance, utilisation + YIELDED * sum(others), *kept)
+    weights = STRATEGY_GOALS[strategy]._asdict()
+    for objective in YIELDING[room]:
+        weights["utilisation"] += YIELDED * weights[objective]
+        weights[objective] = round((1 - YIELDED) * weights[objective], 9)
+    return Goal(**weights)
 
 
 def from_weights(weights: Mapping[str, float]) -> Goal:

@@ -100,14 +100,14 @@ class Lifecycle:
         """No host was found for count such servers. is_counted says that requested() saw this one.
 
         Packing cannot help a request that would not fit even an empty cloud, nor one that some
-        rule refused while there was room.
+        rule refused while there was room, nor one that a sleeping host has room for.
         """
         self.fleet.cancel(server.uuid)
         if fit.places(self.fleet, server, if_empty=True).sum() < count:
             return
         if not is_counted:  # Nova never asks when Placement offers no host
             self.requested(server, now)
-        places = fit.places(self.fleet, server)
+        places = fit.places(self.fleet.all_awake(), server)
         if moving := self.fleet.servers.get(server.uuid):
             places[self.fleet.row_of[moving.host]] = 0
         if places.sum() < count:
@@ -133,20 +133,31 @@ class Lifecycle:
 
     def _surveyed_at(self, now: float) -> Survey:
         survey = self.ranker.survey(self.fleet, self.history.demand.mix)
-        self.feedback.update(survey.pool.summary.fullness, now)
+        self.feedback.update(survey.pool.summary.fullness, now, survey.pool.summary.risk)
         return survey
 
+    def own_goal(self, strategy: str | Goal) -> Goal:
+        """Return the goal before it yields. Moves and sleep follow it, so they do not flap."""
+        return self._goal(strategy, "ample")
+
     def goal(self, strategy: str | Goal) -> Goal:
+        """Return the goal that ranks hosts."""
+        return self._goal(strategy, self.feedback.room)
+
+    def _goal(self, strategy: str | Goal, room: str) -> Goal:
         if isinstance(strategy, Goal):
             return strategy
         if self._is_starting(strategy):
             return goals.FIRST_CAPACITY_GOAL
         if strategy == "auto":
             return self.feedback.goal
-        return goals.of_strategy(strategy, self.feedback.state)
+        return goals.of_strategy(strategy, self.feedback.state, room)
 
     def goal_reason(self, strategy: str) -> str:
         if strategy == "auto":
             return self.feedback.reason
-        yields = goals.of_strategy(strategy, self.feedback.state) != goals.STRATEGY_GOALS[strategy]
-        return f"the {strategy} strategy{', after a rejection' if yields else ''}"
+        if self.goal(strategy) == self.own_goal(strategy):
+            return f"the {strategy} strategy"
+        if self.feedback.room == "exhausted":
+            return f"the {strategy} strategy, after a rejection"
+        return f"the {strategy} strategy, with few places left for a flavor"

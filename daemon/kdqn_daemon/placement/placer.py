@@ -85,7 +85,7 @@ class Placer:
         choice = strategies.choose(request, self.app_strategies, self.settings.strategy)
         failed = self.failures.observe(request.hosts, columns, now)
         builds = self.settings.max_concurrent_builds
-        packs = self.for_sleep and self.lifecycle.goal(choice.strategy).empties_hosts
+        packs = self.for_sleep and self.lifecycle.own_goal(choice.strategy).empties_hosts
         avoided = self.emptying, self.for_sleep if packs else None
         concerns = tiers.concerns(self.fleet, request, server, found, failed, builds, *avoided)
         concerns += self.refusals.concerns(request, self.lifecycle.ranker.clusters, now)

@@ -42,7 +42,7 @@ def candidates(draft: Draft, budget: int) -> list[tuple[float, int]]:
     One whose emptying was cut short comes before any other, whatever is left on it.
     """
     situation, fleet = draft.situation, draft.fleet
-    goal = situation.lifecycle.goal(draft.strategy)
+    goal = situation.lifecycle.own_goal(draft.strategy)
     saving, found = savings(fleet, goal.energy, goal.cost), []
     if situation.surplus:
         saving = saving / (1 + IDLE_DISCOUNT * _idle_nearby(situation))
@@ -70,7 +70,7 @@ def _idle_nearby(situation: Situation) -> Amounts:
 def _may_be_packed(draft: Draft, server: str) -> bool:
     """A flavor that names another strategy asks for its servers to be left spread."""
     if own := draft.situation.strategies.get(server):
-        goal = STRATEGY_GOALS.get(own) or draft.situation.lifecycle.goal(own)
+        goal = STRATEGY_GOALS.get(own) or draft.situation.lifecycle.own_goal(own)
         if goal.performance + goal.balance > goal.energy + goal.cost + goal.utilisation:
             return False
     return not draft.hindrance(server)

@@ -37,7 +37,8 @@ def plan(situation: Situation, limits: Limits, *, in_batches: bool = False) -> D
     budget = limits.moves_per_day - situation.restraints.spent
     enough = min(budget, limits.batch) if in_batches else budget
     for strategy, pool in situation.pools.items():
-        for search, weight in _searches(situation.lifecycle.goal(strategy)) if pool.any() else ():
+        goal = situation.lifecycle.own_goal(strategy)
+        for search, weight in _searches(goal) if pool.any() else ():
             draft = draft.within(strategy, pool)
             while len(draft.moves) < enough:
                 left = budget - len(draft.moves)

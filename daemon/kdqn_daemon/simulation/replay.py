@@ -68,7 +68,7 @@ class Learned(Policy):
 
     def choose(self, server: Server, fitting: Indexes, now: float) -> int:
         self._outlook = self.lifecycle.requested(server, now)
-        asked = self.for_sleep if self.lifecycle.goal(self._strategy).empties_hosts else None
+        asked = self.for_sleep if self.lifecycle.own_goal(self._strategy).empties_hosts else None
         levels = tiers.assign(tiers.of_replay(self.fleet, server, fitting, asked))
         ranking = self.lifecycle.rank(
             server, self._outlook, self._strategy, fitting, now, 1, levels

@@ -45,6 +45,19 @@ def test_the_goal_follows_the_pool():
     assert hold(0.3, 0, hours=24) == "slack"
 
 
+def test_room_is_scarce_for_an_hour_and_exhausted_for_a_day():
+    feedback = Feedback()
+
+    def room(hours, risk=0):
+        feedback.update(0.3, hours * 3600, risk)
+        return feedback.room
+
+    assert [room(0), room(1, risk=0.1)] == ["ample", "scarce"]
+    assert [room(1.9), room(2.1)] == ["scarce", "ample"]
+    feedback.note_rejection(3 * 3600)
+    assert [room(3, risk=0.1), room(26.9), room(27.1)] == ["exhausted", "exhausted", "ample"]
+
+
 def test_noise_around_a_threshold_does_not_make_it_flap():
     feedback, states = Feedback(), []
     for step, noise in enumerate(np.random.default_rng(0).uniform(-0.04, 0.04, 2000)):

@@ -116,12 +116,38 @@ def test_bookings_and_penalties_end_although_the_clock_is_set_back(monkeypatch):
         assert daemon.call("explain", server="later")["time"] == yesterday
 
 
-@pytest.mark.parametrize(("strategy", "kept"), [("energy", 0.4), ("load", 0.4), ("sla", 1)])
-def test_a_saving_yields_to_utilisation_after_a_rejection(daemon, strategy, kept):
+@pytest.mark.parametrize("strategy", ["energy", "cost", "load", "sla"])
+@pytest.mark.parametrize("is_starved", [False, True])
+def test_a_strategy_yields_to_utilisation_after_a_rejection(daemon, strategy, is_starved):
     lifecycle = daemon.placer.lifecycle
-    own = lifecycle.goal(strategy).index(1)
+    own = lifecycle.goal(strategy)
+    if is_starved:
+        lifecycle.feedback.note_starved(0.5, daemon.now)
     daemon.call("rejected", server="new", resources=HOST, zone="north")
-    assert state(daemon) == "full"
+    assert state(daemon) == ("starved" if is_starved else "full")
     goal = lifecycle.goal(strategy)
-    assert (goal[own], goal.utilisation) == pytest.approx((kept, 1 - kept))
-    assert ("after a rejection" in lifecycle.goal_reason(strategy)) == (kept < 1)
+    assert (goal[own.index(1)], goal.utilisation) == pytest.approx((0.1, 0.9))
+    assert "after a rejection" in lifecycle.goal_reason(strategy)
+    assert lifecycle.own_goal(strategy) == own
+
+
+def test_load_yields_before_it_spreads_over_the_last_places_of_a_flavor(daemon):
+    daemon.now = 10**6
+    lifecycle = daemon.placer.lifecycle
+    past = [{"uuid": "old", "resources": HOST, "project": "p", "started": 0, "ended": 60}]
+    assert state(daemon) == "slack"
+    assert lifecycle.goal("load").balance == 1
+
+    daemon.call("remember", servers=past)
+    place(daemon, SIZE, range(4, 7))
+    assert state(daemon) == "slack"
+    assert lifecycle.goal("load").utilisation == pytest.approx(0.9)
+    assert "few places left" in lifecycle.goal_reason("load")
+    assert lifecycle.goal("energy").energy == 1
+
+
+def test_a_rejection_that_a_sleeping_host_has_room_for_moves_no_goal(daemon):
+    place(daemon, SIZE, range(4, 7))
+    daemon.placer.fleet.sleep(7)
+    daemon.call("rejected", server="new", resources=HOST, zone="south")
+    assert state(daemon) == "slack"
