@@ -69,6 +69,11 @@ def boot_on(servers, hosts, flavor="small", **fields):
     return ids
 
 
+def boot_spread(servers):
+    """Packing larger ones would cost a place for an earlier test's flavor, and so be refused."""
+    return boot_on(servers, ["a1", "a2", "a3", "a4"], "tiny")
+
+
 def migrations(cloud, ids):
     """The status of each live migration that Nova knows, by server."""
     listed = cloud.compute.get("/os-migrations", microversion="2.59").json()["migrations"]
@@ -214,7 +219,7 @@ def test_an_order_survives_faults_and_kills(cloud, any_daemon, second_daemon, se
 
 
 def test_the_next_leader_finishes_a_consolidation(cloud, any_daemon, second_daemon, servers, kdqn):
-    ids = boot_on(servers, ["a1", "a2", "a3", "a4"])
+    ids = boot_spread(servers)
     hang(*ids)
     any_daemon.restart(CONSOLIDATING)
     second_daemon.restart(CONSOLIDATING)
@@ -260,7 +265,7 @@ def test_a_refusal_an_abort_and_a_deletion_on_the_way(cloud, any_daemon, flavor,
 
 
 def test_repeated_failures_stop_the_leader_and_raise_an_alert(cloud, any_daemon, servers, kdqn):
-    ids = boot_on(servers, ["a1", "a2", "a3", "a4"])
+    ids = boot_spread(servers)
     fail(*ids)
     any_daemon.restart(CONSOLIDATING + "failures_to_stop = 2\n")
     eventually(lambda: prometheus().instant('ALERTS{alertname="KdqnRebalancerStopped"}'))

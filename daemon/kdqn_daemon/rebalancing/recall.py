@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 
 import numpy as np
 
-from kdqn_daemon.fleet import resources
+from kdqn_daemon.fleet import fit, resources
 from kdqn_daemon.fleet.history import History, Stay
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.placement.goals import Goal
@@ -91,6 +91,10 @@ def by_server(stays: Sequence[Stay]) -> list[tuple[Stay, Stay]]:
 def _count(first: Stay, last: Stay, lifecycle: Lifecycle, demand: Demand) -> None:
     if not all(resources.size(first.server.resources)[:2]):  # such as a disk that is left behind
         return
+    if not first.host:
+        places = fit.places(lifecycle.fleet.all_awake(), first.server, if_empty=True)
+        if not places.any():  # no move can help it, and it would crowd out the real flavors
+            return
     demand.requested(first.server, first.start)
     outlook = lifecycle.requested(first.server, first.start)
     if first.host:

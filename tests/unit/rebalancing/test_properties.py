@@ -98,6 +98,13 @@ def test_a_host_that_a_server_left_is_barred_for_a_week(days_ago, destinations):
     assert [draft.name(row) for row in rows] == destinations
 
 
+def test_a_request_that_no_empty_host_could_take_is_no_demand():
+    stays = [stay(server(999, 1, "absurd"), "", 1, 0), stay(server(2, 2, "refused"), "", 1, 0)]
+    found = recall.situation(history([host("a")], stays), shipped(), "energy", Limits())
+    assert [need.flavor.resources["VCPU"] for need in found.needs] == [2]
+    assert [flavor.vcpus for flavor in found.lifecycle.history.demand.mix.flavors] == [2]
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_no_server_goes_back_however_the_load_and_the_strategy_swing(seed):
     fleet, given = random_cloud(seed)
