@@ -223,7 +223,8 @@ def _worth(episode: Episode) -> Floats:
 
 def run(episode: Episode, model: Model, aim: str | Goal, watch: Watch | None = None) -> Run:
     """Replay an episode under a strategy, or a goal that never moves. It releases the GIL."""
-    situations = itertools.product(feedback.STATES, feedback.ROOMS)
+    rooms = [room if model.yields else "ample" for room in feedback.ROOMS]
+    situations = itertools.product(feedback.STATES, rooms)
     goals = [aim if isinstance(aim, Goal) else of_strategy(aim, *each) for each in situations]
     by_goal = {goal: _widened(model.scorer(goal)) for goal in set(goals)}
     scorers = [by_goal[goal] for goal in goals]

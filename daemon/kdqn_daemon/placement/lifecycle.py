@@ -142,7 +142,7 @@ class Lifecycle:
 
     def goal(self, strategy: str | Goal) -> Goal:
         """Return the goal that ranks hosts."""
-        return self._goal(strategy, self.feedback.room)
+        return self._goal(strategy, self.feedback.room if self.ranker.model.yields else "ample")
 
     def _goal(self, strategy: str | Goal, room: str) -> Goal:
         if isinstance(strategy, Goal):

@@ -105,6 +105,11 @@ class Model:
         return 1 if "blend" in self.weights else FORMAT_VERSION
 
     @property
+    def yields(self) -> bool:
+        """Whether its strategies yield to utilisation. Version 1 must decide as it always did."""
+        return self.version > 1
+
+    @property
     def flavors(self) -> int:
         return FORMATS[self.version].flavors
 

@@ -65,6 +65,15 @@ def test_it_does_so_with_a_released_model(case):
     both_ways(unlike(case), Model.load(DATA / "placement.npz"), ENERGY)
 
 
+@pytest.mark.parametrize(("path", "yields"), [(None, True), (DATA / "placement.npz", False)])
+def test_load_yields_on_a_tight_cloud_unless_the_model_is_a_released_one(path, yields):
+    episode = episodes.prepare(workload.generate(3, hosts=8, days=1, load=1.2))
+    strategy, fixed = (
+        kernel.run(episode, Model.load(path), aim) for aim in ("load", Goal(balance=1.0))
+    )
+    assert (strategy.placed != fixed.placed).any() == yields
+
+
 def test_it_moves_the_goal_as_the_daemon_does():
     case = unlike(workload.generate(3, hosts=8, days=1, load=0.9, overcommit=4))
     assert len(set(both_ways(case, Model.load(), None)[2].goals)) >= 2
