@@ -48,6 +48,9 @@ class Daemon:
         command = [PROGRAMS / "kdqn-daemon", "--config-file", self.config]
         with self.log.open("a") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=log)
+        self.wait_until_ready()
+
+    def wait_until_ready(self) -> None:
         wait_for(self._answers, "the daemon to start")
 
     def _answers(self) -> bool:
