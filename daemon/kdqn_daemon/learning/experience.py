@@ -44,6 +44,7 @@ def _beside(episode: Episode, table: Table, vm: int) -> Table:
     at, table = episode.sections, table.copy()
     left = room.Free.of(table, at).less(episode.needs[vm])
     table[USED] += episode.vms[vm, :3, None]
+    table[ROW.project_cpu] += episode.vms[vm, 0] * bool(episode.project[vm])
     table[at.free : at.per_device] = left.amounts[2:]
     table[at.cells : at.scopes] = left.cells.reshape(-1, table.shape[1])
     return table
@@ -109,7 +110,7 @@ def _transition(
     def see(number: int, columns: Table) -> tuple[Array, Array]:
         request = Vm(*episode.vms[number].tolist())
         shared = np.array([*features.context(request, pool.summary), *goal, 1], np.float32)
-        return inputs.describe(columns, request, episode.needs[number], pool).T, shared
+        return pool.describe(columns, request, episode.needs[number]).T, shared
 
     later = np.searchsorted(episode.start[:-1], episode.start[vm] + rewards.HINDSIGHT_SECONDS)
     pool, in_hindsight = survey(vm), survey(int(later))
@@ -121,8 +122,6 @@ def _transition(
     after = np.concatenate([_beside(episode, table[:, hosts], vm), table[:, others]], axis=1)
     if episode.project[vm] != episode.project[vm + 1]:
         after[ROW.project_cpu] = 0
-    elif episode.project[vm]:
-        after[ROW.project_cpu, :ACTIONS] += episode.vms[vm, 0]
     exists = np.hstack([np.eye(ACTIONS, dtype=bool), hosts[:, None] != others])
     return Transition(
         *see(vm, table[:, hosts]),

@@ -12,7 +12,7 @@ from kdqn_daemon.placement.model import Model
 
 Aim = str | Goal  # a strategy, or an operator's weights
 # What each strategy's results are weighed by. The goal of auto moves, but what it is for does not.
-PURPOSES = STRATEGY_GOALS | {"auto": Goal(performance=0.2, utilisation=0.45, energy=0.35)}
+PURPOSES = STRATEGY_GOALS | {"auto": Goal(performance=0.1, utilisation=0.45, energy=0.45)}
 # Turning VMs away or starving them is no way to save, so every aim pays something for both.
 GUARD = Goal(performance=0.03, utilisation=0.45)
 # Rejections and starving come in rare bursts, so what makes them likely counts too.
@@ -26,8 +26,10 @@ def purpose(aim: Aim) -> Goal:
 def losses(run: kernel.Run) -> Goal:
     """One unit is about 10% of energy or cost, 20% of imbalance, or the first 0.25% rejected."""
     result, served = run.metrics, run.vcpu_ticks + 1
+    starving = result.starved_pct + CROWDING * run.crowded_pct
     return Goal(
-        performance=2 * math.sqrt(result.starved_pct + CROWDING * run.crowded_pct + 0.001),
+        # With the root alone, a model that already starves VMs could starve more for little.
+        performance=2 * math.sqrt(starving + 0.001) + starving,
         utilisation=2 * math.sqrt(run.lost_pct + RISK * run.risk_pct + 0.01),
         balance=5 * math.log(result.imbalance + 1e-6),
         energy=10 * math.log((result.kwh + 1e-6) / served),

@@ -16,8 +16,9 @@ from kdqn_daemon.learning import kernel_scoring as scoring
 from kdqn_daemon.learning.episodes import Episode
 from kdqn_daemon.learning.lanes import WIDTH, inline, load, store
 from kdqn_daemon.placement import features, feedback
-from kdqn_daemon.placement.features import CONTEXT, FEATURES, ROW, Summary
-from kdqn_daemon.placement.goals import Goal, of_strategy
+from kdqn_daemon.placement.features import CONTEXT, ROW, Summary
+from kdqn_daemon.placement.formulas import FEATURES
+from kdqn_daemon.placement.goals import Goal
 from kdqn_daemon.placement.inputs import SURVEY_EVERY
 from kdqn_daemon.placement.model import Array, Model, Scorer
 from kdqn_daemon.placement.room import EXTRAS
@@ -223,9 +224,8 @@ def _worth(episode: Episode) -> Floats:
 
 def run(episode: Episode, model: Model, aim: str | Goal, watch: Watch | None = None) -> Run:
     """Replay an episode under a strategy, or a goal that never moves. It releases the GIL."""
-    rooms = [room if model.yields else "ample" for room in feedback.ROOMS]
-    situations = itertools.product(feedback.STATES, rooms)
-    goals = [aim if isinstance(aim, Goal) else of_strategy(aim, *each) for each in situations]
+    situations = itertools.product(feedback.STATES, feedback.ROOMS)
+    goals = [aim if isinstance(aim, Goal) else model.goal(aim, *each) for each in situations]
     by_goal = {goal: _widened(model.scorer(goal)) for goal in set(goals)}
     scorers = [by_goal[goal] for goal in goals]
     watch = watch or Watch(np.zeros(0), np.zeros(0, np.int64))

@@ -1,5 +1,6 @@
 """How the compiled replay picks a host, sixteen hosts at a time."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,9 +9,10 @@ from kdqn_daemon.learning import kernel_room
 from kdqn_daemon.learning.episodes import Episode
 from kdqn_daemon.learning.kernel_room import Usual
 from kdqn_daemon.learning.lanes import WIDTH, fill, highest, inline, load, store, store_all
-from kdqn_daemon.placement import features
+from kdqn_daemon.placement import features, formulas
 from kdqn_daemon.placement.devices import PLENTY
-from kdqn_daemon.placement.features import FEATURES, Hosts, Summary, Vm
+from kdqn_daemon.placement.features import Hosts, Room, Summary, Vm
+from kdqn_daemon.placement.formulas import FEATURES
 from kdqn_daemon.placement.goals import OBJECTIVES
 from kdqn_daemon.placement.mix import FLAVORS
 from kdqn_daemon.placement.model import HIDDEN, Array, Scorer
@@ -21,7 +23,17 @@ from kdqn_daemon.simulation.cases import REJECTED
 INPUTS = len(FEATURES)
 UNFIT, LOWER_TIER = -1e30, -200
 
-_describe, _context = inline(features.describe), inline(features.context)
+_context, _shares = inline(features.context), inline(formulas.shares)
+
+
+def _joined(first: Any, second: Any) -> Any:
+    def both(host: Hosts, vm: Vm, pool: Summary, lost: Room, on: formulas.Shares) -> Any:
+        return first(host, vm, pool, lost, on) + second(host, vm, pool, lost, on)
+
+    return inline(both)
+
+
+_describe = functools.reduce(_joined, map(inline, formulas.GROUPS))
 
 
 class Scratch(NamedTuple):
@@ -123,7 +135,7 @@ def choose(
         score = (1 - fits) * UNFIT
         if highest(fits):
             room = kernel_room.taken(table, at, first, host, needs, scratch.after, scratch.usual)
-            store_all(scratch.inputs, _describe(host, vm, summary, room))
+            store_all(scratch.inputs, _describe(host, vm, summary, room, _shares(host, vm)))
             score = score + _score(scorer, scratch.bias, scratch.inputs) * fits
             if episode.devices:
                 left = np.minimum(cpu / host.cpu_capacity, ram / host.ram_capacity)

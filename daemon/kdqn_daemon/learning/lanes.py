@@ -1,7 +1,7 @@
 """Sixteen floats that numba treats as one value, so that sixteen hosts are scored at once.
 
 LLVM's own vectoriser gives up on a loop with as many rows as ours. With this type the formulas of
-placement/features.py compile, unchanged, to whatever vector instructions the CPU has.
+placement/formulas.py compile, unchanged, to whatever vector instructions the CPU has.
 """
 
 import operator
@@ -92,6 +92,14 @@ _define_binary(operator.ge, lambda b, x, y: b.uitofp(b.fcmp_ordered(">=", x, y),
 _define_unary(np.sqrt, "sqrt")
 _define_unary(abs, "fabs")
 _define_unary(np.floor, "floor")
+
+
+@overload(np.reciprocal)
+def _reciprocal(value: Any) -> Any:
+    def call(value: Any) -> Any:
+        return 1 / value
+
+    return call if value == LANES else None
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:

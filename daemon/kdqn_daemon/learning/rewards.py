@@ -23,6 +23,8 @@ HORIZONS /= HORIZONS.sum(axis=2, keepdims=True)
 REJECTION = -4.0  # the value of an arrival that fits nowhere
 # Every objective also bears this much of the burden on utilisation, so none gains by rejecting.
 GUARD = 0.15
+# One project's VMs tend to be busy together. That is rare, so its risk counts beside the fact.
+CROWDING = 0.8
 # The first VM turns a host on, and the last must leave before it turns off.
 ON_POWER = 0.5
 # The flavors that a host's places are judged by are those of this much later.
@@ -36,15 +38,17 @@ def burdens(table: Table, busy: Table, pool: Survey) -> Table:
     kept_on = host.cpu_capacity * np.maximum(np.maximum(cpu, ram), 0) ** ON_POWER
     working = 2 * busy * host.cpu_capacity / host.cores
     free = room.Free.of(table, pool.sections)
-    places = room.places(free, pool.needs)
-    places += features.nearly(room.multiples(free.amounts, pool.needs))
-    _, scarce, last = pool.weights
+    places = room.places(free, pool.usual.needs)
+    places += features.nearly(room.multiples(free.amounts, pool.usual.needs))
+    _, scarce, last = pool.usual.weights
     worth = (scarce + last / 2).T @ table[pool.sections.scopes :]
     can_starve = host.cpu_capacity > host.cores
-    strain = can_starve * host.cores * np.minimum(busy / host.cores, 2) ** 4
+    strain, crowding = (
+        can_starve * host.cores * np.minimum([busy, host.project_cpu] / host.cores, 2) ** 4
+    )
     deviation = (cpu - summary.cpu_share) ** 2 + (ram - summary.ram_share) ** 2
     own = Goal(
-        performance=1.5 * strain / max(summary.busy, 0.02),
+        performance=1.5 * strain / max(summary.busy, 0.02) + CROWDING * crowding,
         utilisation=-(worth * places).sum(axis=0),
         balance=0.25 * host.cpu_capacity * deviation / (summary.spread + 0.02),
         energy=kept_on * np.exp(host.idle_watts) + working * np.exp(host.dynamic_watts),

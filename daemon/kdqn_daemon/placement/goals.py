@@ -1,5 +1,6 @@
 """Objectives, and the goals that strategies and operators set over them."""
 
+import functools
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -36,6 +37,8 @@ AUTO_GOALS = {  # from the calmest state to the most urgent
     "full": Goal(performance=0.2, utilisation=0.8),
     "starved": Goal(performance=0.7, utilisation=0.15, energy=0.15),
 }
+# For slack and filling, while every flavor has places, as a cloud can stay 80% full for years.
+SAVING_GOAL = Goal(performance=0.55, utilisation=0.15, energy=0.3)
 # The objectives that give way to utilisation, by how much room is left. Balance is the first,
 # because spreading uses up the places for large flavors long before a cloud is full.
 YIELDING = {
@@ -46,12 +49,14 @@ YIELDING = {
 YIELDED = 0.9  # of their weight
 
 
-def of_strategy(strategy: str, state: str, room: str) -> Goal:
-    """state is one of AUTO_GOALS, and room is one of YIELDING."""
+@functools.cache
+def of_strategy(strategy: str, state: str, room: str | None) -> Goal:
+    """state is one of AUTO_GOALS, and room is one of YIELDING, if it is to count."""
     if strategy == "auto":
-        return AUTO_GOALS[state]
+        is_calm = room == "ample" and state in ("slack", "filling")
+        return SAVING_GOAL if is_calm else AUTO_GOALS[state]
     weights = STRATEGY_GOALS[strategy]._asdict()
-    for objective in YIELDING[room]:
+    for objective in YIELDING[room or "ample"]:
         weights["utilisation"] += YIELDED * weights[objective]
         weights[objective] = round((1 - YIELDED) * weights[objective], 9)
     return Goal(**weights)

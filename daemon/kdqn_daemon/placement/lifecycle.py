@@ -137,26 +137,25 @@ class Lifecycle:
         return survey
 
     def own_goal(self, strategy: str | Goal) -> Goal:
-        """Return the goal before it yields. Moves and sleep follow it, so they do not flap."""
-        return self._goal(strategy, "ample")
-
-    def goal(self, strategy: str | Goal) -> Goal:
-        """Return the goal that ranks hosts."""
-        return self._goal(strategy, self.feedback.room if self.ranker.model.yields else "ample")
-
-    def _goal(self, strategy: str | Goal, room: str) -> Goal:
+        """Return the goal whatever room is left. Moves and sleep follow it, so they do not flap."""
         if isinstance(strategy, Goal):
             return strategy
         if self._is_starting(strategy):
             return goals.FIRST_CAPACITY_GOAL
-        if strategy == "auto":
-            return self.feedback.goal
-        return goals.of_strategy(strategy, self.feedback.state, room)
+        return self.feedback.goal if strategy == "auto" else goals.STRATEGY_GOALS[strategy]
+
+    def goal(self, strategy: str | Goal) -> Goal:
+        """Return the goal that ranks hosts."""
+        is_fixed = strategy == "auto" and self.feedback.fixed
+        if isinstance(strategy, Goal) or is_fixed or self._is_starting(strategy):
+            return self.own_goal(strategy)
+        return self.ranker.model.goal(strategy, self.feedback.state, self.feedback.room)
 
     def goal_reason(self, strategy: str) -> str:
+        is_own = self.goal(strategy) == self.own_goal(strategy)
         if strategy == "auto":
-            return self.feedback.reason
-        if self.goal(strategy) == self.own_goal(strategy):
+            return self.feedback.reason + ("" if is_own else ", with places for every flavor")
+        if is_own:
             return f"the {strategy} strategy"
         if self.feedback.room == "exhausted":
             return f"the {strategy} strategy, after a rejection"

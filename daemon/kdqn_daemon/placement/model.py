@@ -16,8 +16,9 @@ from numpy.typing import NDArray
 
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.files import arrays
-from kdqn_daemon.placement import mix
-from kdqn_daemon.placement.features import CONTEXT, FEATURES
+from kdqn_daemon.placement import goals, mix, version_1
+from kdqn_daemon.placement.features import CONTEXT
+from kdqn_daemon.placement.formulas import FEATURES
 from kdqn_daemon.placement.goals import OBJECTIVES, Goal
 
 Array = NDArray[np.float32]
@@ -53,7 +54,10 @@ class Format(NamedTuple):
         }
 
 
-FORMATS = {1: Format(40, 6, 8, has_blend=True), 2: Format(len(FEATURES), len(CONTEXT), mix.FLAVORS)}
+FORMATS = {
+    1: Format(40, 6, version_1.FLAVORS, has_blend=True),
+    2: Format(len(FEATURES), len(CONTEXT), mix.FLAVORS),
+}
 
 
 class Scorer(NamedTuple):
@@ -104,10 +108,9 @@ class Model:
     def version(self) -> int:
         return 1 if "blend" in self.weights else FORMAT_VERSION
 
-    @property
-    def yields(self) -> bool:
-        """Whether its strategies yield to utilisation. Version 1 must decide as it always did."""
-        return self.version > 1
+    def goal(self, strategy: str, state: str, room: str) -> Goal:
+        """Return the goal that it ranks by. Version 1 decides as it did, so it ignores room."""
+        return goals.of_strategy(strategy, state, room if self.version > 1 else None)
 
     @property
     def flavors(self) -> int:

@@ -10,7 +10,7 @@ from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.facts import Cluster, HostFacts, Server
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Rows
-from kdqn_daemon.placement import features, inputs, table
+from kdqn_daemon.placement import features, inputs, table, version_1
 from kdqn_daemon.placement.features import ROW, Vm
 from kdqn_daemon.placement.goals import Goal
 from kdqn_daemon.placement.history import Outlook
@@ -48,7 +48,7 @@ class Ranking(NamedTuple):
 
 class Survey(NamedTuple):
     layout: Layout
-    pool: inputs.Survey
+    pool: inputs.Survey | version_1.Survey
 
 
 class _Inventory(NamedTuple):
@@ -82,11 +82,13 @@ class Ranker:
 
     def survey(self, fleet: Fleet, mix: Mix) -> Survey:
         """Sum up the whole fleet."""
-        layout, count = Layout.of(fleet, mix.scopes), self.model.flavors
+        layout = Layout.of(fleet, mix.scopes)
         whole = table.filled(self._inventory_of(fleet).blank, fleet, layout, "")
-        needs = np.array([layout.needs(flavor) for flavor in mix.flavors[:count]], np.float32)
-        pool = inputs.survey(whole, layout.sections, fleet.load.busy, needs, mix.demand[:count])
-        return Survey(layout, pool)
+        pool = whole, layout.sections, fleet.load.busy
+        if self.model.version == 1:
+            return Survey(layout, version_1.survey(*pool, mix))
+        needs = np.array([layout.needs(flavor) for flavor in mix.flavors], np.float32)
+        return Survey(layout, inputs.survey(*pool, needs, mix.demand))
 
     def rank(
         self,
@@ -109,7 +111,7 @@ class Ranker:
 
         def score(hosts: Table) -> tuple[Array, Array]:
             parts = [
-                inputs.describe(hosts[:, first : first + CHUNK], vm, needs, pool)
+                pool.describe(hosts[:, first : first + CHUNK], vm, needs)
                 for first in range(0, hosts.shape[1], CHUNK)
             ]
             described = parts[0] if len(parts) == 1 else np.hstack(parts)

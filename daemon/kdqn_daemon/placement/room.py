@@ -13,7 +13,18 @@ from kdqn_daemon.placement.features import ROW, Room
 from kdqn_daemon.placement.table import Sections, Table
 
 NODES, CPU, RAM, EXTRAS = range(4)  # the columns of needs
-UNLIMITED = 1e9
+
+
+class Usual(NamedTuple):
+    """The usual flavors."""
+
+    needs: Table
+    weights: Table  # what one place is worth: by features.Weights, scope and flavor
+    contest: Table  # how scarce the flavors of each scope are
+
+    @classmethod
+    def of(cls, needs: Table, weights: Table) -> "Usual":
+        return cls(needs, weights, (weights[1] / needs[:, CPU]).sum(axis=1))
 
 
 class Free(NamedTuple):
@@ -67,32 +78,31 @@ def places(free: Free, needs: Table) -> Table:
     return within_cells(features.whole(multiples(free.amounts, needs)), free.cells, needs)
 
 
-def _device_share(free: Free, per_device: Table) -> Table:
-    return (free.amounts[2:] * per_device).max(axis=0, initial=0)
+def _hardware(table: Table, at: Sections, before: Free, after: Free) -> tuple[Table, ...]:
+    """Return the last three fields of Room."""
+    per_device = table[at.per_device : at.cells]
+    shares = ((free.amounts[2:] * per_device).max(axis=0, initial=0) for free in (before, after))
+    return *shares, after.cells[:, 0].max(axis=0, initial=0)
 
 
-def taken(table: Table, at: Sections, vm: Table, needs: Table, weights: Table) -> Room:
-    """weights is Survey.weights: by features.Weights, scope and flavor."""
-    count, before = table.shape[1], Free.of(table, at)
+def taken(table: Table, at: Sections, vm: Table, usual: Usual) -> Room:
+    count, before, (needs, weights, contest) = table.shape[1], Free.of(table, at), usual
     after = before.less(vm)
     # One long row for each flavor is much quicker than four short ones.
     amounts = np.concatenate([before.amounts, after.amounts] * 2, axis=1)
-    amounts[:2, 2 * count :] += np.tile(table[ROW.leaving_cpu : ROW.young_cpu], 2)
+    amounts.reshape(-1, 4, count)[:2, 2:] += table[ROW.leaving_cpu : ROW.young_cpu, None]
     times = multiples(amounts, needs)
     counts = features.whole(times)
-    within_cells(counts[:, : 2 * count], np.concatenate([before.cells, after.cells], 2), needs)
+    if len(before.cells):
+        within_cells(counts[:, : 2 * count], np.concatenate([before.cells, after.cells], 2), needs)
     near = features.nearly(times[:, 2 * count :])
     lost = np.empty((len(needs), 3, count), np.float32)  # now, later, and nearly so
     np.subtract(counts[:, :count], counts[:, count : 2 * count], out=lost[:, 0])
     np.subtract(counts[:, 2 * count : 3 * count], counts[:, 3 * count :], out=lost[:, 1])
     np.subtract(near[:, :count], near[:, count:], out=lost[:, 2])
     sums = (weights @ lost.reshape(len(needs), -1)).reshape(*weights.shape[:2], 3, count)
-    usual, scarce, last = (sums * table[at.scopes :, None]).sum(axis=1)
-    per_device, cpus = table[at.per_device : at.cells], after.cells[:, 0]
-    return Room(
-        *(usual[0], scarce[0], scarce[1], scarce[2], last[0], last[1], last[2]),
-        contested=(weights[1] / needs[:, CPU]).sum(axis=1) @ table[at.scopes :],
-        devices_before=_device_share(before, per_device),
-        devices_after=_device_share(after, per_device),
-        roomiest_cell=cpus.max(axis=0, initial=0),
-    )
+    scopes = table[at.scopes :]
+    by_demand, scarce, last = (sums * scopes[:, None]).sum(axis=1)
+    hardware = _hardware(table, at, before, after) if at.scopes > at.free else ()
+    lost_places = by_demand[0], scarce[0], scarce[1], scarce[2], last[0], last[1], last[2]
+    return Room(*lost_places, contest @ scopes, *hardware)

@@ -3,6 +3,8 @@
 The first rows are the fields of features.Hosts. A Layout names the rest, which depend on the cloud.
 """
 
+import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -29,7 +31,8 @@ class Sections(NamedTuple):
     end: int
 
 
-class Layout(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Layout:
     classes: tuple[str, ...]  # beside CPUs as one total, memory and disk
     cells: int
     scopes: tuple[Scope, ...]
@@ -42,7 +45,7 @@ class Layout(NamedTuple):
         classes = (*fleet.usage.devices, *others, *((VCPU, PCPU) if has_both else ()))
         return cls(classes, fleet.usage.cells, tuple(scopes))
 
-    @property
+    @functools.cached_property
     def sections(self) -> Sections:
         free, count = len(ROW), len(self.classes)
         scopes = free + 2 * count + 2 * self.cells
@@ -106,6 +109,6 @@ def filled(empty: Table, fleet: Fleet, layout: Layout, project: str) -> Table:
         # Where a host has dedicated CPUs, its NUMA servers are most likely pinned.
         cpus = np.where(fleet.usage.total(pinned) > 0, free(pinned), free(shared))
         table[at.cells + 2 * cell : at.cells + 2 * cell + 2] = cpus, free(memory)
-    for number, scope in enumerate(layout.scopes):
-        table[at.scopes + number] = fit.allowed(fleet, scope.server)
+    for number, scope in enumerate(layout.scopes, at.scopes):
+        table[number] = fit.allowed(fleet, scope.server)
     return table

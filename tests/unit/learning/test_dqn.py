@@ -4,10 +4,13 @@ import torch
 
 from kdqn_daemon.learning import dqn, episodes, experience, kernel, rewards
 from kdqn_daemon.learning.settings import Settings
-from kdqn_daemon.placement.features import CONTEXT, FEATURES
+from kdqn_daemon.placement import inputs
+from kdqn_daemon.placement.features import CONTEXT, ROW
+from kdqn_daemon.placement.formulas import FEATURES
 from kdqn_daemon.placement.goals import AUTO_GOALS, STRATEGY_GOALS, Goal
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation import workload
+from kdqn_daemon.simulation.cases import Case
 
 
 def tensors(model):
@@ -61,3 +64,16 @@ def test_the_dqn_alone_learns_to_save_energy_and_to_balance():
     )
     assert packed.kwh < 0.95 * even.kwh
     assert even.imbalance < 0.7 * packed.imbalance
+
+
+@pytest.mark.parametrize("overcommit", [1, 4])
+def test_a_project_on_one_host_is_a_burden_where_it_could_starve_itself(overcommit):
+    case = workload.generate(1, hosts=2, days=0.2, overcommit=overcommit)
+    episode = episodes.prepare(Case(workload.fleet_of(case.fleet[:1], 2), case.trace))
+    table = episode.table[:, :2].copy()
+    table[ROW.cpu_used] = table[ROW.project_cpu, 0] = table[ROW.cores, 0]
+    usual = episode.mix_needs[0, :1], episode.mix_demand[0, :1]
+    pool = inputs.survey(table, episode.sections, 0.1, *usual)
+    together, mixed = rewards.burdens(table, 0.1 * table[ROW.cpu_used], pool).T
+    assert (together[0] > mixed[0]) == (overcommit > 1)
+    assert (together[1:] == mixed[1:]).all()

@@ -6,7 +6,8 @@ import pytest
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.files import arrays
 from kdqn_daemon.placement import model
-from kdqn_daemon.placement.features import CONTEXT, FEATURES
+from kdqn_daemon.placement.features import CONTEXT
+from kdqn_daemon.placement.formulas import FEATURES
 from kdqn_daemon.placement.goals import AUTO_GOALS
 from kdqn_daemon.placement.model import Model
 

@@ -7,8 +7,11 @@ import pytest
 
 from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.facts import HostFacts
+from kdqn_daemon.placement import goals
 from kdqn_daemon.placement.clock import Clock
+from kdqn_daemon.placement.model import Model
 from nova_kdqn import client
+from tests.unit.released.test_release import DATA
 from tests.unit.serving.test_sockets import SIZE, message
 from tools import daemon_thread
 from tools.daemon_process import wait_for
@@ -151,3 +154,24 @@ def test_a_rejection_that_a_sleeping_host_has_room_for_moves_no_goal(daemon):
     daemon.placer.fleet.sleep(7)
     daemon.call("rejected", server="new", resources=HOST, zone="south")
     assert state(daemon) == "slack"
+
+
+def test_auto_goes_on_saving_until_a_flavor_is_short_of_places(daemon):
+    daemon.now = 10**6
+    lifecycle, large = daemon.placer.lifecycle, resources.plain(46, 1024, 0)
+    place(daemon, large, range(8), "large")
+    assert state(daemon) == "filling"
+    assert lifecycle.goal("auto") == goals.SAVING_GOAL
+    assert "places for every flavor" in lifecycle.goal_reason("auto")
+    assert lifecycle.own_goal("auto") == goals.AUTO_GOALS["filling"]
+
+    past = {"uuid": "old", "resources": large, "project": "p", "started": 0, "ended": 60}
+    daemon.call("remember", servers=[past])
+    assert state(daemon) == "filling"
+    assert lifecycle.goal("auto") == goals.AUTO_GOALS["filling"]
+    assert "places" not in lifecycle.goal_reason("auto")
+
+
+def test_a_released_model_keeps_its_goals_for_auto(daemon):
+    daemon.placer.lifecycle.use_model(Model.load(DATA / "placement.npz"))
+    assert daemon.call("goal")["goal"] == goals.AUTO_GOALS["slack"]._asdict()
