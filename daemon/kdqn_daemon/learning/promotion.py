@@ -15,7 +15,8 @@ from kdqn_daemon.simulation.cases import Case
 HELD_BACK = 0.25  # of the arrivals: the latest
 # One early choice changes every later one, so two equal models differ by luck. Leaving out a few
 # servers draws that luck again. Reordering the hosts would not: ties are between equal hosts.
-DRAWS = 8
+# A short history has the most luck, and is the quickest to replay.
+FEWEST_DRAWS, MOST_DRAWS, REPLAYED_VMS = 8, 64, 1_000_000
 LEFT_OUT = 0.03
 STANDARD_ERRORS = 2.5  # by which the mean gain must be above zero
 MARGIN = 0.02  # of the loss; about 0.2% of energy
@@ -51,14 +52,15 @@ def _redrawn(case: Case, seed: int) -> Case:
 
 def gate(candidate: Model, rival: Model, case: Case, since: float, strategy: str) -> Verdict:
     """To win, be better over all strategies by more than luck, and no worse at the given one."""
-    gains = np.empty((DRAWS, len(judge.PURPOSES)))
-    for draw in range(DRAWS):
+    draws = min(max(REPLAYED_VMS // len(case.trace), FEWEST_DRAWS), MOST_DRAWS)
+    gains = np.empty((draws, len(judge.PURPOSES)))
+    for draw in range(draws):
         episode = episodes.prepare(_redrawn(case, draw), since)
         for column, aim in enumerate(judge.PURPOSES):
             theirs, ours = (judge.loss(model, episode, aim) for model in (rival, candidate))
             gains[draw, column] = theirs - ours
     at_strategy = gains[:, list(judge.PURPOSES).index(strategy)].mean()
-    luck = STANDARD_ERRORS * gains.mean(axis=1).std(ddof=1) / np.sqrt(DRAWS)
+    luck = STANDARD_ERRORS * gains.mean(axis=1).std(ddof=1) / np.sqrt(draws)
     won = gains.mean() > max(MARGIN, luck) and at_strategy > -MARGIN
     return Verdict(float(gains.mean()), bool(won))
 

@@ -11,7 +11,7 @@ from numpy.random import Generator
 from kdqn_daemon.learning import curriculum, dqn, judge, tuning
 from kdqn_daemon.learning.episodes import Episode
 from kdqn_daemon.learning.settings import Settings
-from kdqn_daemon.placement.goals import STRATEGY_GOALS
+from kdqn_daemon.placement.goals import OBJECTIVES
 from kdqn_daemon.placement.model import FORMAT_VERSION, Model
 from kdqn_daemon.simulation.cases import Case
 
@@ -20,6 +20,14 @@ class Result(NamedTuple):
     model: Model
     before: dict[str, float]  # validation loss by strategy; lower is better
     after: dict[str, float]
+
+
+def blended(model: Model, other: Model, objective: int, share: float) -> Model:
+    """Return model, with one objective's own weights moved that share of the way to other's."""
+    parts = {name: model.weights[name].copy() for name in ("hidden", "hidden_shared", "heads")}
+    for name, part in parts.items():
+        part[objective] = (1 - share) * part[objective] + share * other.weights[name][objective]
+    return Model(model.weights | parts)
 
 
 class Validation:
@@ -35,10 +43,11 @@ class Validation:
         return {strategy: self.loss(model, strategy) for strategy in judge.PURPOSES}
 
     def best_of(self, new: Model, old: Model) -> Model:
-        """Return new, with old's part for each objective at which that is no worse."""
-        for strategy, goal in STRATEGY_GOALS.items():
-            if self.loss(old, strategy) <= self.loss(new, strategy):
-                new = tuning.with_objective(new, old, goal.index(1))
+        """For each objective keep old's part, new's or their mean, whichever validates best."""
+        for objective in range(len(OBJECTIVES)):
+            users = [strategy for strategy, goal in judge.PURPOSES.items() if goal[objective]]
+            choices = [blended(new, old, objective, share) for share in (1, 0.5, 0)]
+            new = min(choices, key=lambda model: sum(self.loss(model, each) for each in users))
         return new
 
 
@@ -50,7 +59,8 @@ def improve(
     settings: Settings,
 ) -> Model:
     model = validation.best_of(dqn.fit(model, episodes, random, settings), model)
-    return tuning.tune(model, episodes, random, validation.workers, settings)
+    tuned = tuning.tune(model, episodes, random, validation.workers, settings)
+    return validation.best_of(tuned, model)
 
 
 def train(case: Case | None, start: Model, settings: Settings) -> Result:

@@ -16,8 +16,8 @@ from kdqn_daemon.learning.settings import Settings
 from kdqn_daemon.placement.goals import OBJECTIVES
 from kdqn_daemon.placement.model import Array, Model
 
-# Each aim's share of the steps; None is a random goal. Rejections are rare, so they need the most.
-SHARES = {"capacity": 7, "auto": 3, "energy": 3, "cost": 3, "load": 2, "sla": 1, None: 1}
+# Each aim's share of the steps; None is a random goal. Saving needs the longest view.
+SHARES = {"capacity": 2, "auto": 4, "energy": 4, "cost": 4, "load": 1, "sla": 1, None: 1}
 
 
 def _rows(model: Model) -> Array:
@@ -38,12 +38,6 @@ def _with_rows(model: Model, rows: Array) -> Model:
         "hidden_shared": of_shared.reshape(shared.shape),
     }
     return Model(model.weights | changed | {"heads": heads})
-
-
-def with_objective(model: Model, donor: Model, objective: int) -> Model:
-    """Return model with donor's part for one objective."""
-    is_donors = np.arange(len(OBJECTIVES))[:, None] == objective
-    return _with_rows(model, np.where(is_donors, _rows(donor), _rows(model)))
 
 
 def tune(

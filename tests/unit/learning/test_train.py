@@ -7,6 +7,7 @@ import pytest
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.learning import curriculum, dqn, episodes, judge, train, tuning
 from kdqn_daemon.learning.settings import Settings
+from kdqn_daemon.placement.goals import OBJECTIVES
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation import workload
 from tests.unit.released.test_release import DATA
@@ -85,3 +86,19 @@ def test_too_short_a_trace_is_refused(case):
     short = dataclasses.replace(case, trace=case.trace.take(slice(5)))
     with pytest.raises(KdqnError, match="too short"):
         train.train(short, Model.load(), QUICK)
+
+
+@pytest.mark.parametrize("best", [0, 1, 2])
+def test_each_objective_keeps_the_part_that_validates_best(best):
+    def level(value):
+        return Model({name: np.full_like(w, value) for name, w in Model.load().weights.items()})
+
+    class Validation(train.Validation):
+        def loss(self, model, strategy):
+            """Only the energy part matters, and only to auto."""
+            energy = model.weights["heads"][OBJECTIVES.index("energy")]
+            return float(abs(energy.mean() - best)) * (strategy == "auto")
+
+    kept = Validation(None, None).best_of(level(2), level(0))
+    for name in ("heads", "hidden", "hidden_shared"):
+        assert kept.weights[name].mean(axis=(1, 2)).tolist() == [0, 0, 0, best, 0]
