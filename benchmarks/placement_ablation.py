@@ -10,7 +10,7 @@ import time
 
 from kdqn_daemon.cli import case_arguments
 from kdqn_daemon.learning import episodes, kernel
-from kdqn_daemon.placement.goals import AUTO_GOALS, STRATEGY_GOALS
+from kdqn_daemon.placement.goals import AUTO_GOALS, SAVING_GOAL, STRATEGY_GOALS
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation import metrics, replay, workload
 from kdqn_daemon.simulation.cases import Case, Trace
@@ -24,7 +24,7 @@ def show(label: str, result: metrics.Metrics) -> None:
 
 def feedback(case: Case, model: Model, strategies: list[str]) -> None:
     episode = episodes.prepare(case)
-    for state, goal in AUTO_GOALS.items():
+    for state, goal in ({"saving": SAVING_GOAL} | AUTO_GOALS).items():
         show(f"held at {state}", kernel.run(episode, model, goal).metrics)
     show("auto", replay.replay(case, replay.Learned(case, model, "auto")).metrics)
 

@@ -71,11 +71,15 @@ def train(case: Case | None, start: Model, settings: Settings) -> Result:
     random = np.random.default_rng(settings.seed)
     episodes, held_back = curriculum.prepare(case, random, settings)
     # An older model lacks inputs, so it is only the one to beat.
-    model = start if start.version == FORMAT_VERSION else Model.load()
+    first = start if start.version == FORMAT_VERSION else Model.load()
     with concurrent.futures.ThreadPoolExecutor(settings.threads) as workers:
         validation = Validation(curriculum.Pool(held_back), workers)
-        model = improve(model, episodes, validation, random, settings)
+        model = improve(first, episodes, validation, random, settings)
         before, after = validation.losses(start), validation.losses(model)
+        if sum(after.values()) >= sum(before.values()):
+            # Every strategy yields to utilisation, so that part can spoil what the others gained.
+            model = blended(model, first, OBJECTIVES.index("utilisation"), 1)
+            after = validation.losses(model)
     if sum(after.values()) >= sum(before.values()):
         return Result(start, before, before)
     about = {

@@ -47,6 +47,20 @@ def test_a_model_that_validates_worse_is_never_returned(case, monkeypatch):
     assert train.train(case, start, QUICK).model is start
 
 
+def test_a_poor_part_for_utilisation_does_not_cost_the_other_gains(case, monkeypatch):
+    good, poor = Model.load(), Model.untrained(0)
+    start = train.blended(good, poor, OBJECTIVES.index("energy"), 1)
+    trained = train.blended(good, poor, OBJECTIVES.index("utilisation"), 1)
+
+    def losses(self, model):
+        is_kept = (model.weights["heads"] == good.weights["heads"]).all(axis=(1, 2))
+        return dict(zip(OBJECTIVES, ~is_kept * np.array([1, 2, 1, 1, 1]), strict=True))
+
+    monkeypatch.setattr(train, "improve", lambda *_: trained)
+    monkeypatch.setattr(train.Validation, "losses", losses)
+    assert train.train(case, start, QUICK).model.fingerprint == good.fingerprint
+
+
 def test_training_from_a_released_model_gives_one_that_sees_the_whole_host(case):
     released = Model.load(DATA / "placement.npz")
     poor = Model(released.weights | {"heads": -released.weights["heads"]})
