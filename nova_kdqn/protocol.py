@@ -19,9 +19,11 @@ MAX_NUMA_NODES = 1024
 HEADER = struct.Struct("<3sBI")
 _MAGIC = b"KDQ"
 _LENGTH = struct.Struct("<I")
+_compact_json = json.JSONEncoder(separators=(",", ":")).encode
 
 CAPACITY, USED, FREE = "capacity:", "used:", "free:"  # each is followed by a resource class
 PCI_DEVICE, SRIOV_NET_VF = "PCI_DEVICE", "SRIOV_NET_VF"  # the classes of Nova's own PCI pools
+MISMATCH = "the hosts, their names and their reports differ in number"
 
 Columns = Mapping[str, Sequence[float]]
 
@@ -123,7 +125,7 @@ def encode_request(request: Request, columns: Columns) -> bytes:
     usual = Request._field_defaults
     given = request._replace(columns=list(columns))._asdict()
     unusual = {key: value for key, value in given.items() if value != usual.get(key)}
-    fields = json.dumps(unusual, separators=(",", ":")).encode()
+    fields = _compact_json(unusual).encode()
     pack = struct.Struct(f"<{len(request.hosts)}f").pack
     packed = b"".join([pack(*column) for column in columns.values()])
     return frame(_LENGTH.pack(len(fields)) + fields + packed)
@@ -142,12 +144,12 @@ def _is_count(value: Any) -> bool:
 
 
 def _are_names(value: Any) -> bool:
-    return (
-        type(value) is list
-        and len(value) <= MAX_HOSTS
-        and set(map(type, value)) <= {str}
-        and max(map(len, value), default=0) <= MAX_TEXT
-    )
+    if type(value) is not list or len(value) > MAX_HOSTS:
+        return False
+    try:
+        return len("".join(value)) <= MAX_TEXT or max(map(len, value)) <= MAX_TEXT
+    except TypeError:  # join is the quickest check that all are text
+        return False
 
 
 def _are_resources(value: Any) -> bool:
@@ -172,7 +174,7 @@ _CHECK_BY_TYPE: dict[Any, Callable[[Any], bool]] = {
     Sequence[Location]: _list_of(_record(zone=is_text, aggregates=_list_of(_is_count))),
 }
 _CHECKS = {name: _CHECK_BY_TYPE[kind] for name, kind in Request.__annotations__.items()}
-_REQUIRED = ("server", "resources", "hosts", "names", "limit")
+_REQUIRED = dict.fromkeys(("server", "resources", "hosts", "names", "limit"))
 
 
 def split_request(body: bytes) -> tuple[dict[str, Any], bytes]:
@@ -185,14 +187,14 @@ def split_request(body: bytes) -> tuple[dict[str, Any], bytes]:
 
 def checked_request(given: Mapping[str, Any], packed_bytes: int) -> Request:
     """Raises ProtocolError."""
-    known = dict.fromkeys(_REQUIRED) | {name: given[name] for name in given.keys() & _CHECKS}
+    known = _REQUIRED | {name: value for name, value in given.items() if name in _CHECKS}
     for name, value in known.items():
         if not _CHECKS[name](value):
             raise ProtocolError(f"the field {name} is missing or wrong")
     request = Request(**known)  # type: ignore[arg-type]
     count, amount = len(request.hosts), request.resources.get
     if len(request.names) != count or packed_bytes != 4 * len(request.columns) * count:
-        raise ProtocolError("the hosts, their names and their reports differ in number")
+        raise ProtocolError(MISMATCH)
     if not (packed_bytes and (amount("VCPU") or amount("PCPU")) and amount("MEMORY_MB")):
         raise ProtocolError("the hosts, the columns, the CPUs and the memory must be above 0")
     if not request.limit or request.numa_nodes > MAX_NUMA_NODES:
@@ -212,7 +214,7 @@ def encode_reply(reply: Reply, version: int = VERSION) -> bytes:
     fields = reply._asdict()
     if not reply.decision:
         del fields["decision"]
-    return frame(json.dumps(fields, separators=(",", ":")).encode(), version)
+    return frame(_compact_json(fields).encode(), version)
 
 
 def encode_error(message: str, version: int = VERSION) -> bytes:

@@ -26,12 +26,12 @@ def hosts(fleet: "Fleet", server: Server) -> Mask:
 
 def checks(fleet: "Fleet", server: Server) -> Iterator[tuple[str, Mask]]:
     """Yield each rule and then each resource class that applies, with the hosts that pass it."""
-    return itertools.chain(_rules(fleet, server), _room(fleet, server))
+    return itertools.chain(rules(fleet, server), _room(fleet, server))
 
 
 def allowed(fleet: "Fleet", server: Server, *, ignoring: str = "") -> Mask:
     """Return, for each host, whether the rules let the server use it, full or not."""
-    masks = (passes for name, passes in _rules(fleet, server) if name != ignoring)
+    masks = (passes for name, passes in rules(fleet, server) if name != ignoring)
     return functools.reduce(np.logical_and, masks, np.ones(len(fleet.hosts), bool))
 
 
@@ -44,7 +44,7 @@ def is_full(fleet: "Fleet", server: Server) -> Mask:
     """For hosts that Nova offers. They have what the server needs, even where we know of none."""
     full = np.zeros(len(fleet.hosts), bool)
     for name, passes in _room(fleet, server):
-        if not passes.all():
+        if np.count_nonzero(passes) < len(full):
             known = resources.in_cell(resources.MEMORY_MB, 0) if name == CELLS else name
             full |= ~passes & (fleet.usage.total(known) > 0)
     return full
@@ -112,7 +112,8 @@ def claim(fleet: "Fleet", server: Server, row: int) -> Resources:
     return {**taken, **in_cells}
 
 
-def _rules(fleet: "Fleet", server: Server) -> Iterator[tuple[str, Mask]]:
+def rules(fleet: "Fleet", server: Server) -> Iterator[tuple[str, Mask]]:
+    """Yield each rule that applies, with the hosts that pass it, full or not."""
     if fleet.asleep:
         yield "asleep", np.array([host.uuid not in fleet.asleep for host in fleet.hosts])
     if fleet.disabled:

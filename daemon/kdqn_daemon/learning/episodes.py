@@ -79,11 +79,11 @@ def _numbered(names: list, blank: object) -> tuple[list, Indexes]:
 
 
 def _mix_arrays(mixes: list[Mix], layout: Layout) -> tuple[Indexes, Table, Table]:
-    needs_of, column = functools.cache(layout.needs), layout.scopes.index
+    column = layout.scopes.index
     needs = np.ones((len(mixes), FLAVORS, 3 + len(layout.classes)), np.float32)
     demand = np.zeros((len(mixes), FLAVORS, len(layout.scopes)), np.float32)
     for number, (flavors, scopes, amounts) in enumerate(mixes):
-        needs[number, : len(flavors)] = list(map(needs_of, flavors))
+        needs[number, : len(flavors)] = list(map(layout.needs, flavors))
         demand[number][: len(flavors), list(map(column, scopes))] = amounts
     return np.array([len(mix.flavors) for mix in mixes]), needs, demand
 

@@ -24,26 +24,26 @@ def server_of(request: protocol.Request, fleet: Fleet, rows: Rows) -> Server:
 
     def if_met(kind: str, name: str) -> str:
         is_forbidden = name.startswith("!")
-        is_met = name and (fleet.having(kind, name[is_forbidden:])[rows] != is_forbidden).all()
+        is_met = (fleet.having(kind, name[is_forbidden:])[rows] != is_forbidden).all()
         return name if is_met else ""
 
     return Server(
         request.server,
         request.resources,
         request.project,
-        zone=if_met("zone", request.zone),
-        aggregate=if_met("aggregate", request.aggregate),
+        zone=request.zone and if_met("zone", request.zone),
+        aggregate=request.aggregate and if_met("aggregate", request.aggregate),
         numa_nodes=request.numa_nodes,
         group=request.group,
-        traits=tuple(trait for trait in request.traits if if_met("trait", trait)),
+        traits=tuple([trait for trait in request.traits if if_met("trait", trait)]),
     )
 
 
 def read_columns(request: protocol.Request, packed: bytes) -> dict[str, Amounts]:
     """Raises ProtocolError."""
     table = np.frombuffer(packed, "<f4").reshape(len(request.columns), -1)
-    table = np.maximum(table, 0, dtype=np.float64)
-    columns = dict(zip(request.columns, table, strict=True))
+    table = np.maximum(table, 0).astype(np.float64)
+    columns = {name: table[row] for row, name in enumerate(request.columns)}
     if not table.max() < 1e12:  # only a host's load may be NaN, for unknown
         highest = dict(zip(request.columns, table.max(axis=1).tolist(), strict=True))
         if not all(value < 1e12 for name, value in highest.items() if name != "busy"):

@@ -1,8 +1,8 @@
 """The predictor's inputs for a VM on a host, in groups.
 
-Every input is a ratio, so one model serves any fleet. Like features.py, these are compiled for
-training. A new group goes at the end, where older models do not look. Changing an input needs a
-new model format version.
+Every input is a ratio, so one model serves any fleet. The daemon runs these through batching.py,
+and training compiles them, so they may not branch. A new group goes at the end, where older models
+do not look. Changing an input needs a new model format version.
 """
 
 from collections.abc import Callable
@@ -34,6 +34,7 @@ class Shares(NamedTuple):
     empty: Values
     staying_cpu: Values  # in vCPUs
     staying_share: Values
+    exposure: Values  # 1 / cores - 1 / vCPUs, so 0 without overcommit
 
 
 def shares(host: Hosts, vm: Vm) -> Shares:
@@ -60,6 +61,7 @@ def shares(host: Hosts, vm: Vm) -> Shares:
         1 - np.minimum(host.cpu_used * 100, 1),
         staying_cpu,
         staying_cpu * per_cpu,
+        np.maximum(np.reciprocal(host.cores) - per_cpu, 0),
     )
 
 
@@ -72,7 +74,7 @@ def packing(host: Hosts, vm: Vm, pool: Summary, lost: Room, on: Shares) -> Input
         on.ram_after * 2,
         on.tightness * on.tightness * 2,
         pool.typical_cpu / (pool.typical_cpu + abs(1 - on.tightness) * host.cpu_capacity),
-        np.minimum(np.maximum(disk_after - on.tightness, 0), 1) * min(vm.disk * 4, 4.0),
+        np.minimum(np.maximum(disk_after - on.tightness, 0), 1) * np.minimum(vm.disk * 4, 4.0),
         skew * 4,
         (skew - abs(on.cpu - on.ram)) * on.per_vm * 2,
         shape,
@@ -109,8 +111,7 @@ def running_costs(host: Hosts, vm: Vm, pool: Summary, lost: Room, on: Shares) ->
 
 
 def overcommit(host: Hosts, vm: Vm, pool: Summary, lost: Room, on: Shares) -> Inputs:
-    exposure = np.maximum(np.reciprocal(host.cores) - on.per_cpu, 0)
-    cpu_total, double_exposure = host.cpu_used + vm.cpu, exposure * 2
+    cpu_total, exposure, double_exposure = host.cpu_used + vm.cpu, on.exposure, on.exposure * 2
     usual_load = cpu_total * pool.busy
     return (
         np.maximum(usual_load + host.excess_load, 0) * exposure * 4,
@@ -186,7 +187,7 @@ def opening(host: Hosts, vm: Vm, pool: Summary, lost: Room, on: Shares) -> Input
 
 def heat(host: Hosts, vm: Vm, pool: Summary, lost: Room, on: Shares) -> Inputs:
     peak = (host.cpu_used + vm.cpu) * pool.busy + host.peak_excess_load
-    share = np.minimum(peak * np.maximum(np.reciprocal(host.cores) - on.per_cpu, 0), 1.5)
+    share = np.minimum(peak * on.exposure, 1.5)
     return (share * share * share * 8,)
 
 

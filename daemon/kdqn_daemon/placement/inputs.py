@@ -1,72 +1,69 @@
 """Turns a host table into the predictor's inputs, with numpy."""
 
-from collections.abc import Collection, Iterable
+import functools
 from typing import NamedTuple
 
 import numpy as np
 
 from kdqn_daemon.fleet.usage import is_in_use
 from kdqn_daemon.placement import features, formulas, room
-from kdqn_daemon.placement.features import ROW, Hosts, Room, Summary, Vm
-from kdqn_daemon.placement.formulas import GROUPS, Group
+from kdqn_daemon.placement.batching import Program
+from kdqn_daemon.placement.features import CAPACITY, LEAVING, ROW, USED, Hosts, Room, Summary, Vm
 from kdqn_daemon.placement.room import CPU, EXTRAS
 from kdqn_daemon.placement.table import Sections, Table
 
 SURVEY_EVERY = 8  # requests; one VM barely moves the pool
-# The rows of capacity, usage and what is likely to leave, each for CPUs and memory.
-CPU_AND_RAM = np.array([ROW.cpu_capacity, ROW.cpu_used, ROW.leaving_cpu])[:, None] + np.arange(2)
 
 
 class Survey(NamedTuple):
     summary: Summary
     sections: Sections
     usual: room.Usual
-    zeros: Collection[Group]  # the groups that are 0 on every host of this pool
 
     def describe(self, table: Table, vm: Vm, needs: Table) -> Table:
         """Return a row for each of formulas.FEATURES. needs is the VM's Layout.needs."""
         taken = room.taken(table, self.sections, needs, self.usual)
-        return rows(table, vm, self.summary, taken, GROUPS, self.zeros)
+        return rows(table, vm, self.summary, taken, len(formulas.GROUPS))
 
 
-def rows(
-    table: Table,
-    vm: Vm,
-    pool: Summary,
-    taken: Room,
-    groups: Iterable[Group],
-    zeros: Collection[Group],
-) -> Table:
-    host, zero = Hosts._make(table[: len(ROW)]), np.zeros(table.shape[1], np.float32)
-    known, found = (host, vm, pool, taken, formulas.shares(host, vm)), list[Table]()
-    for group in groups:
-        found += [zero] * len(GROUPS[group]) if group in zeros else group(*known)
-    return np.concatenate(found).reshape(len(found), -1)
+def rows(table: Table, vm: Vm, pool: Summary, taken: Table, groups: int) -> Table:
+    """Return the inputs of the first so many groups. taken has the first fields of Room."""
+    return _program(groups, len(taken)).run((table[: len(ROW)], taken), vm + pool)
 
 
-def zero_groups(table: Table, at: Sections) -> set[Group]:
-    zeros: set[Group] = set() if at.scopes > at.free else {formulas.hardware}
-    is_overcommitted = (table[ROW.cpu_capacity] > table[ROW.cores]).any()
-    return zeros if is_overcommitted else zeros | {formulas.overcommit, formulas.heat}
+@functools.cache
+def _program(groups: int, fields_of_room: int) -> Program:
+    def formula(rows: list, numbers: list) -> list:
+        host, taken = Hosts._make(rows[: len(ROW)]), Room(*rows[len(ROW) :])
+        vm, pool = Vm._make(numbers[: len(Vm._fields)]), Summary._make(numbers[len(Vm._fields) :])
+        known = host, vm, pool, taken, formulas.shares(host, vm)
+        found: list = []
+        for group, names in list(formulas.GROUPS.items())[:groups]:
+            is_zero = group is formulas.hardware and fields_of_room < len(Room._fields)
+            found += [0] * len(names) if is_zero else group(*known)
+        return found
+
+    return Program(formula, len(ROW) + fields_of_room, len(Vm._fields + Summary._fields))
 
 
 def summarise(table: Table, busy: float, typical_cpu: float) -> Summary:
     """Sum up the pool's CPUs and memory."""
-    capacity, used, leaving = table[CPU_AND_RAM]
-    shares = np.array([used, used - leaving]) / capacity
-    (cpu, ram), (staying_cpu, staying_ram) = shares.mean(axis=2).tolist()
-    totals, allocated = capacity.sum(axis=1), used.sum(axis=1)
+    capacity, used, count = table[CAPACITY][:2], table[USED][:2], table.shape[1]
+    shares = used / capacity
+    sums = np.concatenate([shares, (used - table[LEAVING]) / capacity, capacity, used]).sum(axis=1)
+    cpu, ram, staying_cpu, staying_ram = (sums[:4] / count).tolist()
+    totals, allocated, deviation = sums[4:6], sums[6:], shares[0] - cpu
     return Summary(
         cpu,
         ram,
         staying_cpu,
         staying_ram,
-        np.count_nonzero(~is_in_use(used[0])) / table.shape[1],
-        float((allocated / totals).max()),
+        (count - np.count_nonzero(is_in_use(used[0]))) / count,
+        max((allocated / totals).tolist()),
         busy,
         typical_cpu,
         float((allocated[0] + 0.01 * totals[0]) / (allocated[1] + 0.01 * totals[1])),
-        float(shares[0, 0].std()),
+        float(np.sqrt((deviation * deviation).sum() / count)),
     )
 
 
@@ -93,4 +90,4 @@ def survey(table: Table, at: Sections, busy: float, needs: Table, demand: Table)
         device_demand=float(by_flavor @ (worth > needs[:, CPU])),
     )
     usual = room.Usual.of(needs, np.array(weights, np.float32))
-    return Survey(summary, at, usual, zero_groups(table, at))
+    return Survey(summary, at, usual)

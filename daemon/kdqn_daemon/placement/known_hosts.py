@@ -16,6 +16,7 @@ from nova_kdqn.protocol import CAPACITY, FREE, PCI_DEVICE, SRIOV_NET_VF, USED
 
 MAX_CLASSES = 1024
 Place = tuple[str, ...]  # a zone, and then the names of aggregates
+_BASIC = len(resources.BASIC)
 
 
 class _Report:
@@ -27,8 +28,8 @@ class _Report:
         self.classes = list(dict.fromkeys([*resources.BASIC, *named]))
         none = np.zeros(len(request.hosts))
         names = [kind + name for kind in (CAPACITY, USED) for name in self.classes]
-        figures = np.concatenate([columns.get(name, none) for name in names])
-        self.capacity, self.used = figures.reshape(2, len(self.classes), -1)
+        figures = np.array([columns.get(name, none) for name in names])
+        self.capacity, self.used = figures[: len(self.classes)], figures[len(self.classes) :]
         self.free = {
             name: columns.get(FREE + name, none)
             for name in (PCI_DEVICE, SRIOV_NET_VF)
@@ -73,15 +74,16 @@ class KnownHosts:
             changed = self._has_changed(rows, report)
         except KeyError:
             changed = np.ones(len(request.hosts), bool)
-        if changed.any():
+        if np.count_nonzero(changed):
             self._learn(request, np.flatnonzero(changed), report)
             rows = fleet.rows_of(request.hosts)
 
-        basic = report.used[: len(resources.BASIC)]
+        basic = report.used[:_BASIC]
         np.maximum(basic - self._reserved.take(rows, axis=1), 0, out=basic)
         # Without Placement, what a host reserves is unknown. On an empty one, it is all there is.
-        basic *= self._is_listed[rows] | (report.instances > 0)
-        used = dict(zip(report.classes, report.used, strict=True))
+        if np.count_nonzero(report.instances) < len(rows):
+            basic *= self._is_listed[rows] | (report.instances > 0)
+        used = {name: report.used[number] for number, name in enumerate(report.classes)}
         used |= {name: fleet.usage.total(name)[rows] - free for name, free in report.free.items()}
         fleet.report(rows, used, report.instances)
         return Candidates(rows, columns, used)
@@ -102,14 +104,15 @@ class KnownHosts:
         self._place_of = np.array([self._places.setdefault(p, len(self._places)) for p in places])
 
     def _has_changed(self, rows: Rows, report: _Report) -> Mask:
-        usage, basic = self._fleet.usage, len(resources.BASIC)
+        usage = self._fleet.usage
         numbers = np.array([self._places.get(place, -1) for place in report.places])
-        changed = (usage.capacity[:basic].take(rows, axis=1) != report.capacity[:basic]).any(axis=0)
-        changed |= self._place_of[rows] != numbers[report.location]
-        changed &= ~self._is_listed[rows]
-        for name, amounts in zip(report.classes[basic:], report.capacity[basic:], strict=True):
+        changed = self._place_of[rows] != numbers[report.location]
+        resized = usage.capacity[:_BASIC].take(rows, axis=1) != report.capacity[:_BASIC]
+        if np.count_nonzero(changed) or np.count_nonzero(resized):
+            changed = (changed | resized.any(axis=0)) & ~self._is_listed[rows]
+        for number, name in enumerate(report.classes[_BASIC:], _BASIC):
             if resources.is_novas(name):
-                changed |= usage.total(name)[rows] != amounts
+                changed |= usage.total(name)[rows] != report.capacity[number]
         for name, free in report.free.items():
             changed |= usage.total(name)[rows] < free
         return changed

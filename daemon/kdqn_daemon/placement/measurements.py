@@ -22,7 +22,7 @@ class Measurements:
         self._queried, self._queried_at = shares, now
 
     def from_nova(self, hosts: Sequence[str], shares: Amounts, now: float) -> None:
-        for place in np.flatnonzero(shares <= 1).tolist():  # NaN is unknown
+        for place in (shares <= 1).nonzero()[0].tolist():  # NaN is unknown
             self._monitored[hosts[place]] = shares[place], now
 
     def busy_cores(self, fleet: Fleet, now: float) -> Amounts:

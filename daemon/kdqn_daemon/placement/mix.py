@@ -1,6 +1,7 @@
 """The usual requests: their flavors, and the hosts that each may use."""
 
 import collections
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -23,10 +24,14 @@ class Flavor(NamedTuple):
 
     @classmethod
     def of(cls, server: Server) -> "Flavor":
-        vcpus, memory_mb, _ = resources.size(server.resources)
-        asked = server.resources.items()
-        extras = sorted(item for item in asked if item[1] and item[0] not in resources.PLAIN)
-        return cls(vcpus, memory_mb, server.numa_nodes, tuple(extras))
+        return _flavor(tuple(server.resources.items()), server.numa_nodes)
+
+
+@functools.lru_cache(128)  # a cloud has few flavors, and each request needs its own twice
+def _flavor(asked: tuple[tuple[str, float], ...], numa_nodes: int) -> Flavor:
+    vcpus, memory_mb, _ = resources.size(dict(asked))
+    extras = sorted(item for item in asked if item[1] and item[0] not in resources.PLAIN)
+    return Flavor(vcpus, memory_mb, numa_nodes, tuple(extras))
 
 
 class Scope(NamedTuple):
@@ -41,6 +46,7 @@ class Scope(NamedTuple):
         return cls(server.zone, server.aggregate, server.traits)
 
     @property
+    @functools.lru_cache(128)  # noqa: B019 - a scope is a small value
     def server(self) -> Server:
         return Server("", {}, zone=self.zone, aggregate=self.aggregate, traits=self.traits)
 

@@ -71,9 +71,9 @@ class Scorer(NamedTuple):
 
     def score(self, inputs: Array, context: Array) -> Array:
         inputs, context = inputs[: len(self.linear)], context[: self.hidden_context.shape[1]]
-        hidden = self.hidden @ inputs
-        hidden += (self.hidden_context @ context + self.hidden_bias)[:, None]
-        return self.linear @ inputs + self.output @ np.maximum(hidden, 0, out=hidden)
+        hidden = self.hidden.dot(inputs)  # on arrays this small, dot is quicker than @
+        hidden += (self.hidden_context.dot(context) + self.hidden_bias)[:, None]
+        return self.linear.dot(inputs) + self.output.dot(np.maximum(hidden, 0))
 
 
 @dataclasses.dataclass(frozen=True)

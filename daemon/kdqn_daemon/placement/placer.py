@@ -106,7 +106,8 @@ class Placer:
                 self._book(server, outlook, found, tiers.first_with_room(concerns, order), now)
 
     def expire(self, now: float) -> None:
-        self.counters["expired"] += len(list(self.fleet.expire(now)))
+        for _ in self.fleet.expire(now):
+            self.counters["expired"] += 1
 
     def measure(self) -> None:
         now = self.clock.now()

@@ -84,11 +84,12 @@ class Ranker:
         """Sum up the whole fleet."""
         layout = Layout.of(fleet, mix.scopes)
         whole = table.filled(self._inventory_of(fleet).blank, fleet, layout, "")
-        pool = whole, layout.sections, fleet.load.busy
         if self.model.version == 1:
-            return Survey(layout, version_1.survey(*pool, mix))
-        needs = np.array([layout.needs(flavor) for flavor in mix.flavors], np.float32)
-        return Survey(layout, inputs.survey(*pool, needs, mix.demand))
+            return Survey(layout, version_1.survey(whole, fleet.load.busy, mix))
+        needs = np.array([layout.needs(flavor) for flavor in mix.flavors])
+        return Survey(
+            layout, inputs.survey(whole, layout.sections, fleet.load.busy, needs, mix.demand)
+        )
 
     def rank(
         self,
@@ -105,16 +106,16 @@ class Ranker:
         scorer, inventory = self._scorers[query.goal], self._inventory_of(fleet)
         server, (layout, pool) = query.server, survey
         vm = Vm(*resources.size(server.resources), query.outlook.lasting, query.outlook.burst)
-        needs = np.array(layout.needs(Flavor.of(server)), np.float32)
+        needs = layout.needs(Flavor.of(server))
         context = np.array(features.context(vm, pool.summary), np.float32)
         candidates = table.filled(inventory.blank, fleet, layout, server.project).take(rows, axis=1)
 
         def score(hosts: Table) -> tuple[Array, Array]:
-            parts = [
-                pool.describe(hosts[:, first : first + CHUNK], vm, needs)
-                for first in range(0, hosts.shape[1], CHUNK)
-            ]
-            described = parts[0] if len(parts) == 1 else np.hstack(parts)
+            if hosts.shape[1] <= CHUNK:
+                described = pool.describe(hosts, vm, needs)
+            else:
+                parts = np.hsplit(hosts, range(CHUNK, hosts.shape[1], CHUNK))
+                described = np.hstack([pool.describe(part, vm, needs) for part in parts])
             return scorer.score(described, context), described
 
         searched = np.arange(len(rows))
@@ -133,7 +134,7 @@ class Ranker:
         elif limit == 1:
             best = scores.argmax(axis=0, keepdims=True)
         else:
-            best = np.argsort(-scores, kind="stable")
+            best = (-scores).argsort(kind="stable")
         return Ranking(searched, scores, best, described, context)
 
     def _narrow(

@@ -4,27 +4,36 @@ Amounts come as rows, with a column for each host. needs is Layout.needs, a row 
 learning/kernel_room.py is the compiled copy.
 """
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
 
 from kdqn_daemon.placement import features
-from kdqn_daemon.placement.features import ROW, Room
+from kdqn_daemon.placement.features import LEAVING, ROW
 from kdqn_daemon.placement.table import Sections, Table
 
 NODES, CPU, RAM, EXTRAS = range(4)  # the columns of needs
+# Where the first fields of features.Room are, among the losses by weight and then by time.
+_ROOM = np.array([0, 3, 4, 5, 6, 7, 8])
 
 
 class Usual(NamedTuple):
     """The usual flavors."""
 
     needs: Table
+    per: Table  # as reciprocals() gives them
     weights: Table  # what one place is worth: by features.Weights, scope and flavor
     contest: Table  # how scarce the flavors of each scope are
 
     @classmethod
     def of(cls, needs: Table, weights: Table) -> "Usual":
-        return cls(needs, weights, (weights[1] / needs[:, CPU]).sum(axis=1))
+        return cls(needs, reciprocals(needs), weights, (weights[1] / needs[:, CPU]).sum(axis=1))
+
+
+def basic(table: Table) -> Table:
+    """Return the free CPUs and the free memory."""
+    return table[ROW.cpu_capacity : ROW.disk_capacity] - table[ROW.cpu_used : ROW.disk_used]
 
 
 class Free(NamedTuple):
@@ -33,9 +42,8 @@ class Free(NamedTuple):
 
     @classmethod
     def of(cls, table: Table, at: Sections) -> "Free":
-        basic = table[ROW.cpu_capacity : ROW.disk_capacity] - table[ROW.cpu_used : ROW.disk_used]
         cells = table[at.cells : at.scopes].reshape(-1, 2, table.shape[1])
-        return cls(np.concatenate([basic, table[at.free : at.per_device]]), cells)
+        return cls(np.concatenate([basic(table), table[at.free : at.per_device]]), cells)
 
     def less(self, vm: Table) -> "Free":
         """Return what is left beside a VM with those needs, which takes cells as fit.claim does."""
@@ -49,15 +57,19 @@ class Free(NamedTuple):
         return Free(amounts, self.cells - share * (is_roomy & (rank < vm[NODES]))[:, None])
 
 
-def multiples(amounts: Table, needs: Table) -> Table:
+def reciprocals(needs: Table) -> Table:
+    """Return 1 / CPUs and 1 / memory, each as a column with a row for each flavor."""
+    return np.reciprocal(needs[:, CPU:EXTRAS].T, order="C")[..., None]
+
+
+def multiples(amounts: Table, needs: Table, per: Table | None = None) -> Table:
     """Return how many times each flavor goes into the amounts, with the fraction."""
-    amounts = np.maximum(amounts, 0)
-    times = np.minimum(
-        amounts[0] * (1 / needs[:, CPU, None]), amounts[1] * (1 / needs[:, RAM, None])
-    )
-    for free, wanted in zip(amounts[2:], needs[:, EXTRAS:].T, strict=True):
+    amounts, per = np.maximum(amounts, 0), reciprocals(needs) if per is None else per
+    times = np.minimum(amounts[0] * per[0], amounts[1] * per[1])
+    for row in range(2, len(amounts)):
+        wanted = needs[:, CPU + row]
         if len(asking := wanted.nonzero()[0]):
-            times[asking] = np.minimum(times[asking], free * (1 / wanted[asking, None]))
+            times[asking] = np.minimum(times[asking], amounts[row] * (1 / wanted[asking, None]))
     return times
 
 
@@ -78,20 +90,21 @@ def places(free: Free, needs: Table) -> Table:
     return within_cells(features.whole(multiples(free.amounts, needs)), free.cells, needs)
 
 
-def _hardware(table: Table, at: Sections, before: Free, after: Free) -> tuple[Table, ...]:
+def _hardware(table: Table, at: Sections, before: Free, after: Free) -> Table:
     """Return the last three fields of Room."""
     per_device = table[at.per_device : at.cells]
     shares = ((free.amounts[2:] * per_device).max(axis=0, initial=0) for free in (before, after))
-    return *shares, after.cells[:, 0].max(axis=0, initial=0)
+    return np.array([*shares, after.cells[:, 0].max(axis=0, initial=0)])
 
 
-def taken(table: Table, at: Sections, vm: Table, usual: Usual) -> Room:
-    count, before, (needs, weights, contest) = table.shape[1], Free.of(table, at), usual
+def taken(table: Table, at: Sections, vm: Table, usual: Usual) -> Table:
+    """Return the fields of features.Room, without the last three if no host has such hardware."""
+    count, before, (needs, per, weights, contest) = table.shape[1], Free.of(table, at), usual
     after = before.less(vm)
     # One long row for each flavor is much quicker than four short ones.
-    amounts = np.concatenate([before.amounts, after.amounts] * 2, axis=1)
-    amounts.reshape(-1, 4, count)[:2, 2:] += table[ROW.leaving_cpu : ROW.young_cpu, None]
-    times = multiples(amounts, needs)
+    now, leaving = (before.amounts, after.amounts), np.zeros(after.amounts.shape, np.float32)
+    leaving[:2] = table[LEAVING]
+    times = multiples(np.concatenate([*now, now[0] + leaving, now[1] + leaving], 1), needs, per)
     counts = features.whole(times)
     if len(before.cells):
         within_cells(counts[:, : 2 * count], np.concatenate([before.cells, after.cells], 2), needs)
@@ -102,7 +115,7 @@ def taken(table: Table, at: Sections, vm: Table, usual: Usual) -> Room:
     np.subtract(near[:, :count], near[:, count:], out=lost[:, 2])
     sums = (weights @ lost.reshape(len(needs), -1)).reshape(*weights.shape[:2], 3, count)
     scopes = table[at.scopes :]
-    by_demand, scarce, last = (sums * scopes[:, None]).sum(axis=1)
-    hardware = _hardware(table, at, before, after) if at.scopes > at.free else ()
-    lost_places = by_demand[0], scarce[0], scarce[1], scarce[2], last[0], last[1], last[2]
-    return Room(*lost_places, contest @ scopes, *hardware)
+    by_scope = [sums[:, number] * scopes[number] for number in range(len(scopes))]
+    weighed = functools.reduce(np.add, by_scope).reshape(-1, count).take(_ROOM, 0)
+    hardware = [_hardware(table, at, before, after)] if at.scopes > at.free else []
+    return np.concatenate([weighed, contest.dot(scopes)[None], *hardware])

@@ -3,9 +3,9 @@
 The first rows are the fields of features.Hosts. A Layout names the rest, which depend on the cloud.
 """
 
-import dataclasses
 import functools
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -31,32 +31,29 @@ class Sections(NamedTuple):
     end: int
 
 
-@dataclasses.dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     classes: tuple[str, ...]  # beside CPUs as one total, memory and disk
     cells: int
     scopes: tuple[Scope, ...]
+    sections: Sections
 
     @classmethod
     def of(cls, fleet: Fleet, scopes: Sequence[Scope]) -> "Layout":
-        has_both = fleet.usage.total(PCPU).any() and fleet.usage.total(VCPU).any()
+        has_both = all(np.count_nonzero(fleet.usage.total(name)) for name in (PCPU, VCPU))
         known = (*resources.BASIC, *fleet.usage.devices)
         others = [name for name in fleet.usage.classes if name not in known and "@" not in name]
         classes = (*fleet.usage.devices, *others, *((VCPU, PCPU) if has_both else ()))
-        return cls(classes, fleet.usage.cells, tuple(scopes))
+        lengths = len(ROW), len(classes), len(classes), 2 * fleet.usage.cells, len(scopes)
+        return cls(classes, fleet.usage.cells, tuple(scopes), Sections._make(accumulate(lengths)))
 
-    @functools.cached_property
-    def sections(self) -> Sections:
-        free, count = len(ROW), len(self.classes)
-        scopes = free + 2 * count + 2 * self.cells
-        return Sections(free, free + count, free + 2 * count, scopes, scopes + len(self.scopes))
-
-    def needs(self, flavor: Flavor) -> list[float]:
+    @functools.lru_cache(256)  # noqa: B019 - a layout is a small value
+    def needs(self, flavor: Flavor) -> Table:
         """Return its NUMA nodes, CPUs and memory, and then its amount of each extra class."""
         asked = dict(flavor.extras)
         asked[VCPU] = flavor.vcpus - asked.get(PCPU, 0)
         extras = [asked.get(name, 0) for name in self.classes]
-        return [flavor.numa_nodes if self.cells else 0, flavor.vcpus, flavor.memory_mb, *extras]
+        nodes = flavor.numa_nodes if self.cells else 0
+        return np.array([nodes, flavor.vcpus, flavor.memory_mb, *extras], np.float32)
 
 
 def _relative(values: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -110,5 +107,7 @@ def filled(empty: Table, fleet: Fleet, layout: Layout, project: str) -> Table:
         cpus = np.where(fleet.usage.total(pinned) > 0, free(pinned), free(shared))
         table[at.cells + 2 * cell : at.cells + 2 * cell + 2] = cpus, free(memory)
     for number, scope in enumerate(layout.scopes, at.scopes):
-        table[number] = fit.allowed(fleet, scope.server)
+        table[number] = 1
+        for _, passes in fit.rules(fleet, scope.server):
+            table[number] *= passes
     return table

@@ -85,7 +85,8 @@ def _of_sleep(fleet: Fleet, server: Server, rows: Rows, asked: ForSleep | None) 
 
 
 def _of_devices(fleet: Fleet, server: Server, rows: Rows, *, spare: bool = True) -> list[Found]:
-    kinds = fleet.usage.devices if spare else ()
+    if not (kinds := fleet.usage.devices) or not spare:
+        return [("", None)] * 2
     ports = [name for name in kinds if name == protocol.SRIOV_NET_VF]
     others = [name for name in kinds if name not in ports]
     return [
@@ -103,16 +104,18 @@ def _among(fleet: Fleet, rows: Rows, hosts: Set[str]) -> Mask | None:
 
 
 def _touching(found: Iterable[Found]) -> list[Concern]:
-    return [Concern(note, levels) for note, levels in found if levels is not None and levels.any()]
+    return [Concern(note, x) for note, x in found if x is not None and np.count_nonzero(x)]
 
 
 def assign(found: list[Concern]) -> Tiers | None:
     if len(found) <= 1:
         return found[0].levels.astype(np.int64) if found else None
-    levels = np.array([concern.levels for concern in reversed(found)], np.float64)
-    order = np.lexsort(levels)
-    tiers = np.zeros(len(order), np.int64)
-    tiers[order[1:]] = np.diff(levels[:, order]).any(axis=0).cumsum()
+    order = np.lexsort([concern.levels for concern in reversed(found)])
+    tiers, rises = np.zeros(len(order), np.int64), np.zeros(len(order) - 1, bool)
+    for concern in found:
+        levels = concern.levels[order]
+        rises |= levels[1:] != levels[:-1]
+    tiers[order[1:]] = rises.cumsum()
     return tiers
 
 
@@ -150,4 +153,4 @@ def _rounds_of_builds(fleet: Fleet, candidates: Candidates, limit: int) -> Amoun
     if busy := {host: count for host, count in fleet.bookings.builds.items() if count >= limit}:
         booked = fleet.by_row(busy)[candidates.rows]
         builds = booked if builds is None else np.maximum(builds, booked)
-    return None if builds is None else builds // limit
+    return None if builds is None else np.floor(builds / limit)

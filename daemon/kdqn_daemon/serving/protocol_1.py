@@ -23,6 +23,7 @@ _COLUMNS = [
     *("cpu_ratio", "ram_ratio", "disk_ratio", "instances"),
     *("failed_builds", "buried", "other_cell", "members", "busy"),
 ]
+_FAILED, _BURIED = _COLUMNS.index("failed_builds"), _COLUMNS.index("buried")
 
 
 def decode_request(body: bytes) -> tuple[protocol.Request, bytes]:
@@ -31,9 +32,15 @@ def decode_request(body: bytes) -> tuple[protocol.Request, bytes]:
     for key in _SIZE:
         if not protocol.is_amount(given.get(key)):
             raise protocol.ProtocolError(f"the field {key} is missing or wrong")
+    if len(rows) % (4 * len(_COLUMNS)):
+        raise protocol.ProtocolError(protocol.MISMATCH)
+    columns = np.frombuffer(rows, "<f4").reshape(-1, len(_COLUMNS)).T.copy()
+    # Version 2 leaves out what is unknown, or 0 on every host. Most clouds have nothing to add.
+    if np.count_nonzero(columns[_FAILED:-1]) or np.count_nonzero(columns[-1] <= 1):
+        columns[_BURIED] *= columns[_FAILED]
+    else:
+        columns = columns[:_FAILED]
     fields = {key: given[key] for key in _KEYS if key in given}
-    fields |= {"resources": resources.plain(*(given[key] for key in _SIZE)), "columns": _COLUMNS}
-    request = protocol.checked_request(fields, len(rows))
-    columns = np.frombuffer(rows, "<f4").reshape(len(request.hosts), -1).T.copy()
-    columns[_COLUMNS.index("buried")] *= columns[_COLUMNS.index("failed_builds")]
-    return request, columns.tobytes()
+    fields["resources"] = resources.plain(*[given[key] for key in _SIZE])
+    fields["columns"] = _COLUMNS[: len(columns)]
+    return protocol.checked_request(fields, columns.nbytes), columns.tobytes()

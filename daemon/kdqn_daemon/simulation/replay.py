@@ -129,9 +129,10 @@ class _Cloud:
         self, case: Case, policy: Policy, mover: Mover | None, power: PowerLimits | None
     ) -> None:
         self.case, self.policy, self.mover = case, policy, mover
-        start = max(case.takeover or 0, float(case.trace.start[0]))
+        self._began = float(case.trace.start[0])
+        start = max(case.takeover or 0, self._began)
         self.migrations = mover and Migrations(policy.fleet, mover, start)
-        self.power = power and Power(policy.fleet, power, float(case.trace.start[0]), start)
+        self.power = power and Power(policy.fleet, power, self._began, start)
         self.placed = np.full(len(case.trace), REJECTED)
         self.host_of = self.placed.copy()
         self.leaving: list[tuple[float, int]] = []
@@ -145,7 +146,7 @@ class _Cloud:
     def arrive(self, vm: int, now: float) -> None:
         trace, policy = self.case.trace, self.policy
         server = trace.server(vm)
-        if now > trace.start[0]:  # an export starts with all that ran already
+        if now > self._began:  # an export starts with all that ran already
             if self.mover:
                 self.mover.requested(server, now)
             if self.power:
@@ -158,7 +159,7 @@ class _Cloud:
             self.actions.append(Action(now, "place", vm, row))
         if row == REJECTED:
             policy.rejected(server, now)
-            if self.power and now > trace.start[0]:
+            if self.power and now > self._began:
                 self.power.rejected(server, now)
             return
         self.placed[vm] = self.host_of[vm] = row

@@ -3,7 +3,8 @@ import dataclasses
 import numpy as np
 import pytest
 
-from kdqn_daemon.placement import formulas
+from kdqn_daemon.placement import formulas, inputs
+from kdqn_daemon.placement.features import ROW, Hosts, Room
 from kdqn_daemon.placement.model import FORMATS, Model
 from kdqn_daemon.placement.ranking import Query
 from kdqn_daemon.simulation import replay, varied, workload
@@ -25,20 +26,25 @@ def busy_cloud(seed, overcommit=1, traits=()):
     return policy.lifecycle, Query(server, outlook, policy.lifecycle.goal("energy"))
 
 
-def inputs_of(lifecycle, query, **changes):
+def inputs_of(lifecycle, query):
     survey = lifecycle.ranker.survey(lifecycle.fleet, lifecycle.history.demand.mix)
-    survey = survey._replace(pool=survey.pool._replace(**changes))
     return lifecycle.ranker.rank(lifecycle.fleet, survey, query, np.arange(10)).inputs
+
+
+def row_by_row(table, vm, pool, taken, groups):
+    host, zeros = Hosts(*table[: len(ROW)]), np.zeros((3, table.shape[1]), np.float32)
+    known = host, vm, pool, Room(*[*taken, *zeros][: len(Room._fields)]), formulas.shares(host, vm)
+    return np.array([row for group in list(formulas.GROUPS)[:groups] for row in group(*known)])
 
 
 @pytest.mark.parametrize("overcommit", [1, 4])
 @pytest.mark.parametrize("traits", [(), (varied.with_gpus,), (varied.with_cells,)])
-def test_a_group_is_skipped_only_where_it_is_zero(overcommit, traits):
+def test_batching_changes_no_input(overcommit, traits, monkeypatch):
     cloud = busy_cloud(0, overcommit, traits)
-    found = inputs_of(*cloud)
-    assert len(found) == len(formulas.FEATURES)
-    lacking = () if traits else (formulas.hardware,)
-    assert (found == inputs_of(*cloud, zeros=lacking)).all()
+    batched = inputs_of(*cloud)
+    monkeypatch.setattr(inputs, "rows", row_by_row)
+    assert len(batched) == len(formulas.FEATURES)
+    assert (batched == inputs_of(*cloud).astype(np.float32)).all()
 
 
 @pytest.mark.parametrize("seed", range(3))
