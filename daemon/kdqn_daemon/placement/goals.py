@@ -37,8 +37,14 @@ AUTO_GOALS = {  # from the calmest state to the most urgent
     "full": Goal(performance=0.2, utilisation=0.8),
     "starved": Goal(performance=0.7, utilisation=0.15, energy=0.15),
 }
-# For slack and filling, while every flavor has places, as a cloud can stay 80% full for years.
+# While every flavor has places, as a cloud can stay 80% full for years. Starving moves the goal
+# little: new VMs avoid a hot host anyway, and a host that they open may stay on for months.
 SAVING_GOAL = Goal(performance=0.55, utilisation=0.15, energy=0.3)
+AMPLE_GOALS = {
+    "slack": SAVING_GOAL,
+    "filling": SAVING_GOAL,
+    "starved": Goal(performance=0.65, utilisation=0.1, energy=0.25),
+}
 # The objectives that give way to utilisation, by how much room is left. Balance is the first,
 # because spreading uses up the places for large flavors long before a cloud is full.
 YIELDING = {
@@ -53,8 +59,7 @@ YIELDED = 0.9  # of their weight
 def of_strategy(strategy: str, state: str, room: str | None) -> Goal:
     """state is one of AUTO_GOALS, and room is one of YIELDING, if it is to count."""
     if strategy == "auto":
-        is_calm = room == "ample" and state in ("slack", "filling")
-        return SAVING_GOAL if is_calm else AUTO_GOALS[state]
+        return (AUTO_GOALS | AMPLE_GOALS if room == "ample" else AUTO_GOALS)[state]
     weights = STRATEGY_GOALS[strategy]._asdict()
     for objective in YIELDING[room or "ample"]:
         weights["utilisation"] += YIELDED * weights[objective]

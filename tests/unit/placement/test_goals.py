@@ -65,3 +65,11 @@ def test_noise_around_a_threshold_does_not_make_it_flap():
         states.append(feedback.state)
     assert [state for state, _ in itertools.groupby(states)][-1:] == ["filling"]
     assert len(list(itertools.groupby(states))) <= 2
+
+
+def test_starving_with_ample_room_favours_performance_but_goes_on_saving():
+    calm, starved = (goals.of_strategy("auto", state, "ample") for state in ("slack", "starved"))
+    short_of_room = goals.of_strategy("auto", "starved", "scarce")
+    assert calm.performance < starved.performance < short_of_room.performance
+    assert calm.energy > starved.energy > short_of_room.energy
+    assert goals.of_strategy("auto", "starved", None) == short_of_room
