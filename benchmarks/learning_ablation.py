@@ -29,15 +29,15 @@ def main() -> None:
     steps = round(args.steps / args.effort)
     settings = Settings(effort=args.effort, generated=args.generated, steps=steps)
     case = case_arguments.read_case(args)
-    episodes, _ = curriculum.prepare(case, np.random.default_rng(0), settings)
+    pool = curriculum.Pool(curriculum.prepare(case, np.random.default_rng(0), settings)[0])
     args.out.mkdir(exist_ok=True)
     with concurrent.futures.ThreadPoolExecutor(settings.threads) as workers:
         for seed in range(args.seeds):
             start, random = Model.untrained(seed), np.random.default_rng(seed)
-            alone = dqn.fit(start, episodes, random, settings)
+            alone = dqn.fit(start, pool, random, settings)
             alone.save(args.out / f"dqn-{seed}.npz")
             for name, model in {"both": alone, "tuning": start}.items():
-                tuned = tuning.tune(model, episodes, random, workers, settings)
+                tuned = tuning.tune(model, pool, random, workers, settings)
                 tuned.save(args.out / f"{name}-{seed}.npz")
 
 

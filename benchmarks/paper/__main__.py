@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from benchmarks.paper import searches, setting
 from kdqn_daemon.files import text
 from kdqn_daemon.learning import dqn, episodes
+from kdqn_daemon.learning.curriculum import Pool
 from kdqn_daemon.learning.settings import Settings
 from kdqn_daemon.placement.goals import Goal
 from kdqn_daemon.placement.model import Model
@@ -65,7 +66,9 @@ def make_methods(practice: Trace) -> dict[str, Callable[[Case], tuple[Indexes, f
     }
     prepared = [episodes.prepare(setting.busy_case(practice, hosts)) for hosts in HOSTS]
     random = np.random.default_rng(0)
-    single = dqn.fit(Model.untrained(0), prepared, random, Settings(), lambda _: THREE_OBJECTIVES)
+    single = dqn.fit(
+        Model.untrained(0), Pool(prepared), random, Settings(), lambda _: THREE_OBJECTIVES
+    )
     methods["single-reward DQN"] = functools.partial(learned, single, THREE_OBJECTIVES, EVERY_HOST)
     case = filling_case(practice, HOSTS[0])
     for name in searches.ALGORITHMS:

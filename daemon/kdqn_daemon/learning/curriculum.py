@@ -28,7 +28,8 @@ def _stakes(episode: Episode) -> Goal:
     table, is_tight = episode.table, episode.peak_load > 0.88
     is_overcommitted = (table[ROW.cpu_capacity] > table[ROW.cores]).any()
     saving = 0.25 if is_tight else 1  # a little, so that it is not bought with rejections
-    return Goal(0.01 + is_overcommitted, 0.02 + is_tight, saving, saving, saving)
+    balance = 0.05 if is_tight else 1  # there it yields to utilisation on purpose
+    return Goal(0.01 + is_overcommitted, 0.02 + is_tight, balance, saving, saving)
 
 
 class Pool:

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
-from kdqn_daemon.learning import curriculum, experience, rewards
-from kdqn_daemon.learning.episodes import Episode
+from kdqn_daemon.learning import experience, rewards
+from kdqn_daemon.learning.curriculum import Pool
 from kdqn_daemon.learning.experience import Transition
 from kdqn_daemon.learning.settings import Settings
 from kdqn_daemon.placement.goals import OBJECTIVES, Goal
@@ -61,7 +61,7 @@ def random_goal(random: Generator) -> Goal:
 
 def fit(
     model: Model,
-    episodes: Sequence[Episode],
+    pool: Pool,
     random: Generator,
     settings: Settings,
     draw_goal: Callable[[Generator], Goal] = random_goal,
@@ -70,7 +70,7 @@ def fit(
     online = {name: torch.tensor(array).requires_grad_() for name, array in model.weights.items()}
     optimiser = torch.optim.Adam(online.values(), lr=settings.learning_rate)
     memory: list[Transition] = []
-    rounds, pool = settings.scaled(settings.rounds), curriculum.Pool(episodes)
+    rounds = settings.scaled(settings.rounds)
 
     for number in settings.track("DQN", rounds):
         if number % settings.target_every == 0:

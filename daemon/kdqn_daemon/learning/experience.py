@@ -20,6 +20,7 @@ from kdqn_daemon.placement.table import Table
 from kdqn_daemon.simulation.cases import REJECTED, TICK_SECONDS
 
 ACTIONS = 12  # hosts tried for a VM, the chosen one first
+BEST = slice(1, 1 + ACTIONS // 2)  # among those, the ones that scored best
 OTHER_ACTIONS = 4  # hosts that the next VM may take, beside the one just used
 
 

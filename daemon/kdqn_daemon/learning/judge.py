@@ -16,7 +16,7 @@ PURPOSES = STRATEGY_GOALS | {"auto": Goal(performance=0.1, utilisation=0.45, ene
 # Turning VMs away or starving them is no way to save, so every aim pays something for both.
 GUARD = Goal(performance=0.03, utilisation=0.45)
 # Rejections and starving come in rare bursts, so what makes them likely counts too.
-RISK, CROWDING = 0.15, 0.2
+RISK, CROWDING = 0.15, 0.7
 
 
 def purpose(aim: Aim) -> Goal:
@@ -29,7 +29,7 @@ def losses(run: kernel.Run) -> Goal:
     starving = result.starved_pct + CROWDING * run.crowded_pct
     return Goal(
         # With the root alone, a model that already starves VMs could starve more for little.
-        performance=2 * math.sqrt(starving + 0.001) + starving,
+        performance=2 * math.sqrt(starving + 0.02) + starving,
         utilisation=2 * math.sqrt(run.lost_pct + RISK * run.risk_pct + 0.01),
         balance=5 * math.log(result.imbalance + 1e-6),
         energy=10 * math.log((result.kwh + 1e-6) / served),

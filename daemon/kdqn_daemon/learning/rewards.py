@@ -23,8 +23,9 @@ HORIZONS /= HORIZONS.sum(axis=2, keepdims=True)
 REJECTION = -4.0  # the value of an arrival that fits nowhere
 # Every objective also bears this much of the burden on utilisation, so none gains by rejecting.
 GUARD = 0.15
-# One project's VMs tend to be busy together. That is rare, so its risk counts beside the fact.
-CROWDING = 0.8
+# A host is a burden on performance above these shares of its cores: in demand, and in the vCPUs of
+# one project, whose VMs tend to be busy together. Below them, packing is free.
+KNEES, STEEPNESS = np.array([[0.6], [0.4]]), 20
 # The first VM turns a host on, and the last must leave before it turns off.
 ON_POWER = 0.5
 # The flavors that a host's places are judged by are those of this much later.
@@ -42,13 +43,11 @@ def burdens(table: Table, busy: Table, pool: Survey) -> Table:
     places += features.nearly(room.multiples(free.amounts, pool.usual.needs))
     _, scarce, last = pool.usual.weights
     worth = (scarce + last / 2).T @ table[pool.sections.scopes :]
-    can_starve = host.cpu_capacity > host.cores
-    strain, crowding = (
-        can_starve * host.cores * np.minimum([busy, host.project_cpu] / host.cores, 2) ** 4
-    )
+    above = np.maximum(np.minimum([busy, host.project_cpu] / host.cores, 2) - KNEES, 0)
+    strain, crowding = STEEPNESS * (host.cpu_capacity > host.cores) * host.cores * above**2
     deviation = (cpu - summary.cpu_share) ** 2 + (ram - summary.ram_share) ** 2
     own = Goal(
-        performance=1.5 * strain / max(summary.busy, 0.02) + CROWDING * crowding,
+        performance=1.5 * strain / max(summary.busy, 0.02) + crowding,
         utilisation=-(worth * places).sum(axis=0),
         balance=0.25 * host.cpu_capacity * deviation / (summary.spread + 0.02),
         energy=kept_on * np.exp(host.idle_watts) + working * np.exp(host.dynamic_watts),

@@ -28,10 +28,12 @@ class Settings:
     learning_rate: float = 0.006
 
     # Tuning on whole replays. A step tries some pairs of opposite nudges under one strategy.
-    steps: int = 400
+    steps: int = 380
     pairs: int = 8
-    head_noise: float = 0.05  # for each weight, as a share of the head's norm
-    hidden_noise: float = 0.04
+    noise: float = 0.05  # for each weight, as a share of the head's norm
+    size_noise: float = 0.3  # for the log of a whole head's size
+    damping: float = 0.02  # bounds the noise of inputs that differ little between hosts
+    least_gain: float = 0.1  # a strategy whose nudges matter less than this takes shorter steps
     pull: float = 0.015  # back toward the start, or weights that matter little would drift
     step_size: float = 0.6  # in units of the noise; it falls to a fifth by the end
 

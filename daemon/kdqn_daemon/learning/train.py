@@ -2,14 +2,12 @@
 
 import concurrent.futures
 import functools
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.random import Generator
 
 from kdqn_daemon.learning import curriculum, dqn, judge, tuning
-from kdqn_daemon.learning.episodes import Episode
+from kdqn_daemon.learning.curriculum import Pool
 from kdqn_daemon.learning.settings import Settings
 from kdqn_daemon.placement.goals import OBJECTIVES
 from kdqn_daemon.placement.model import FORMAT_VERSION, Model
@@ -31,13 +29,16 @@ def blended(model: Model, other: Model, objective: int, share: float) -> Model:
 
 
 class Validation:
-    def __init__(self, pool: curriculum.Pool, workers: concurrent.futures.Executor) -> None:
-        self._pool, self.workers = pool, workers
+    def __init__(self, pool: Pool, workers: concurrent.futures.Executor) -> None:
+        self._pool, self._workers = pool, workers
+        self._known: dict[tuple[str, str], float] = {}
 
     def loss(self, model: Model, strategy: str) -> float:
-        replay = functools.partial(judge.loss, model, aim=strategy)
-        losses = list(self.workers.map(replay, self._pool.members))
-        return float(self._pool.shares(judge.purpose(strategy)) @ losses)
+        if (key := (model.fingerprint, strategy)) not in self._known:
+            replay = functools.partial(judge.loss, model, aim=strategy)
+            losses = list(self._workers.map(replay, self._pool.members))
+            self._known[key] = float(self._pool.shares(judge.purpose(strategy)) @ losses)
+        return self._known[key]
 
     def losses(self, model: Model) -> dict[str, float]:
         return {strategy: self.loss(model, strategy) for strategy in judge.PURPOSES}
@@ -51,18 +52,6 @@ class Validation:
         return new
 
 
-def improve(
-    model: Model,
-    episodes: Sequence[Episode],
-    validation: Validation,
-    random: Generator,
-    settings: Settings,
-) -> Model:
-    model = validation.best_of(dqn.fit(model, episodes, random, settings), model)
-    tuned = tuning.tune(model, episodes, random, validation.workers, settings)
-    return validation.best_of(tuned, model)
-
-
 def train(case: Case | None, start: Model, settings: Settings) -> Result:
     """Learn from the first four fifths of case, and validate on the rest.
 
@@ -73,14 +62,12 @@ def train(case: Case | None, start: Model, settings: Settings) -> Result:
     # An older model lacks inputs, so it is only the one to beat.
     first = start if start.version == FORMAT_VERSION else Model.load()
     with concurrent.futures.ThreadPoolExecutor(settings.threads) as workers:
-        validation = Validation(curriculum.Pool(held_back), workers)
-        model = improve(first, episodes, validation, random, settings)
+        pool, validation = Pool(episodes), Validation(Pool(held_back), workers)
+        fitted = validation.best_of(dqn.fit(first, pool, random, settings), first)
+        tuned = tuning.tune(fitted, pool, random, workers, settings)
+        model = min(start, fitted, tuned, key=lambda each: sum(validation.losses(each).values()))
         before, after = validation.losses(start), validation.losses(model)
-        if sum(after.values()) >= sum(before.values()):
-            # Every strategy yields to utilisation, so that part can spoil what the others gained.
-            model = blended(model, first, OBJECTIVES.index("utilisation"), 1)
-            after = validation.losses(model)
-    if sum(after.values()) >= sum(before.values()):
+    if model.fingerprint == start.fingerprint:
         return Result(start, before, before)
     about = {
         "started_from": start.fingerprint,

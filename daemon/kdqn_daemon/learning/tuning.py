@@ -1,79 +1,94 @@
 """The last stage of training: an evolution strategy on whole replays.
 
 The DQN looks few arrivals ahead, and a whole replay sees them all. Each step tries opposite nudges
-of the weights on the same episode, and moves toward the better of each pair.
+of the heads on the same episode, and moves toward the better of each pair.
 """
 
 import concurrent.futures
-from collections.abc import Sequence
 
 import numpy as np
 from numpy.random import Generator
 
-from kdqn_daemon.learning import curriculum, dqn, judge
+from kdqn_daemon.learning import experience, judge
+from kdqn_daemon.learning.curriculum import Pool
 from kdqn_daemon.learning.episodes import Episode
 from kdqn_daemon.learning.settings import Settings
-from kdqn_daemon.placement.goals import OBJECTIVES
-from kdqn_daemon.placement.model import Array, Model
+from kdqn_daemon.placement.goals import Goal
+from kdqn_daemon.placement.model import Model
+from kdqn_daemon.simulation.cases import Floats
 
-# Each aim's share of the steps; None is a random goal. Saving needs the longest view.
-SHARES = {"capacity": 2, "auto": 4, "energy": 4, "cost": 4, "load": 1, "sla": 1, None: 1}
-
-
-def _rows(model: Model) -> Array:
-    """Return the weights that the ranking reads, in a row for each objective."""
-    weights = model.weights
-    parts = weights["heads"][:, -1], weights["hidden"], weights["hidden_shared"]
-    return np.hstack([part.reshape(len(OBJECTIVES), -1) for part in parts])
+# Each strategy's share of the steps. Saving needs the longest view.
+SHARES = {"capacity": 2, "auto": 5, "energy": 4, "cost": 4, "load": 1, "sla": 1}
+SURVEYED = 8  # episodes for each strategy, which show how its best hosts differ
 
 
-def _with_rows(model: Model, rows: Array) -> Model:
-    heads, hidden, shared = (model.weights[name] for name in ("heads", "hidden", "hidden_shared"))
-    heads, rows = heads.copy(), rows.astype(np.float32)
-    heads[:, -1], of_hidden, of_shared = np.hsplit(
-        rows, np.cumsum([heads.shape[2], hidden[0].size])
-    )
-    changed = {
-        "hidden": of_hidden.reshape(hidden.shape),
-        "hidden_shared": of_shared.reshape(shared.shape),
-    }
-    return Model(model.weights | changed | {"heads": heads})
+def _changed(model: Model, change: Floats) -> Model:
+    """change has a row for each long-run head: what to add to it, and then the log of a factor."""
+    heads = model.weights["heads"].copy()
+    heads[:, -1] = (heads[:, -1] + change[:, :-1]) * np.exp(change[:, -1:])
+    return Model(model.weights | {"heads": heads})
+
+
+def _covariances(model: Model, pool: Pool, goal: Goal, samples: int, random: Generator) -> Floats:
+    """Return, for each head that the goal uses, how its inputs vary among a VM's best hosts."""
+    weights, size = model.weights, model.weights["heads"].shape[2]
+    total = np.zeros((len(goal), size, size))
+    for episode in pool.draw(goal, SURVEYED, random):
+        for decision in experience.play(episode, model, goal, 0, samples, random):
+            inputs = decision.inputs[experience.BEST].T
+            hidden = (weights["hidden_shared"] @ decision.shared)[..., None]
+            hidden = np.maximum(hidden + weights["hidden"] @ inputs, 0)
+            read = np.concatenate([[inputs] * len(goal), hidden], axis=1)
+            read = read - read[..., :1]
+            total += read @ read.swapaxes(1, 2)
+    return total * np.sign(goal)[:, None, None]
+
+
+def whitening(covariances: Floats, damping: float) -> Floats:
+    """Return matrices that shape noise so that each direction changes about as many choices.
+
+    Many inputs rise and fall together, so plain noise would hardly try what sets them apart. An
+    input that never differs between hosts is left alone, since nothing would hold it in place.
+    """
+    variance, axes = np.linalg.eigh(covariances)
+    variance = np.maximum(variance, 0) / (variance.mean(axis=1, keepdims=True) + 1e-12)
+    return axes * (np.sqrt(variance) / (variance + damping))[:, None] @ axes.swapaxes(1, 2)
 
 
 def tune(
     model: Model,
-    episodes: Sequence[Episode],
+    pool: Pool,
     random: Generator,
     workers: concurrent.futures.Executor,
     settings: Settings,
 ) -> Model:
-    rows, pool, steps = _rows(model), curriculum.Pool(episodes), settings.scaled(settings.steps)
-    heads = model.weights["heads"][:, -1]
-    noise = np.full(rows.shape, settings.hidden_noise)
-    noise[:, : heads.shape[1]] = settings.head_noise * np.linalg.norm(heads, axis=1, keepdims=True)
-    start, mean = rows.copy(), rows.copy()
-    aims = [aim for aim, share in SHARES.items() for _ in range(share)]
+    heads, steps = model.weights["heads"][:, -1], settings.scaled(settings.steps)
+    seen = [_covariances(model, pool, judge.purpose(s), settings.samples, random) for s in SHARES]
+    spread = whitening(np.sum(seen, axis=0), settings.damping)
+    spread *= settings.noise * np.linalg.norm(heads, axis=1)[:, None, None]
+    change, mean = np.zeros((2, len(heads), heads.shape[1] + 1))
+    turns = random.permutation([name for name in SHARES for _ in range(SHARES[name])]).tolist()
     typical_gain = dict.fromkeys(SHARES, 0.0)
 
-    def gain(nudge: Array, episode: Episode, aim: judge.Aim) -> float:
-        toward, away = (
-            judge.loss(_with_rows(model, rows + n), episode, aim) for n in (nudge, -nudge)
-        )
-        return away - toward
+    def gain(nudge: Floats, episode: Episode, strategy: str) -> float:
+        toward, away = (_changed(model, change + each) for each in (nudge, -nudge))
+        return judge.loss(away, episode, strategy) - judge.loss(toward, episode, strategy)
 
     for step in settings.track("tuning", steps):
-        name = aims[random.integers(len(aims))]
-        aim = name or dqn.random_goal(random)
-        goal = judge.purpose(aim)
+        strategy = turns[step % len(turns)]
+        goal = judge.purpose(strategy)
         # Every pair has its own episode, so that no one history steers the step.
-        drawn = pool.draw(goal, settings.pairs, random)
-        nudges = random.normal(size=(settings.pairs, *rows.shape)) * noise * np.sign(goal)[:, None]
-        gains = np.array(list(workers.map(gain, nudges, drawn, [aim] * settings.pairs)))
-        size = float(np.median(np.abs(gains)))
-        typical_gain[name] = 0.8 * (typical_gain[name] or size) + 0.2 * size
+        drawn, is_used = pool.draw(goal, settings.pairs, random), np.sign(goal)[:, None]
+        nudges = random.normal(size=(settings.pairs, *change.shape)) * is_used
+        nudges[..., :-1] = np.einsum("oij,poj->poi", spread, nudges[..., :-1])
+        # The heads' sizes set the trade-off between objectives, and mean nothing to one alone.
+        nudges[..., -1] *= settings.size_noise * (is_used.sum() > 1)
+        gains = np.array(list(workers.map(gain, nudges, drawn, [strategy] * settings.pairs)))
+        size = max(float(np.median(np.abs(gains))), settings.least_gain)
+        typical_gain[strategy] = 0.8 * (typical_gain[strategy] or size) + 0.2 * size
         # One lucky burst can swing a replay, so no pair may count for much.
-        votes = np.clip(gains / (typical_gain[name] + 1e-4), -1.5, 1.5) / settings.pairs
-        rate = settings.step_size * (1 - 0.8 * step / steps) * np.array(goal)[:, None]
-        rows += rate * (np.tensordot(votes, nudges, 1) - settings.pull * (rows - start))
-        mean += (rows - mean) * min(3 / (step + 1), 1)  # steadier than the last step
-    return _with_rows(model, mean)
+        votes = np.clip(gains / typical_gain[strategy], -1.5, 1.5) / settings.pairs
+        rate = settings.step_size * (1 - 0.8 * step / steps) / np.sqrt(is_used.sum())
+        change += rate * (np.tensordot(votes, nudges, 1) - settings.pull * change * is_used)
+        mean += (change - mean) * min(3 / (step + 1), 1)  # steadier than the last step
+    return _changed(model, mean)

@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from kdqn_daemon.learning import dqn, episodes, experience, kernel, rewards
+from kdqn_daemon.learning.curriculum import Pool
 from kdqn_daemon.learning.settings import Settings
 from kdqn_daemon.placement import inputs
 from kdqn_daemon.placement.features import CONTEXT, ROW
@@ -58,7 +59,7 @@ def test_the_dqn_alone_learns_to_save_energy_and_to_balance():
         episodes.prepare(workload.generate(n, hosts=12, days=1.5, load=0.6)) for n in (1, 2)
     )
     settings = Settings(rounds=12, samples=30, updates=8)
-    model = dqn.fit(Model.untrained(0), [seen], np.random.default_rng(0), settings)
+    model = dqn.fit(Model.untrained(0), Pool([seen]), np.random.default_rng(0), settings)
     packed, even = (
         kernel.run(unseen, model, STRATEGY_GOALS[s]).metrics for s in ("energy", "load")
     )
@@ -77,3 +78,15 @@ def test_a_project_on_one_host_is_a_burden_where_it_could_starve_itself(overcomm
     together, mixed = rewards.burdens(table, 0.1 * table[ROW.cpu_used], pool).T
     assert (together[0] > mixed[0]) == (overcommit > 1)
     assert (together[1:] == mixed[1:]).all()
+
+
+def test_packing_is_no_burden_on_performance_until_a_host_nears_its_cores():
+    case = workload.generate(1, hosts=4, days=0.2, overcommit=4)
+    episode = episodes.prepare(Case(workload.fleet_of(case.fleet[:1], 4), case.trace))
+    table = episode.table[:, :4].copy()
+    table[ROW.cpu_used] = 2 * table[ROW.cores]
+    usual = episode.mix_needs[0, :1], episode.mix_demand[0, :1]
+    pool = inputs.survey(table, episode.sections, 0.1, *usual)
+    idle, half, near, over = rewards.burdens(table, table[ROW.cores] * [0, 0.5, 0.9, 1.3], pool)[0]
+    assert idle == half < near < over
+    assert over - near > near - half

@@ -7,6 +7,7 @@ import pytest
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.learning import curriculum, dqn, episodes, judge, train, tuning
 from kdqn_daemon.learning.settings import Settings
+from kdqn_daemon.placement import formulas
 from kdqn_daemon.placement.goals import OBJECTIVES
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation import workload
@@ -37,28 +38,54 @@ def test_training_improves_an_unseen_cloud_and_repeats_by_seed(case):
 def test_tuning_alone_improves_an_unseen_cloud(case):
     start, random = Model.untrained(1), np.random.default_rng(0)
     with concurrent.futures.ThreadPoolExecutor(2) as workers:
-        tuned = tuning.tune(start, [episodes.prepare(case)], random, workers, Settings(steps=40))
+        pool = curriculum.Pool([episodes.prepare(case)])
+        tuned = tuning.tune(start, pool, random, workers, Settings(steps=40, samples=10))
     assert unseen_loss(tuned) < unseen_loss(start)
 
 
+def test_tuning_leaves_alone_the_inputs_that_this_cloud_lacks(case):
+    start, pool = Model.load(), curriculum.Pool([episodes.prepare(case)])
+    settings = Settings(steps=17, pairs=2, samples=10, size_noise=0)
+    with concurrent.futures.ThreadPoolExecutor(2) as workers:
+        tuned = tuning.tune(start, pool, np.random.default_rng(0), workers, settings)
+    moved = np.abs(tuned.weights["heads"] - start.weights["heads"]).max(axis=(0, 1))
+    assert moved[formulas.FEATURES.index("tightness")] > 1e-3
+    for name in formulas.GROUPS[formulas.hardware]:
+        assert moved[formulas.FEATURES.index(name)] < 1e-5
+
+
+def test_whitened_noise_moves_scores_alike_in_every_direction():
+    mixing = np.random.default_rng(0).normal(size=(4, 4)) * [1, 1, 10, 30]
+    covariance = mixing.T @ mixing
+    (spread,) = tuning.whitening(covariance[None], damping=1e-12)
+    effect = spread.T @ covariance @ spread
+    assert effect / effect[0, 0] == pytest.approx(np.eye(4), abs=1e-4)
+
+
 def test_a_model_that_validates_worse_is_never_returned(case, monkeypatch):
-    monkeypatch.setattr(train, "improve", lambda *_: Model.untrained(0))
+    monkeypatch.setattr(train.Validation, "best_of", lambda *_: Model.untrained(0))
+    monkeypatch.setattr(dqn, "fit", lambda *_: None)
+    monkeypatch.setattr(tuning, "tune", lambda *_: Model.untrained(1))
     start = Model.load()
     assert train.train(case, start, QUICK).model is start
 
 
-def test_a_poor_part_for_utilisation_does_not_cost_the_other_gains(case, monkeypatch):
-    good, poor = Model.load(), Model.untrained(0)
-    start = train.blended(good, poor, OBJECTIVES.index("energy"), 1)
-    trained = train.blended(good, poor, OBJECTIVES.index("utilisation"), 1)
+def test_poor_tuning_does_not_cost_the_gains_of_the_dqn(case, monkeypatch):
+    good = Model.load()
+    monkeypatch.setattr(train.Validation, "best_of", lambda *_: good)
+    monkeypatch.setattr(dqn, "fit", lambda *_: None)
+    monkeypatch.setattr(tuning, "tune", lambda *_: Model.untrained(1))
+    assert train.train(case, Model.untrained(0), QUICK).model.fingerprint == good.fingerprint
 
-    def losses(self, model):
-        is_kept = (model.weights["heads"] == good.weights["heads"]).all(axis=(1, 2))
-        return dict(zip(OBJECTIVES, ~is_kept * np.array([1, 2, 1, 1, 1]), strict=True))
 
-    monkeypatch.setattr(train, "improve", lambda *_: trained)
-    monkeypatch.setattr(train.Validation, "losses", losses)
-    assert train.train(case, start, QUICK).model.fingerprint == good.fingerprint
+def test_validation_replays_a_model_once_for_each_strategy(case, monkeypatch):
+    replayed = []
+    monkeypatch.setattr(judge, "loss", lambda model, episode, aim: replayed.append(aim) or 1)
+    with concurrent.futures.ThreadPoolExecutor(1) as workers:
+        validation = train.Validation(curriculum.Pool([episodes.prepare(case)]), workers)
+        for model in (Model.load(), Model.load(), Model.untrained(0)):
+            validation.losses(model)
+    assert replayed == [*judge.PURPOSES] * 2
 
 
 def test_training_from_a_released_model_gives_one_that_sees_the_whole_host(case):
