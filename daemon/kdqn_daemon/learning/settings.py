@@ -16,7 +16,7 @@ class Settings:
     variations: int = 48  # episodes drawn from the case
 
     # The DQN. A round plays one episode under a random goal.
-    rounds: int = 100
+    rounds: int = 80
     epsilon: float = 0.3  # the share of random choices in the first round
     epsilon_decay: float = 0.95
     samples: int = 60  # decisions remembered from each round
@@ -28,7 +28,7 @@ class Settings:
     learning_rate: float = 0.006
 
     # Tuning on whole replays. A step tries some pairs of opposite nudges under one strategy.
-    steps: int = 380
+    steps: int = 440
     pairs: int = 8
     noise: float = 0.05  # for each weight, as a share of the head's norm
     size_noise: float = 0.3  # for the log of a whole head's size

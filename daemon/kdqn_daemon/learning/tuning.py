@@ -18,7 +18,7 @@ from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation.cases import Floats
 
 # Each strategy's share of the steps. Saving needs the longest view.
-SHARES = {"capacity": 2, "auto": 5, "energy": 4, "cost": 4, "load": 1, "sla": 1}
+SHARES = {"capacity": 2, "auto": 8, "energy": 4, "cost": 3, "load": 1, "sla": 1}
 SURVEYED = 8  # episodes for each strategy, which show how its best hosts differ
 
 
