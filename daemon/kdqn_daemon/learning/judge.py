@@ -12,7 +12,8 @@ from kdqn_daemon.placement.model import Model
 
 Aim = str | Goal  # a strategy, or an operator's weights
 # What each strategy's results are weighed by. The goal of auto moves, but what it is for does not.
-PURPOSES = STRATEGY_GOALS | {"auto": Goal(performance=0.1, utilisation=0.45, energy=0.45)}
+# A purpose also picks the episodes. Those of auto are mostly roomy: only there can it save.
+PURPOSES = STRATEGY_GOALS | {"auto": Goal(performance=0.15, utilisation=0.2, energy=0.65)}
 # Turning VMs away or starving them is no way to save, so every aim pays something for both.
 GUARD = Goal(performance=0.03, utilisation=0.45)
 # Rejections and starving come in rare bursts, so what makes them likely counts too.
