@@ -43,6 +43,9 @@ class Validation:
     def losses(self, model: Model) -> dict[str, float]:
         return {strategy: self.loss(model, strategy) for strategy in judge.PURPOSES}
 
+    def total(self, model: Model) -> float:
+        return sum(self.losses(model).values())
+
     def best_of(self, new: Model, old: Model) -> Model:
         """For each objective keep old's part, new's or their mean, whichever validates best."""
         for objective in range(len(OBJECTIVES)):
@@ -65,8 +68,11 @@ def train(case: Case | None, start: Model, settings: Settings) -> Result:
         pool, validation = Pool(episodes), Validation(Pool(held_back), workers)
         fitted = validation.best_of(dqn.fit(first, pool, random, settings), first)
         tuned = tuning.tune(fitted, pool, random, workers, settings)
-        model = min(start, fitted, tuned, key=lambda each: sum(validation.losses(each).values()))
-        before, after = validation.losses(start), validation.losses(model)
+        before = validation.losses(start)
+        # fitted was picked on these very episodes, so its losses flatter it. It is only a fallback.
+        better = (m for m in (tuned, fitted) if validation.total(m) < validation.total(start))
+        model = next(better, start)
+        after = validation.losses(model)
     if model.fingerprint == start.fingerprint:
         return Result(start, before, before)
     about = {

@@ -70,12 +70,17 @@ def test_a_model_that_validates_worse_is_never_returned(case, monkeypatch):
     assert train.train(case, start, QUICK).model is start
 
 
-def test_poor_tuning_does_not_cost_the_gains_of_the_dqn(case, monkeypatch):
-    good = Model.load()
-    monkeypatch.setattr(train.Validation, "best_of", lambda *_: good)
+@pytest.mark.parametrize(
+    ("losses", "kept"), [((3, 1, 2), "tuned"), ((3, 1, 4), "fitted"), ((3, 3, 4), "start")]
+)
+def test_the_last_stage_that_beats_the_start_is_kept(case, monkeypatch, losses, kept):
+    models = {name: Model.untrained(n) for n, name in enumerate(["start", "fitted", "tuned"])}
+    loss = dict(zip([model.fingerprint for model in models.values()], losses, strict=True))
+    monkeypatch.setattr(judge, "loss", lambda model, episode, aim: loss[model.fingerprint])
+    monkeypatch.setattr(train.Validation, "best_of", lambda *_: models["fitted"])
     monkeypatch.setattr(dqn, "fit", lambda *_: None)
-    monkeypatch.setattr(tuning, "tune", lambda *_: Model.untrained(1))
-    assert train.train(case, Model.untrained(0), QUICK).model.fingerprint == good.fingerprint
+    monkeypatch.setattr(tuning, "tune", lambda *_: models["tuned"])
+    assert train.train(case, models["start"], QUICK).model.fingerprint == models[kept].fingerprint
 
 
 def test_validation_replays_a_model_once_for_each_strategy(case, monkeypatch):
