@@ -68,11 +68,11 @@ def train(case: Case | None, start: Model, settings: Settings) -> Result:
         pool, validation = Pool(episodes), Validation(Pool(held_back), workers)
         fitted = validation.best_of(dqn.fit(first, pool, random, settings), first)
         tuned = tuning.tune(fitted, pool, random, workers, settings)
-        before = validation.losses(start)
-        # fitted was picked on these very episodes, so its losses flatter it. It is only a fallback.
-        better = (m for m in (tuned, fitted) if validation.total(m) < validation.total(start))
-        model = next(better, start)
-        after = validation.losses(model)
+        # The losses of fitted flatter it, as it was picked by them. So tuned need only beat start.
+        if validation.total(tuned) >= validation.total(start):
+            tuned = validation.best_of(tuned, fitted)
+        model = min(start, tuned, key=validation.total)
+        before, after = validation.losses(start), validation.losses(model)
     if model.fingerprint == start.fingerprint:
         return Result(start, before, before)
     about = {

@@ -71,16 +71,27 @@ def test_a_model_that_validates_worse_is_never_returned(case, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("losses", "kept"), [((3, 1, 2), "tuned"), ((3, 1, 4), "fitted"), ((3, 3, 4), "start")]
+    ("tuned_losses", "kept"),
+    [
+        ([2, 2, 2, 2, 2], [2, 2, 2, 2, 2]),  # better than the start, so it is kept whole
+        ([9, 9, 9, 9, 0], [1, 1, 1, 1, 0]),  # only its cost is worth keeping
+    ],
 )
-def test_the_last_stage_that_beats_the_start_is_kept(case, monkeypatch, losses, kept):
-    models = {name: Model.untrained(n) for n, name in enumerate(["start", "fitted", "tuned"])}
-    loss = dict(zip([model.fingerprint for model in models.values()], losses, strict=True))
-    monkeypatch.setattr(judge, "loss", lambda model, episode, aim: loss[model.fingerprint])
-    monkeypatch.setattr(train.Validation, "best_of", lambda *_: models["fitted"])
-    monkeypatch.setattr(dqn, "fit", lambda *_: None)
-    monkeypatch.setattr(tuning, "tune", lambda *_: models["tuned"])
-    assert train.train(case, models["start"], QUICK).model.fingerprint == models[kept].fingerprint
+def test_poor_tuning_of_some_objectives_does_not_cost_the_others(
+    case, monkeypatch, tuned_losses, kept
+):
+    def model(losses):
+        weights = Model.untrained(0).weights
+        weights["heads"][:, 0, 0] = losses
+        return Model(weights)
+
+    def loss(model, episode, aim):
+        return float(model.weights["heads"][:, 0, 0] @ judge.purpose(aim))
+
+    monkeypatch.setattr(judge, "loss", loss)
+    monkeypatch.setattr(dqn, "fit", lambda *_: model(1))
+    monkeypatch.setattr(tuning, "tune", lambda *_: model(tuned_losses))
+    assert train.train(case, model(3), QUICK).model.weights["heads"][:, 0, 0].tolist() == kept
 
 
 def test_validation_replays_a_model_once_for_each_strategy(case, monkeypatch):
