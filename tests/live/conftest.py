@@ -6,7 +6,7 @@ import uuid
 import pytest
 
 from tests.live import driving
-from tools.cloud import contents, layout, processes, services
+from tools.cloud import contents, layout, network, processes, services
 
 
 @pytest.fixture(scope="session")
@@ -14,6 +14,8 @@ def cloud():
     """An admin's openstacksdk connection."""
     if not layout.READY.exists() or not processes.find("mariadb"):
         pytest.exit("The cloud is down. Run make test-live, or make cloud first.", returncode=1)
+    if not network.is_inside():
+        pytest.exit("Run the tests in the cloud: python -m tools.cloud run pytest", returncode=1)
     return contents.connect()
 
 

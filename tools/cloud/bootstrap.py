@@ -1,7 +1,9 @@
 """From an empty directory to a cloud that boots servers."""
 
 import shutil
+import sys
 import time
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -75,7 +77,7 @@ def _other_databases() -> None:
     _manage("heat", "heat.conf", "db_sync")
 
 
-def up(say: Callable[[str], None]) -> None:
+def make_directories() -> None:
     if any(layout.ROOT.glob("*")) and not layout.PIDS.is_dir():
         raise processes.CloudFailure(f"{layout.ROOT} holds something other than an earlier cloud")
     shutil.rmtree(layout.ROOT, ignore_errors=True)
@@ -92,6 +94,15 @@ def up(say: Callable[[str], None]) -> None:
         layout.FAULTS,
     ):
         directory.mkdir()
+
+
+def up() -> None:
+    """Call it inside the cloud's network."""
+    began = time.monotonic()
+
+    def say(step: str) -> None:
+        print(f"{time.monotonic() - began:4.0f} s  {step}", flush=True)
+
     config.write_all()
     say("MariaDB")
     _together(partial(_mariadb, "mariadb"), partial(_mariadb, "kdqn-mariadb"))
@@ -116,3 +127,11 @@ def down() -> None:
     layout.READY.unlink(missing_ok=True)
     for name in processes.running():
         processes.stop(name)
+
+
+if __name__ == "__main__":
+    warnings.filterwarnings("ignore", module="openstack")
+    try:
+        up()
+    except processes.CloudFailure as failure:
+        sys.exit(str(failure))

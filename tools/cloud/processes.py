@@ -44,17 +44,20 @@ def failure(name: str, what: str) -> CloudFailure:
     return CloudFailure(f"{name} {what}. The end of {log}:\n{tail}")
 
 
-def _spawn(name: str, argv: Sequence[object], environment: dict[str, object]) -> subprocess.Popen:
-    # The caller's credentials and proxies are for other clouds.
-    inherited = {
+def inherited_environment() -> dict[str, str]:
+    """The caller's credentials and proxies are for other clouds."""
+    return {
         key: value
         for key, value in os.environ.items()
         if not key.startswith("OS_") and not key.lower().endswith("_proxy")
     }
+
+
+def _spawn(name: str, argv: Sequence[object], environment: dict[str, object]) -> subprocess.Popen:
     with open(layout.LOGS / f"{name}.log", "ab") as log:
         return subprocess.Popen(
             [str(word) for word in argv],
-            env=inherited | {key: str(value) for key, value in environment.items()},
+            env=inherited_environment() | {key: str(value) for key, value in environment.items()},
             cwd=layout.SOURCE,
             stdin=subprocess.DEVNULL,
             stdout=log,
