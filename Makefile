@@ -1,9 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
+STORAGE ?= local
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install lint unit functional test test-older-nova cloud cloud-down test-live demo genconfig
+.PHONY: install lint unit functional test test-older-nova cloud cloud-real cloud-down test-live demo genconfig
 
 install: $(INSTALLED)
 
@@ -38,14 +39,18 @@ $(VENV)/.cloud-installed: $(INSTALLED)
 	touch $@
 
 cloud: $(VENV)/.cloud-installed
-	tools/cloud/install-packages
+	tools/cloud/install-packages cloud
 	$(BIN)/python -m tools.cloud up
+
+cloud-real: $(VENV)/.cloud-installed
+	tools/cloud/install-packages cloud real-hosts
+	$(BIN)/python -m tools.cloud up --real-hosts $(STORAGE)
 
 cloud-down: install
 	$(BIN)/python -m tools.cloud down
 
 test-live: $(VENV)/.cloud-installed
-	tools/cloud/install-packages
+	tools/cloud/install-packages cloud real-hosts
 	$(BIN)/python -m tools.cloud run $(BIN)/pytest -q --durations=10 $(LIVE_OPTIONS) tests/live
 
 demo: install

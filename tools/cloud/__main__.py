@@ -7,17 +7,19 @@ import subprocess
 import sys
 import warnings
 
-from tools.cloud import bootstrap, layout, network, processes, services
+from tools.cloud import bootstrap, layout, network, processes, real_hosts, services
 
 USAGE = f"""
 The cloud is up, in a network namespace of its own. Its logs are in {layout.LOGS}.
 To get a shell in it, and boot a server:
 
     {layout.BIN}/python -m tools.cloud run bash
-    openstack server create --flavor small --image {layout.IMAGE} --no-network --wait first
+    openstack server create {{boot}} --no-network --wait first
     kdqn explain "$(openstack server show first -f value -c id)"
 
 To stop it: make cloud-down"""
+BOOT = f"--flavor small --image {layout.IMAGE}"
+BOOT_A_GUEST = f"--flavor {layout.REAL_FLAVOR} --image idle --availability-zone {layout.REAL_ZONE}"
 
 
 def is_up() -> bool:
@@ -47,6 +49,16 @@ def up() -> None:
         raise
 
 
+def add_real_hosts(*, shared_storage: bool) -> None:
+    if not real_hosts.are_up():
+        print("Adding the real hosts", flush=True)
+        real_hosts.add(shared_storage=shared_storage)
+    elif real_hosts.has_shared_storage() != shared_storage:
+        raise processes.CloudFailure(
+            "The real hosts are up with the other kind of storage. Run make cloud-down first."
+        )
+
+
 def run(command: list[str]) -> int:
     """A cloud that was already up is left up."""
     if is_up():
@@ -61,7 +73,12 @@ def run(command: list[str]) -> int:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m tools.cloud")
     actions = parser.add_subparsers(dest="action", required=True)
-    actions.add_parser("up", help="start a new, empty cloud, unless one is up")
+    start = actions.add_parser("up", help="start a new, empty cloud, unless one is up")
+    start.add_argument(
+        "--real-hosts",
+        choices=["local", "shared"],
+        help="add hosts that run guests, with this kind of storage",
+    )
     actions.add_parser("down", help="stop it; its logs stay")
     restart = actions.add_parser("restart", help="restart some of its services")
     restart.add_argument("names", nargs="+", choices=services.SERVICES)
@@ -75,15 +92,18 @@ def main() -> int:
         return run([args.program, *args.words])
     if args.action == "down":
         bootstrap.down()
-    elif args.action == "up":
-        if not is_up():
-            up()
-        print(USAGE)
-    elif not network.is_inside():
+        return 0
+    if args.action == "up" and not is_up():
+        up()
+    if not network.is_inside():
         return call(sys.executable, "-m", "tools.cloud", *sys.argv[1:])
-    else:
+    if args.action == "restart":
         services.stop(*args.names)
         services.start(*args.names)
+        return 0
+    if args.real_hosts:
+        add_real_hosts(shared_storage=args.real_hosts == "shared")
+    print(USAGE.format(boot=BOOT_A_GUEST if real_hosts.are_up() else BOOT))
     return 0
 
 

@@ -92,6 +92,7 @@ def make_directories() -> None:
         layout.MIGRATIONS,
         layout.OFF,
         layout.FAULTS,
+        layout.NEUTRON,
     ):
         directory.mkdir()
 

@@ -46,6 +46,19 @@ def _read(file: Path) -> str | None:
         return None
 
 
+def _raise_after_rollback(migration: "objects.Migration") -> None:
+    """The libvirt driver raises its thread's error once Nova has rolled the migration back.
+
+    Nova then marks the migration as in error, and later the server, although the guest runs on.
+    The pauses are as long as on a busy real host.
+    """
+    time.sleep(0.2)
+    migration.status = "error"
+    migration.save()
+    time.sleep(1)
+    raise OSError("The hypervisor ended the migration")
+
+
 class Driver(fake.FakeDriverWithoutFakeNodes):
     # The stock fake leaves a migrated guest on its source, and then refuses to take it back.
     post_live_migration = fake.FakeLiveMigrateDriver.post_live_migration
@@ -72,7 +85,7 @@ class Driver(fake.FakeDriverWithoutFakeNodes):
         post_method: Callable[..., None],
         recover_method: Callable[..., None],
         block_migration: bool,
-        migrate_data: object,
+        migrate_data: "objects.LiveMigrateData",
     ) -> None:
         file = layout.MIGRATIONS / instance.uuid
         self._aborted.discard(instance.uuid)
@@ -80,7 +93,7 @@ class Driver(fake.FakeDriverWithoutFakeNodes):
             if order == "fail" or instance.uuid in self._aborted:
                 status = "failed" if order == "fail" else "cancelled"
                 recover_method(context, instance, dest, migrate_data, migration_status=status)
-                return
+                _raise_after_rollback(migrate_data.migration)
             time.sleep(0.2)
         post_method(context, instance, dest, block_migration, migrate_data)
 

@@ -1,5 +1,6 @@
 """Writing the services' configuration from the templates in etc/."""
 
+import os
 from pathlib import Path
 
 import jinja2
@@ -33,6 +34,17 @@ def _render(template: str, **values: object) -> str:
 def write_daemon(name: str, more: str = "") -> None:
     """more is appended, so its options win."""
     (layout.ETC / f"{name}.conf").write_text(_render("kdqn.conf", name=name) + more)
+
+
+def write_real_host(host: str, more: str = "") -> None:
+    """more is appended to nova-compute's file."""
+    etc = layout.REAL_DATA / host / "etc"
+    (etc / "libvirt").mkdir(parents=True, exist_ok=True)
+    for file in ("hosts", "libvirt/libvirtd.conf", "libvirt/qemu.conf"):
+        (etc / file).write_text(_render(Path(file).name, host=host))
+    cores = sorted(os.sched_getaffinity(0))[:2]
+    compute = _render("real-compute.conf", host=host, cores=cores)
+    (layout.ETC / f"{host}.conf").write_text(compute + more)
 
 
 def write_all() -> None:

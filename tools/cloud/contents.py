@@ -80,10 +80,10 @@ def fill_nova() -> None:
                 cloud.compute.add_host_to_aggregate(aggregate, name)
     for name, (vcpus, memory_mb, disk_gb) in layout.FLAVORS.items():
         cloud.compute.create_flavor(name=name, id=name, vcpus=vcpus, ram=memory_mb, disk=disk_gb)
+    upload(cloud, layout.IMAGE, bytes(1024))
+
+
+def upload(cloud: Connection, name: str, disk: bytes) -> None:
     cloud.image.create_image(
-        layout.IMAGE,
-        data=bytes(1024),
-        disk_format="raw",
-        container_format="bare",
-        visibility="public",
+        name, data=disk, disk_format="raw", container_format="bare", visibility="public"
     )

@@ -19,7 +19,10 @@ BROKEN = ROOT / "broken"  # a host fails every build while a file here has its n
 MIGRATIONS = ROOT / "migrations"
 OFF = ROOT / "off"  # the BMC keeps a file here for each host that is off
 # A host's BMC does not answer while its file here says "silent". With "dead", it never boots.
+# While there is a file "neutron", Neutron gives all but Nova the status in it, or 503.
 FAULTS = ROOT / "faults"
+NEUTRON = DATA / "neutron"  # a file for each port
+REAL_DATA = DATA / "real-hosts"
 READY = ROOT / "ready"
 
 CLOUD_NAME = "kdqn"  # in clouds.yaml
@@ -41,6 +44,7 @@ PORTS = {
     "bmc": 18443,
     "prometheus": 19090,
     "node-exporter": 19100,
+    "libvirt-exporter": 19177,  # at each real host's address
     "kdqn-metrics": 19797,
 }
 
@@ -62,6 +66,10 @@ HOSTS = {
     "b2": Host("zone-b", 32, 256, 2000),
 }
 SPARE_HOSTS = {"spare": Host("nova", 64, 512, 4000)}  # started only on request
+# These run libvirt and QEMU, and are added only on request.
+REAL_HOSTS = {"r1": "127.0.0.11", "r2": "127.0.0.12", "r3": "127.0.0.13"}
+REAL_ZONE = "zone-real"
+REAL_FLAVOR = "guest"
 
 # vCPUs, memory in MB and disk in GB
 FLAVORS = {

@@ -80,6 +80,17 @@ def _computes(name: str, hosts: dict[str, layout.Host]) -> Service:
     return Service(name, [sys.executable, "-m", "tools.cloud.compute", *hosts])
 
 
+def _real_host(name: str, address: str) -> Service:
+    argv = ["unshare", "--mount", "--uts", "--pid", "--fork", "--mount-proc", "--kill-child"]
+    argv += [layout.SOURCE / "tools/cloud/real-host", name, address, layout.REAL_DATA / name]
+    argv += [BIN / "nova-compute", *NOVA_CONFIG, f"--config-file={ETC / name}.conf"]
+    environment: dict[str, object] = {
+        "PYTHONPATH": layout.REAL_DATA / "python",
+        "EXPORTER_PORT": PORTS["libvirt-exporter"],
+    }
+    return Service(name, argv, environment)
+
+
 def _daemon(name: str) -> Service:
     argv = [BIN / "kdqn-daemon", f"--config-file={ETC / name}.conf"]
     ready = partial(listens, control.admin_path(f"{layout.ROOT / name}.sock"))
@@ -124,6 +135,7 @@ SERVICES = {
         ),
         _computes("nova-compute", layout.HOSTS),
         _computes("spare-compute", layout.SPARE_HOSTS),
+        *(_real_host(name, address) for name, address in layout.REAL_HOSTS.items()),
         Service(
             "bmc", [sys.executable, "-m", "tools.cloud.bmc"], ready=partial(listens, PORTS["bmc"])
         ),
