@@ -1,4 +1,7 @@
-"""A client of Prometheus's query API. A value that is missing or not finite is left out."""
+"""A client of Prometheus's query API. A value that is missing or not finite is left out.
+
+A partial reply is an error: a sum that lacks some of its series would pass for a low load.
+"""
 
 import json
 import math
@@ -58,9 +61,12 @@ class Prometheus:
         return [sample for sample in samples if math.isfinite(sample.value)]
 
     def range(self, query: str, start: float, end: float, step: float) -> list[Series]:
-        """Prometheus refuses more than 11,000 steps."""
+        """Every point is at start plus whole steps. Prometheus refuses more than 11,000 steps."""
         _, result = self._ask("query_range", query, start=start, end=end, step=step)
-        return [Series(row["metric"], _finite(row.get("values", []))) for row in result]
+        return [
+            Series(row["metric"], _on_grid(row.get("values", []), start, end, step))
+            for row in result
+        ]
 
     def _ask(self, endpoint: str, query: str, **times: float | None) -> tuple[str, Any]:
         try:
@@ -78,6 +84,11 @@ class Prometheus:
             answer = response.json()
             if answer["status"] != "success":
                 raise PrometheusError(f"Prometheus refused the query {query!r}: {answer['error']}")
+            # Thanos and older releases of Prometheus list remarks on a query's style there too.
+            warnings = [each for each in answer.get("warnings") or [] if "PromQL info" not in each]
+            if warnings or answer.get("isPartial"):  # VictoriaMetrics's mark
+                causes = "; ".join(warnings) or "some of its storage did not answer"
+                raise PrometheusError(f"Prometheus gave a partial reply to {query!r}: {causes}")
             return answer["data"]["resultType"], answer["data"]["result"]
         except (ValueError, KeyError, TypeError) as error:
             raise PrometheusError(
@@ -85,5 +96,15 @@ class Prometheus:
             ) from error
 
 
-def _finite(values: list[tuple[float, str]]) -> list[tuple[float, float]]:
-    return [(float(at), float(value)) for at, value in values if math.isfinite(float(value))]
+def _on_grid(
+    values: list[tuple[float, str]], start: float, end: float, step: float
+) -> list[tuple[float, float]]:
+    """Thanos's query frontend moves a range back to whole multiples of its step."""
+    last = math.floor((end - start) / step + 1e-6)
+    # round() takes halves to the even side, and would put two samples on one step.
+    by_step = {math.floor((float(at) - start) / step + 0.5): float(value) for at, value in values}
+    return [
+        (float(start + index * step), value)
+        for index, value in by_step.items()
+        if 0 <= index <= last and math.isfinite(value)
+    ]
