@@ -68,9 +68,10 @@ def in_shadow(daemon):
     ("text", "problem"),
     [
         ("{paths}mode = loud", "Wrong option [DEFAULT] mode"),
-        ("{paths}mdoe = shadow", "Unknown options: [DEFAULT] mdoe"),
-        ("{paths}mode = active\n[placment]\ngoal = cost=1", "Unknown options: [placment] goal"),
-        ("{paths}[placement]\nmode = shadow", "Unknown options: [placement] mode"),
+        ("{paths}mdoe = shadow", "[DEFAULT] mdoe is no option"),
+        ("{paths}mode = active\n[placment]\ngoal = cost=1", "Did you mean [placement] goal?"),
+        ("{paths}[placement]\nmode = shadow", "[placement] mode is no option"),
+        ("{paths}mode = shadow\nmode = active", "[DEFAULT] mode is set at"),
         ("{paths}mode = active\n[placement]\ngoal = speed=1", "[placement] goal"),
         ("", "The configuration is empty"),
         ("{paths}strategy = cost", "until the file says mode = active"),
@@ -89,10 +90,10 @@ def test_a_doubtful_reload_is_named_and_leaves_shadow_mode_on(in_shadow, text, p
 def test_a_reload_says_which_edits_need_a_restart(in_shadow):
     in_shadow.reload(
         "mode = active\ndebug = true\n"
-        "[cloud]\npassword = secret\n[oslo_messaging_rabbit]\nssl = true"
+        "[database]\nmax_decisions = 9\n[oslo_messaging_rabbit]\nssl = true"
     )
     status = shown(in_shadow, "status")
-    edits = "[DEFAULT] debug, [cloud] password, [oslo_messaging_rabbit] ssl"
+    edits = "[DEFAULT] debug, [database] max_decisions, [oslo_messaging_rabbit] ssl"
     assert status["configuration_problems"] == [f"Restart kdqn-daemon to apply {edits}"]
     assert status["mode"] == "active"
 
@@ -114,9 +115,8 @@ def test_a_fixed_goal_lasts_until_it_or_the_option_is_changed():
     def energy():
         return daemon.call("goal")["goal"]["energy"]
 
-    with daemon_process.running("[placement]\ngoal = energy=1\nspeed = 9") as daemon:
+    with daemon_process.running("[placement]\ngoal = energy=1") as daemon:
         assert energy() == 1
-        assert "[placement] speed" in daemon.call("status")["configuration_problems"][0]
         daemon.kdqn("goal", "--fix", "energy=1,cost=3")
         daemon.reload()
         assert energy() == 0.25
@@ -150,6 +150,29 @@ def test_a_full_disk_does_not_stop_ranking_and_the_records_catch_up(daemon):
     wait_for(lambda: stored() == 22, "the other records")
 
 
+def test_an_indented_option_counts_at_the_start_and_in_a_reload():
+    with daemon_process.running("  mode = shadow") as daemon:
+        assert shown(daemon, "status")["mode"] == "shadow"
+        daemon.reload("strategy = cost\n\tmode = active  # since Monday")
+        status = shown(daemon, "status")
+        assert (status["mode"], status["configuration_problems"]) == ("active", [])
+
+
+def test_the_database_and_the_log_are_private_and_nova_reaches_the_socket(tmp_path):
+    daemon = daemon_process.Daemon(tmp_path)
+    daemon.socket_path = f"{tmp_path}/run/kdqn/s"
+    daemon.configure(f"log_file = {tmp_path}/own.log")
+    daemon.start()
+    try:
+        wait_for(lambda: "leader" in daemon.call("status")["notes"], "the worker")
+        written = [tmp_path / "own.log", tmp_path / "state", *tmp_path.glob("state/**/*")]
+        assert tmp_path / "state/kdqn.db-wal" in written
+        assert [file for file in written if file.stat().st_mode & 0o077] == []
+        assert all((tmp_path / name).stat().st_mode & 0o001 for name in ("run", "run/kdqn"))
+    finally:
+        daemon.stop()
+
+
 def test_a_second_daemon_leaves_the_first_alone(daemon):
     assert "another daemon is serving" in start(daemon.config).stderr
     assert daemon.call("status")
@@ -163,6 +186,7 @@ def test_a_second_daemon_leaves_the_first_alone(daemon):
         ("[placement]\nmodel_path = {folder}/kdqn.conf", "kdqn.conf: not a placement model"),
         ("socket_group = no-such-group", "no group 'no-such-group'"),
         ("mdoe = shadow", "Did you mean [DEFAULT] mode?"),
+        ("[rebalancing]\nexclude_projects = a", "Did you mean [rebalancing] excluded_projects?"),
         ("just words", "Cannot read the configuration"),
     ],
 )

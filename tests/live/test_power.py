@@ -19,6 +19,7 @@ SLEEPING = (
     "[power]\nmode = sleep\nrejected_percent = 100\ninterval = 2\nsettle_seconds = 3\n"
     "hold_minutes = 0\ncycles_per_day = 99\nleast_history_hours = 0\nspare_hosts = 0\n"
     "wake_seconds = 40\nbmc_timeout = 3\n"
+    "[power]\n"  # what follows may override these
 )
 
 

@@ -9,7 +9,8 @@ def make_context(directory, options=""):
     """options is more of the configuration file, starting in [DEFAULT]."""
     path = directory / "kdqn.conf"
     path.write_text(
-        f"[DEFAULT]\nsocket_path = {directory}/kdqn.sock\nstate_path = {directory}\n{options}"
+        f"[DEFAULT]\nsocket_path = {directory}/kdqn.sock\nstate_path = {directory}\n"
+        f"[DEFAULT]\n{options}"
     )
     argv = [f"--config-file={path}"]
     return Context(conf.load(argv), argv)

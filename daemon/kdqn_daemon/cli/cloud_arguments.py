@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -34,10 +35,12 @@ def optional_config(args: argparse.Namespace) -> "cfg.ConfigOpts":
 
     try:
         return base.load_config(args)
-    except KdqnError:
-        if args.config_file:
+    except KdqnError as error:
+        is_named = args.config_file or os.environ.get("KDQN_CONFIG_FILE")
+        if is_named or not isinstance(error.__cause__, PermissionError):
             raise
-        return conf.load([], default_config_files=[], default_config_dirs=[])
+        tell([f"{error}. Its settings, such as exclusions, do not count here."])
+        return conf.load([], search=False)
 
 
 def connect(args: argparse.Namespace, conf: "cfg.ConfigOpts") -> "Connection":

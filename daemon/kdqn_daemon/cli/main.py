@@ -1,8 +1,10 @@
 """The kdqn program."""
 
+import functools
 import importlib.metadata
 import io
 import logging
+import os
 import sys
 
 from cliff import app, commandmanager
@@ -76,6 +78,14 @@ class Kdqn(app.App):
             command_manager=manager,
             deferred_help=True,
         )
+
+    def configure_logging(self) -> None:
+        if file := self.options.log_file:
+            try:
+                open(file, "a", opener=functools.partial(os.open, mode=0o600)).close()
+            except OSError as error:
+                raise KdqnError(f"Cannot write {file}: {error.strerror}") from error
+        super().configure_logging()
 
     def interact(self) -> None:
         self.run_subcommand(["help"])

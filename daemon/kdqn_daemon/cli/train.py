@@ -55,8 +55,7 @@ class Train(base.Lister):
         )
         if os.path.isdir(args.out):
             raise KdqnError(f"Cannot write {args.out}: it is a folder")
-        with text.replacing(args.out) as scratch:
-            scratch.touch()  # fail now, and not after the work
+        with text.replacing(args.out, private=False) as scratch:  # fails before the work
             result = train.train(case, start, settings)
             result.model.save(scratch)
         rows = [[s, round(loss, 3), round(result.after[s], 3)] for s, loss in result.before.items()]

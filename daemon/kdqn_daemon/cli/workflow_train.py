@@ -68,8 +68,7 @@ class Train(base.Lister):
 
         about = {"episodes": episodes, "seed": args.seed, "generated": not workflows}
         curve = curriculum.learning_curve(run, episodes, problems.exam(), agent.schedule)
-        with text.replacing(args.out) as scratch:
-            scratch.touch()  # fail now, not after minutes of training
+        with text.replacing(args.out, private=False) as scratch:  # fails before the work
             points = list(progress.track(curve, "Training", unit="tenth"))
             agent.save(scratch, points[-1][1], about)
         rows = [(point.episodes, round(point.over_heft, 4)) for point, _ in points]

@@ -10,8 +10,8 @@ OPTIONS = {
         cfg.HostAddressOpt(
             "address",
             default="127.0.0.1",
-            help="Address to listen on. The endpoint has no authentication; it names no host, "
-            "server or project.",
+            help="Address to listen on. The endpoint has no authentication. It names zones, "
+            "flavors and hosts, with their free room and power, but no server or project.",
         ),
     ],
 }

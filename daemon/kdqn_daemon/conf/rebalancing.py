@@ -89,7 +89,10 @@ OPTIONS = {
             help="Let a server that asked for no availability zone move to another one.",
         ),
         cfg.ListOpt(
-            "excluded_projects", default=[], help="IDs of projects whose servers never move."
+            "excluded_projects",
+            types.String(regex=r"^\S+$"),
+            default=[],
+            help="IDs of projects whose servers never move.",
         ),
         cfg.ListOpt(
             "excluded_flavors", default=[], help="Names of flavors whose servers never move."

@@ -1,7 +1,9 @@
 """Checks of nova.conf against the daemon and the cloud."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+import re
+import urllib.parse
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from oslo_config import cfg
 
@@ -63,6 +65,8 @@ def notifications(nova: cfg.ConfigOpts, daemon: cfg.ConfigOpts) -> Iterator[Find
     elif ours.exchange != nova.control_exchange:
         fix = f"Set [notifications] exchange = {nova.control_exchange} for the daemon"
         yield fault("The daemon listens on an exchange that Nova does not use", fix)
+    elif elsewhere := _elsewhere(nova, ours.transport_url):
+        yield elsewhere
     else:
         if ours.pool:
             fact = f"The daemon reads copies, so {queues} grow unless another service reads them"
@@ -72,6 +76,43 @@ def notifications(nova: cfg.ConfigOpts, daemon: cfg.ConfigOpts) -> Iterator[Find
                 "Nova also sends unversioned notifications, which the daemon does not read",
                 "If nothing else reads them, set [notifications] notification_format = versioned",
             )
+
+
+class _Broker(NamedTuple):
+    vhost: str
+    hosts: set[str]  # each with its port
+
+
+def _broker(url: str) -> _Broker:
+    """Take a URL apart as oslo.messaging does, and leave the password behind."""
+    netloc, _, path = url.partition("://")[2].partition("?")[0].partition("/")
+    hosts = [each.rpartition("@")[2].lower() for each in netloc.split(",")]
+    ported = {host if re.search(r":\d+$", host) else f"{host}:5672" for host in hosts if host}
+    return _Broker(urllib.parse.unquote(path) or "/", ported)
+
+
+def _elsewhere(nova: cfg.ConfigOpts, urls: Sequence[str]) -> Finding | None:
+    url = nova.oslo_messaging_notifications.transport_url or nova.transport_url
+    novas, ours = _broker(url), [_broker(each) for each in urls]
+    if not novas.hosts:  # it is set in a file that doctor was not given
+        return None
+    # A broker may go by two names, so where the names all differ only the vhosts can be compared.
+    on_same_broker = [each for each in ours if each.hosts & novas.hosts]
+    vhosts = sorted({each.vhost for each in on_same_broker or ours})
+    if novas.vhost not in vhosts:
+        return fault(
+            f"Nova sends notifications on the vhost {novas.vhost}, but the daemon listens on "
+            f"{', '.join(vhosts)}",
+            f"End the daemon's [notifications] transport_url in /{novas.vhost}, and give its "
+            "account access to that vhost",
+        )
+    if not on_same_broker:
+        return warning(
+            f"Nova sends notifications to {', '.join(sorted(novas.hosts))}, which the daemon's "
+            "[notifications] transport_url does not name",
+            "Unless that is the same broker under another name, add a transport_url for it",
+        )
+    return None
 
 
 def daemon_health(status: Mapping[str, Any] | None) -> Iterator[Finding]:

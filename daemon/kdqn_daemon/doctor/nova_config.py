@@ -16,7 +16,10 @@ STOCK_FILTERS = "nova.scheduler.filters.all_filters"
 STOCK_WEIGHERS = "nova.scheduler.weights.all_weighers"
 METRICS = weigher_roles.STOCK["MetricsWeigher"]  # its options have a section of their own
 OPTIONS: dict[str, list[cfg.Opt]] = {
-    "DEFAULT": [cfg.StrOpt("control_exchange", default="nova")],
+    "DEFAULT": [
+        cfg.StrOpt("control_exchange", default="nova"),
+        cfg.StrOpt("transport_url", default="rabbit://", secret=True),
+    ],
     "filter_scheduler": [
         cfg.MultiStrOpt("available_filters", default=[STOCK_FILTERS]),
         cfg.ListOpt(
@@ -46,7 +49,10 @@ OPTIONS: dict[str, list[cfg.Opt]] = {
         cfg.StrOpt("notification_format", default="unversioned"),
         cfg.ListOpt("versioned_notifications_topics", default=["versioned_notifications"]),
     ],
-    "oslo_messaging_notifications": [cfg.MultiStrOpt("driver", default=[])],
+    "oslo_messaging_notifications": [
+        cfg.MultiStrOpt("driver", default=[]),
+        cfg.StrOpt("transport_url", secret=True),
+    ],
     plugin.GROUP: plugin.OPTIONS,
 }
 
@@ -73,7 +79,7 @@ def load(files: Sequence[Path]) -> cfg.ConfigOpts:
     if not files:  # oslo.config would read its default files instead
         raise KdqnError("--nova-config names no file, and no directory that holds a *.conf file")
     argv = [f"--config-file={file}" for file in files]
-    return conf.parse(argv, list(OPTIONS.items()), cfg.ConfigOpts(), "nova")
+    return conf.parse_plainly(argv, list(OPTIONS.items()), cfg.ConfigOpts(), "nova")
 
 
 def overrides(files: Sequence[Path], option: str) -> list[Override]:

@@ -24,7 +24,8 @@ def save(
 ) -> None:
     """Write a model file. The same content always gives the same bytes."""
     header = json.dumps({"kind": kind, "version": version, "about": about}, sort_keys=True)
-    with text.replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+    # Weights tell nothing of a tenant, and the daemon's account must be able to read them.
+    with text.replacing(path, private=False) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         archive.writestr(zipfile.ZipInfo(HEADER), header)
         for name, array in arrays.items():
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w") as member:

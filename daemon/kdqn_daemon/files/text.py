@@ -6,6 +6,7 @@ import io
 import math
 import os
 import secrets
+import shutil
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -46,9 +47,11 @@ def _is_text(reading: charset_normalizer.CharsetMatch) -> bool:
 
 def read_text(path: Path | str, limit: int = MAX_BYTES, max_lines: float = math.inf) -> str:
     """Return the file's text, with every line ending as a newline."""
+    if not (data := read_bytes(path, limit, max_lines)):
+        return ""
     # Tables are not prose, so no reading is dropped or preferred for how its language looks.
     readings = charset_normalizer.from_bytes(
-        read_bytes(path, limit, max_lines),
+        data,
         cp_isolation=[*PREFERENCE, "utf_16_le", "utf_16_be"],
         threshold=math.inf,
     )
@@ -60,20 +63,38 @@ def read_text(path: Path | str, limit: int = MAX_BYTES, max_lines: float = math.
 
 
 @contextlib.contextmanager
-def replacing(path: Path | str) -> Iterator[Path]:
-    """Yield a scratch path that replaces path on success, so that a failure loses nothing."""
+def replacing(path: Path | str, *, private: bool = True) -> Iterator[Path]:
+    """Yield an empty scratch file that replaces path on success, so that a failure loses nothing.
+
+    A file that exists keeps its owner and mode. A new one, and a new folder round it, is for its
+    owner alone, unless private is false.
+    """
     target = Path(path)
     try:
         if target.exists() and not target.is_file() and not target.is_dir():
             yield target  # a pipe or a device, such as /dev/stdout
             return
         target = target.resolve()
-        target.parent.mkdir(parents=True, exist_ok=True)
+        target.parent.mkdir(0o700 if private else 0o777, parents=True, exist_ok=True)
         scratch = target.with_name(f".{secrets.token_hex(4)}-{target.name}")
+        scratch.touch(0o600 if private or target.exists() else 0o666, exist_ok=False)
         try:
             yield scratch
+            if target.is_file():
+                _copy_access(target, scratch)
             os.replace(scratch, target)
         finally:
             scratch.unlink(missing_ok=True)
     except OSError as error:
         raise KdqnError(f"Cannot write {path}: {error.strerror or error}") from error
+
+
+def _copy_access(old: Path, new: Path) -> None:
+    before = old.stat()
+    for owner, group in [(-1, before.st_gid), (before.st_uid, -1)]:
+        with contextlib.suppress(PermissionError):  # only root may give a file away
+            os.chown(new, owner, group)
+    shutil.copystat(old, new)  # the mode and any ACL, but the times too
+    os.utime(new)
+    if new.stat().st_gid != before.st_gid:  # what one group was allowed is not for another
+        new.chmod(before.st_mode & 0o707)

@@ -77,12 +77,13 @@ async def _serve(configuration: Configuration, placer: Placer) -> None:
 
 
 def main(argv: list[str]) -> int:
+    os.umask(0o077)  # the database and the logs name tenants' servers; the worker inherits it
     try:
         configuration = Configuration(argv)
         conf = configuration.conf
         placer = _make_placer(conf)
         try:
-            os.makedirs(conf.state_path, mode=0o750, exist_ok=True)
+            os.makedirs(conf.state_path, exist_ok=True)
         except OSError as error:
             raise KdqnError(f"state_path: cannot make {conf.state_path}: {error}") from error
         try:

@@ -6,6 +6,7 @@ import os
 import socket
 import stat
 from collections.abc import Iterator
+from pathlib import Path
 
 from kdqn_daemon.errors import KdqnError
 
@@ -35,7 +36,10 @@ def listening(path: str, mode: int, group: str | None = None) -> Iterator[socket
         raise KdqnError(f"socket_group: there is no group {group!r}") from None
     with socket.socket(socket.AF_UNIX) as listener:
         try:
-            os.makedirs(os.path.dirname(os.path.abspath(path)), exist_ok=True)
+            for folder in reversed(Path(path).absolute().parents):
+                if not folder.exists():
+                    folder.mkdir()
+                    folder.chmod(0o755)  # Nova must get through, whatever the umask
             _remove_stale(path)
             listener.bind(path)
             os.chown(path, -1, group_id)

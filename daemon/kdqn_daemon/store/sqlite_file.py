@@ -12,12 +12,15 @@ class HeldFile:
 
     def __init__(self, path: Path, timeout: float) -> None:
         self.path = path
+        self._mode = path.stat().st_mode
         self._connection = sqlite3.connect(path, timeout, check_same_thread=False)
         self._connection.execute("PRAGMA schema_version")  # opens the write-ahead log too
 
     def is_gone(self) -> bool:
         with contextlib.suppress(FileNotFoundError):
-            return not self.path.stat().st_size  # a new connection leaves an empty file
+            if (found := self.path.stat()).st_size:  # a new connection leaves an empty file
+                self._mode = found.st_mode
+                return False
         return True
 
     def put_back(self) -> None:
@@ -28,6 +31,7 @@ class HeldFile:
                 scratch.write_bytes(old.serialize())
                 for suffix in ("-wal", "-shm"):
                     Path(f"{self.path}{suffix}").unlink(missing_ok=True)
+            self.path.chmod(self._mode)
             # A writer that is waiting for its turn must fail, and not write where nobody reads.
             old.execute("DROP TABLE alembic_version")
         self._connection.close()

@@ -51,10 +51,8 @@ class Context:
 
 def read_config(argv: list[str]) -> cfg.ConfigOpts:
     """Read the daemon's arguments, which may include those of oslo.log."""
-    conf = cfg.ConfigOpts()
-    log.register_options(conf)
     log.set_defaults(default_log_levels=[*log.get_default_log_levels(), *QUIET_LIBRARIES])
-    return options.load(argv, conf, default_config_dirs=[])  # the daemon has read those for us
+    return options.load(argv, search=False)  # the daemon has read the usual places for us
 
 
 def from_command_line(argv: list[str]) -> Context:

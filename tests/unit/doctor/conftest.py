@@ -22,10 +22,10 @@ class Doctor:
         self.folder, self._capsys = folder, capsys
         self.configure_daemon()
 
-    def configure_daemon(self, more=""):
+    def configure_daemon(self, more="", url="rabbit://"):
         (self.folder / "kdqn.conf").write_text(
             f"[DEFAULT]\nsocket_path = {self.folder}/s\n"
-            f"[notifications]\ntransport_url = rabbit://\npool =\n{more}"
+            f"[notifications]\ntransport_url = {url}\npool =\n[notifications]\n{more}"
         )
 
     def hide_nova(self):

@@ -130,6 +130,25 @@ def test_notification_advice_leaves_no_queue_unread(doctor, sending, form):
     assert "pool empty" in finding["fix"]
 
 
+@pytest.mark.parametrize(
+    ("section", "novas", "ours", "problem"),
+    [
+        ("DEFAULT", "mq//nova?ssl=0", "mq/", "vhost /nova, but the daemon listens on /"),
+        ("DEFAULT", "mq/nova", "mq//nova", "vhost nova, but the daemon listens on /nova"),
+        ("oslo_messaging_notifications", "mq/a", "vip", "vhost a, but the daemon listens on /"),
+        ("DEFAULT", "mq/", "other/", "sends notifications to mq:5672"),
+        ("DEFAULT", "mq1:5672,n:hunter2@mq2:5672//nova?ssl=0", "mq2/%2Fnova", None),
+        ("DEFAULT", "mq:5672//", "mq", None),
+    ],
+)
+def test_the_daemon_must_listen_where_nova_sends(doctor, section, novas, ours, problem):
+    doctor.configure_daemon(url=f"rabbit://k:hunter2@{ours}")
+    status, findings = doctor(f"[{section}]\ntransport_url = rabbit://n:hunter2@{novas}\n")
+    assert [problem in each["problem"] for each in findings] == [True] * bool(problem)
+    assert status == ("vhost" in str(problem))
+    assert "hunter2" not in str(findings)
+
+
 def test_a_pool_leaves_novas_own_queues_to_others(doctor):
     doctor.configure_daemon("pool = kdqn\n")
     (row,) = [row for row in doctor.rows()[1] if row["check"] == "notifications"]

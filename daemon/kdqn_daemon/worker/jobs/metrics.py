@@ -54,7 +54,7 @@ def _of_status(status: Mapping[str, Any]) -> Iterator[Metric]:
     for name, who in [("penalised_hosts", "the daemon"), ("buried_hosts", "Nova")]:
         text = f"Hosts that {who} ranks last after a failed build."
         yield GaugeMetricFamily(f"kdqn_{name}", text, len(status[name]))
-    text = "Unknown options, refused reloads, and edits that wait for a restart."
+    text = "Refused reloads, and edits that wait for a restart."
     yield GaugeMetricFamily(
         "kdqn_configuration_problems", text, len(status["configuration_problems"])
     )
