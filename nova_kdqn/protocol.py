@@ -22,6 +22,8 @@ _LENGTH = struct.Struct("<I")
 _compact_json = json.JSONEncoder(separators=(",", ":")).encode
 
 CAPACITY, USED, FREE = "capacity:", "used:", "free:"  # each is followed by a resource class
+UNBACKED = "unbacked:"  # likewise: the part of the unused capacity that this server cannot have
+HUGE_PAGES = "huge_pages"  # MB
 PCI_DEVICE, SRIOV_NET_VF = "PCI_DEVICE", "SRIOV_NET_VF"  # the classes of Nova's own PCI pools
 MISMATCH = "the hosts, their names and their reports differ in number"
 

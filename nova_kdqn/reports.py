@@ -12,9 +12,11 @@ from oslo_utils import timeutils
 from nova_kdqn import names, protocol
 from nova_kdqn.conf import CONF
 from nova_kdqn.describe import HostState, RequestSpec, field, text
-from nova_kdqn.protocol import CAPACITY, FREE, USED
+from nova_kdqn.protocol import CAPACITY, FREE, UNBACKED, USED
 
 STALE_METRIC_SECONDS = 600
+SMALL_PAGE_KB = 64  # at the most
+LARGE_PAGES, ANY_PAGES = -2, -3  # as nova.virt.hardware has hw:mem_page_size
 
 Columns = dict[str, Sequence[float]]
 
@@ -26,6 +28,7 @@ def _stored(*names: str) -> Callable[[Any], Any]:
 
 _cells_of, _objects = _stored("cells"), _stored("objects")
 _cpuset, _pcpuset, _pinned_cpus = _stored("cpuset"), _stored("pcpuset"), _stored("pinned_cpus")
+_mempages, _size_and_total = _stored("mempages"), _stored("size_kb", "total")
 _of_cell = _stored("cpuset", "pcpuset", "memory", "cpu_usage", "pinned_cpus", "memory_usage")
 
 
@@ -39,6 +42,7 @@ class Reports(NamedTuple):
 def of(spec: RequestSpec, hosts: Sequence[HostState]) -> Reports:
     found = _aggregates(hosts)
     columns = {**_resources(hosts), **_devices(hosts)}
+    columns |= _unbacked(spec, hosts)
     if field(spec, "numa_topology"):  # other servers take nothing from a cell
         columns |= _cells(hosts)
     found.columns.update({name: column for name, column in columns.items() if any(column)})
@@ -97,6 +101,36 @@ _RESOURCE_COLUMNS = (
     "instances",
     "builds",
 )
+
+
+def _huge_pages_mb(host: HostState) -> tuple[float, float]:
+    """Return the memory in huge pages, and how much of it is free."""
+    total = free = 0
+    for cell in () if host.numa_topology is None else _cells_of(host.numa_topology):
+        for pages in _mempages(cell):
+            size_kb, count = _size_and_total(pages)
+            if count and size_kb > SMALL_PAGE_KB:
+                total, free = total + count * size_kb, free + pages.free_kb
+    return total / 1024, free / 1024
+
+
+def _unbacked(spec: RequestSpec, hosts: Sequence[HostState]) -> Columns:
+    cells = field(field(spec, "numa_topology"), "cells")
+    size_kb = field(cells[0], "pagesize") or 0 if cells else 0
+    rows = []
+    for host in hosts:
+        huge_mb, free_huge = _huge_pages_mb(host)
+        unusable = free_huge  # Nova counts these pages as free memory
+        if size_kb == LARGE_PAGES or size_kb > SMALL_PAGE_KB:
+            unusable = host.free_ram_mb - free_huge
+        elif size_kb == ANY_PAGES:
+            unusable = min(unusable, host.free_ram_mb - free_huge)
+        memory = host.total_usable_ram_mb * ((host.ram_allocation_ratio or 1) - 1) + unusable
+        # Nova's free_disk_mb allows for thin disks that may still grow, and for others' files.
+        disk = host.total_usable_disk_gb * (host.disk_allocation_ratio or 1)
+        rows.append((huge_mb, memory, disk - (host.disk_mb_used + host.free_disk_mb) / 1024))
+    names = protocol.HUGE_PAGES, UNBACKED + "MEMORY_MB", UNBACKED + "DISK_GB"
+    return dict(zip(names, zip(*rows, strict=True), strict=True))
 
 
 def _devices(hosts: Sequence[HostState]) -> Columns:

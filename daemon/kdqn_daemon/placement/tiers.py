@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kdqn_daemon.fleet import bookings, fit
+from kdqn_daemon.fleet import backing, bookings, fit
 from kdqn_daemon.fleet.facts import Server
 from kdqn_daemon.fleet.places import Places
+from kdqn_daemon.fleet.resources import DISK_GB, MEMORY_MB
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Amounts, Mask, Rows
 from kdqn_daemon.placement import devices
@@ -54,6 +55,8 @@ def concerns(
         ("Nova's build-failure weigher buries it", column("buried")),
         ("the server group prefers another host", _against_group(fleet, request, candidates)),
         ("a build failed here lately", failed_lately),
+        ("the server would have to swap here", _shortage(fleet, server, candidates, MEMORY_MB)),
+        ("its disk could fill up", _shortage(fleet, server, candidates, DISK_GB)),
         ("servers are being moved off it", _among(fleet, rows, emptying)),
         cards,
         ("many builds are under way here", _rounds_of_builds(fleet, candidates, max_builds)),
@@ -93,6 +96,19 @@ def _of_devices(fleet: Fleet, server: Server, rows: Rows, *, spare: bool = True)
         devices.concern(fleet, server, rows, others, "devices"),
         devices.concern(fleet, server, rows, ports, "SR-IOV ports"),
     ]
+
+
+def _shortage(fleet: Fleet, server: Server, candidates: Candidates, name: str) -> Amounts | None:
+    wanted, column = server.resources.get(name), candidates.columns.get
+    if not wanted or (capacity := column(protocol.CAPACITY + name)) is None:
+        return None
+    size = capacity - column(protocol.UNBACKED + name, 0)
+    booked = fleet.usage.used[fleet.usage.classes[name]][candidates.rows] - candidates.used[name]
+    free = size - column(protocol.USED + name, 0) - booked
+    if free.min() >= wanted:
+        return None
+    levels = backing.shortage(wanted, free, size)
+    return levels - levels.min()
 
 
 def _among(fleet: Fleet, rows: Rows, hosts: Set[str]) -> Mask | None:

@@ -104,3 +104,45 @@ def test_builds_that_nova_shows_count_toward_the_limit(daemon, nova, limit, unde
     hosts = [host("a", 256, 512, used=(40, 80), num_io_ops=under_way), host("b", 256, 512)]
     chosen = burst(nova, hosts, 13, "energy")
     assert [chosen["a"], chosen["b"]] == counts
+
+
+def with_huge_pages(state, gib, used_gib):
+    for cell in state.numa_topology.cells:
+        cell.mempages[0].total -= gib // 2 * 2**18
+        huge = {"size_kb": 2**20, "total": gib // 2, "used": used_gib // 2, "reserved": 0}
+        cell.mempages = [*cell.mempages, objects.NUMAPagesTopology(**huge)]
+    return state
+
+
+@pytest.mark.parametrize("strategy", names.STRATEGIES)
+def test_plain_servers_get_only_the_small_pages(nova, strategy):
+    huge = with_huge_pages(host("huge", 64, 256, used=(16, 64)), 240, 64)
+    hosts = [huge, host("a", 64, 256), host("b", 64, 256)]
+    assert burst(nova, hosts, 8, strategy, Size(2, 8192, 0))["huge"] <= 2
+
+
+def test_servers_in_huge_pages_are_not_kept_off_by_a_lack_of_small_ones(nova):
+    hosts = [
+        with_huge_pages(host("tight", 64, 256, used=(16, 240)), 240, 224),
+        with_huge_pages(host("empty", 64, 256), 240, 0),
+    ]
+    cell = objects.InstanceNUMACell(id=0, memory=8192, cpuset={0}, pcpuset=set(), pagesize=-2)
+    fields = {"numa_topology": objects.InstanceNUMATopology(cells=[cell])}
+    assert burst(nova, hosts, 4, "energy", Size(1, 8192, 0), **fields) == {"tight": 2, "empty": 2}
+
+
+@pytest.mark.parametrize(
+    ("ratio", "size"),
+    [("ram_allocation_ratio", Size(1, 16384, 1)), ("disk_allocation_ratio", Size(1, 512, 250))],
+)
+def test_no_host_is_overcommitted_while_another_has_real_room(nova, ratio, size):
+    """Each really holds four. Past that they take turns, as with stock Nova."""
+    hosts = [host(name, **{ratio: 2.0}) for name in "abc"]
+    assert set(burst(nova, hosts, 12, "energy", size).values()) == {4}
+    assert set(burst(nova, hosts, 6, "energy", size).values()) == {2}
+
+
+def test_a_disk_that_other_files_have_filled_is_avoided(daemon, nova):
+    hosts = [host("a", used=(16, 32), free_disk_mb=5 * 1024), host("b")]
+    assert burst(nova, hosts, 2, "energy", Size(1, 512, 20)) == {"b": 2}
+    assert burst(nova, hosts, 1, "energy", Size(1, 512, 0)) == {"a": 1}  # from a volume
