@@ -19,7 +19,7 @@ LOG = log.getLogger(__name__)
 STATES = {
     changes.ASLEEP: "asleep",
     changes.FAILED: "failed to wake",
-    **dict.fromkeys(changes.COMING, "waking"),
+    **dict.fromkeys((*changes.COMING, changes.UNANSWERED), "waking"),
 }
 
 

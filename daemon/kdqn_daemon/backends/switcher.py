@@ -24,8 +24,8 @@ from kdqn_daemon.store.database import Database
 
 LOG = log.getLogger(__name__)
 THREADS = 16  # so that a silent BMC holds up few others
-REPEAT_SECONDS = 60  # between requests to shut down
-SILENCE_TIMEOUTS = 4  # of a BMC, before another host is woken instead
+REPEAT_SECONDS = 60  # between requests to a BMC, which may ignore one
+SILENCE_TIMEOUTS = 4  # of a BMC, before another host is woken as well
 FOUND_OFF = "kdqn: someone else powered it off"
 
 
@@ -52,7 +52,7 @@ class Switcher:
     ) -> None:
         self._options, self._services, self._database = conf.power, services, database
         self._bmcs, self._may_sleep, self._clock = bmcs, may_sleep, clock
-        self._asked: dict[int, float] = {}  # when each shutdown was last requested
+        self._asked: dict[int, float] = {}  # by change: when its BMC was last asked to switch
 
     def adopt(self, inventory: Callable[[], Sequence[Host]]) -> None:
         """Take back hosts that Nova shows as ours but the records do not, as after their loss."""
@@ -77,6 +77,7 @@ class Switcher:
             for host, each in present.items()
             if each.state in changes.OPEN and (only is None or host in only)
         ]
+        self._asked = {each.id: self._asked[each.id] for each in due if each.id in self._asked}
         if due:
             services = self._services.read()
             with ThreadPoolExecutor(THREADS) as pool:
@@ -89,6 +90,8 @@ class Switcher:
             self._set(change, changes.RELEASED, "its compute service was deleted")
         elif not (service := services[change.service]):
             raise KdqnError(f"The cell of {change.name} is down")
+        elif service.is_drained and change.state in changes.LEAVING:
+            self._set(change, changes.RELEASED, "it is drained")
         elif _is_taken(service):
             self._set(change, changes.RELEASED, "someone else disabled it, or forced it down")
         elif change.state in changes.LEAVING:
@@ -109,8 +112,11 @@ class Switcher:
             self._set(change, changes.STARTING, why)
         elif is_chosen or age >= self._options.settle_seconds:
             try:
-                if self._bmc(change).power() != Power.ON:
+                if (power := self._bmc(change).power()) == Power.OFF:
                     self._found_off(change)
+                elif power != Power.ON:
+                    if age > self._options.wake_seconds:
+                        self._set(change, changes.STARTING, "its BMC does not say that it is on")
                 elif is_chosen:
                     self._disable(change)
                 elif not self._services.is_building(before=change.time):
@@ -148,18 +154,16 @@ class Switcher:
         now, trouble = self._clock(), "it did not shut down"
         try:
             if (power := self._bmc(change).power()) == Power.OFF:
-                self._asked.pop(change.id, None)
                 last = self._fresh(change) or service
                 self._set(change._replace(heartbeat=last.heartbeat), changes.ASLEEP, "it is off")
                 return
-            is_due = now - self._asked.get(change.id, -REPEAT_SECONDS) >= REPEAT_SECONDS
+            is_due = self._is_due(change)
             # Never so late that the host could be enabled while it is still going down.
             if power == Power.ON and is_due and now - change.time < self._options.wake_seconds / 2:
                 self._shut_down(change)
         except BmcError as error:
             trouble = str(error)
         if now - change.time > self._options.wake_seconds:
-            self._asked.pop(change.id, None)
             self._set(change._replace(heartbeat=service.heartbeat), changes.WAKING, trouble)
 
     def _shut_down(self, change: Change) -> None:
@@ -179,12 +183,14 @@ class Switcher:
     def _come_back(self, change: Change, service: Service) -> None:
         age, options = self._clock() - change.time, self._options
         if _has_reported(change, service):
-            if fresh := self._fresh(change):
+            if (fresh := self._fresh(change)) and fresh.is_drained:
+                self._set(change, changes.RELEASED, "it is on, and stays drained")
+            elif fresh:
                 if not fresh.is_enabled:
                     self._services.enable(fresh.id)
                 self._set(change._replace(heartbeat=""), changes.AWAKE, "it takes servers again")
-        elif change.state == changes.WAKING:
-            self._power_on(change, age > SILENCE_TIMEOUTS * options.bmc_timeout)
+        elif change.state in (changes.WAKING, changes.UNANSWERED):
+            self._power_on(change, age)
         elif change.state == changes.STARTING and age > 2 * options.wake_seconds:
             self._set(change, changes.FAILED, "its nova-compute has not reported")
         elif change.state == changes.FAILED and service.reason == SLEEPING and not service.is_up:
@@ -192,16 +198,27 @@ class Switcher:
             if fresh and fresh.is_ours:
                 self._services.disable(fresh.id, NOT_WAKING)  # so it counts as capacity no more
 
-    def _power_on(self, change: Change, is_last_try: bool) -> None:
+    def _power_on(self, change: Change, age: float) -> None:
+        """Go on asking until the BMC says that the host is on."""
+        options, trouble = self._options, "its BMC does not power it on"
         try:
-            if self._bmc(change).power() != Power.ON:
-                if not self._fresh(change):
-                    return
+            if self._bmc(change).power() == Power.ON:
+                self._set(change, changes.STARTING, "it is powered on")
+                return
+            if self._is_due(change) and self._fresh(change):
                 self._bmc(change).power_on()
-            self._set(change, changes.STARTING, "it is powered on")
+                self._asked[change.id] = self._clock()
+            patience = options.wake_seconds / 2
         except BmcError as error:
-            if is_last_try:
-                self._set(change, changes.FAILED, str(error))
+            trouble, patience = str(error), SILENCE_TIMEOUTS * options.bmc_timeout
+        if change.state == changes.WAKING and age > patience:
+            self._set(change, changes.UNANSWERED, trouble)
+        elif change.state == changes.UNANSWERED and age > 2 * options.wake_seconds:
+            self._set(change, changes.FAILED, trouble)
+
+    def _is_due(self, change: Change) -> bool:
+        pause = min(REPEAT_SECONDS, self._options.wake_seconds / 4)
+        return self._clock() - self._asked.get(change.id, -pause) >= pause
 
     def _fresh(self, change: Change) -> Service | None:
         """Look again just before acting. Returns None if someone else has taken the host."""
@@ -228,7 +245,10 @@ class Switcher:
 
 
 def _is_taken(service: Service) -> bool:
-    return service.is_forced_down or not (service.is_enabled or service.is_ours)
+    """A host that is drained while it sleeps is still ours to power on, once it is enabled."""
+    return not (service.is_ours or service.is_drained) and (
+        service.is_forced_down or not service.is_enabled
+    )
 
 
 def _has_reported(change: Change, service: Service) -> bool:

@@ -11,7 +11,7 @@ NAMESPACE = "kdqn.power_drivers"
 class Power(enum.Enum):
     ON = "on"
     OFF = "off"
-    CHANGING = "changing"
+    CHANGING = "changing"  # or the BMC does not say
 
 
 @dataclasses.dataclass(frozen=True, repr=False)

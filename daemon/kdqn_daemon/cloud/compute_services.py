@@ -10,6 +10,7 @@ from kdqn_daemon.cloud import connection, fields, placement, servers
 MICROVERSION = servers.DOWN_CELL_MICROVERSION
 # As a service's disabled_reason, these say that it is ours to enable.
 SLEEPING, NOT_WAKING = "kdqn: asleep to save power", "kdqn: failed to wake"
+DRAINED = "drained by kdqn for maintenance"  # only an operator returns it to service
 # "finished" is a resize that awaits its confirmation.
 UNSETTLED = (
     *("queued", "accepted", "preparing", "pre-migrating", "running", "migrating"),
@@ -33,6 +34,10 @@ class Service(NamedTuple):
             SLEEPING,
             NOT_WAKING,
         )
+
+    @property
+    def is_drained(self) -> bool:
+        return not (self.is_enabled or self.is_forced_down) and self.reason == DRAINED
 
 
 class Services:

@@ -14,6 +14,7 @@ DISABLED = "disabled"  # boots that were already on their way have time to show
 STOPPING = "stopping"  # it was found empty, and may be shut down
 ASLEEP = "asleep"
 WAKING = "waking"  # it may be powered on
+UNANSWERED = "unanswered"  # likewise, but its BMC is slow to obey, so others are woken too
 STARTING = "starting"  # its service may be enabled, once it reports
 AWAKE = "awake"
 FAILED = "failed"  # it did not wake. Its power is left alone, since someone may be repairing it.
@@ -23,7 +24,7 @@ WOULD_SLEEP, WOULD_WAKE = "would sleep", "would wake"
 LEAVING = (CHOSEN, DISABLED)
 WAKEABLE = (*LEAVING, ASLEEP, WOULD_SLEEP)
 COMING = (WAKING, STARTING)
-OPEN = (*LEAVING, STOPPING, ASLEEP, *COMING, FAILED)  # its service is ours to enable
+OPEN = (*LEAVING, STOPPING, ASLEEP, *COMING, UNANSWERED, FAILED)  # its service is ours to enable
 AWAY = (*OPEN, WOULD_SLEEP)
 
 

@@ -9,7 +9,7 @@ import pytest
 from kdqn_daemon.backends import switcher
 from kdqn_daemon.cloud.bmc import Power
 from kdqn_daemon.cloud.bmcs import BmcError
-from kdqn_daemon.cloud.compute_services import SLEEPING, Service
+from kdqn_daemon.cloud.compute_services import DRAINED, SLEEPING, Service
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.fleet.nodes import Host
 from kdqn_daemon.power import changes
@@ -42,6 +42,9 @@ class World:
     claim_due: float | None = None  # the scheduler has chosen the host, and will claim it by then
     off_due: float | None = None
     shutdowns: int = 0
+    is_vague: bool = False  # its BMC shows no power state
+    away_until: float = 0
+    ignores: int = 0  # so many requests to power on
     wrongs: list = dataclasses.field(default_factory=list)
 
     @contextlib.contextmanager
@@ -66,7 +69,7 @@ class World:
 
     @property
     def is_others(self):
-        return not self.is_enabled and not self.reason.startswith("kdqn")
+        return not self.is_enabled and "kdqn" not in self.reason
 
     def read(self, **_):
         with self._call():
@@ -94,13 +97,16 @@ class World:
             return "a server" if self.servers else None
 
     def power(self):
+        if self.now < self.away_until:
+            raise BmcError("it is silent")
         with self._call(BmcError):
-            return Power.ON if self.is_on else Power.OFF
+            return Power.CHANGING if self.is_vague else Power.ON if self.is_on else Power.OFF
 
     def power_on(self):
         with self._call(BmcError):
             self.wrongs += ["it woke another's host"] * self.is_others
-            self.is_on = True
+            self.is_on |= self.ignores <= 0
+            self.ignores -= 1
 
     def shut_down(self):
         with self._call(BmcError):
@@ -236,3 +242,55 @@ def test_a_sleeping_host_is_found_again_after_the_records_are_lost(context, daem
     assert again.state == changes.ASLEEP
     with context.database.reading() as connection:
         assert store.idle_watts(connection) == {"a": 90}
+
+
+def test_a_bmc_that_shows_no_power_state_does_not_mean_off(daemon):
+    daemon.world.is_vague = True
+    daemon.decide()
+    daemon.run(120)
+    assert daemon.state == changes.CHOSEN and daemon.world.is_enabled
+    daemon.world.is_vague = False
+    daemon.run(300)
+    assert daemon.state == changes.ASLEEP
+
+
+@pytest.mark.parametrize("trouble", ["away", "ignores", "vague"])
+def test_a_bmc_is_asked_again_until_the_host_is_on(daemon, trouble):
+    world = asleep(daemon)
+    world.away_until = world.now + 120 * (trouble == "away")
+    world.ignores, world.is_vague = trouble == "ignores", trouble == "vague"
+    daemon.decide()
+    daemon.run(120)
+    if trouble == "away":  # so that the planner wakes another host meanwhile
+        assert daemon.state == changes.UNANSWERED
+    daemon.run(120)
+    assert daemon.state == changes.AWAKE and world.is_enabled and not world.wrongs
+
+
+def test_a_bmc_that_never_obeys_fails_in_the_end(daemon):
+    asleep(daemon).ignores = 999
+    daemon.decide()
+    daemon.run(3 * WAKE, 100)
+    assert daemon.state == changes.FAILED
+
+
+def test_a_sleeping_host_that_is_drained_stays_out_until_it_is_enabled(daemon):
+    world = asleep(daemon)
+    world.reason = DRAINED
+    daemon.run(300)
+    assert (daemon.state, world.is_on, world.is_enabled) == (changes.ASLEEP, False, False)
+    world.is_enabled = True
+    daemon.run(120)
+    assert (daemon.state, world.is_on) == (changes.AWAKE, True)
+
+
+@pytest.mark.parametrize("seconds", [30, 300])
+def test_a_drained_host_is_never_enabled_nor_shut_down(daemon, seconds):
+    daemon.decide()
+    daemon.run(seconds)
+    world, shutdowns = daemon.world, daemon.world.shutdowns
+    world.reason = DRAINED
+    daemon.decide()
+    daemon.run(300)
+    assert (daemon.state, world.is_on, world.reason) == (changes.RELEASED, True, DRAINED)
+    assert world.shutdowns == shutdowns

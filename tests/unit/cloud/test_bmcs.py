@@ -4,6 +4,7 @@ import http.server
 import json
 import logging
 import ssl
+import subprocess
 import threading
 import traceback
 from pathlib import Path
@@ -37,9 +38,15 @@ class Handler(http.server.BaseHTTPRequestHandler):
         pass
 
 
-@pytest.fixture
-def address(tmp_path):
-    certificate.write(tmp_path / "bmc.crt", tmp_path / "bmc.key")
+def as_from_the_factory(crt, key):
+    """It has only a common name, and that is not the BMC's address."""
+    command = ["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=idrac-1"]
+    subprocess.run([*command, "-out", crt, "-keyout", key], check=True, capture_output=True)
+
+
+@pytest.fixture(params=[certificate.write, as_from_the_factory])
+def address(request, tmp_path):
+    request.param(tmp_path / "bmc.crt", tmp_path / "bmc.key")
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(tmp_path / "bmc.crt", tmp_path / "bmc.key")
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
@@ -71,6 +78,25 @@ def test_tls_is_verified_and_no_address_or_secret_is_told(tmp_path, address, cap
             found[host].power()
         told += "".join(traceback.format_exception(caught.value))
     assert not [each for each in (SECRET, "127.0.0.1") if each in told + caplog.text]
+
+
+def test_another_certificate_of_the_same_name_is_not_trusted(tmp_path, address):
+    as_from_the_factory(tmp_path / "other.crt", tmp_path / "other.key")
+    entry = f"{{address: '{address}', username: u, password: p, cafile: {tmp_path}/other.crt}}"
+    with pytest.raises(bmcs.BmcError, match="certificate cannot be verified"):
+        read(tmp_path, f"hosts:\n  a: {entry}\n")["a"].power()
+
+
+@pytest.mark.parametrize("state", [None, "PoweringOn"])
+def test_a_newer_bmc_with_an_unclear_state(tmp_path, address, monkeypatch, state):
+    metrics = f"{CHASSIS}/EnvironmentMetrics"
+    chassis = {"ChassisType": "RackMount", "EnvironmentMetrics": {"@odata.id": metrics}}
+    monkeypatch.setitem(PAGES, CHASSIS, chassis)
+    monkeypatch.setitem(PAGES, metrics, {"PowerWatts": {"Reading": 151.5}})
+    monkeypatch.setitem(PAGES[SYSTEM], "PowerState", state)
+    entry = f"{{address: '{address}', username: u, password: p, cafile: {tmp_path}/bmc.crt}}"
+    found = read(tmp_path, f"hosts:\n  a: {entry}\n")["a"]
+    assert (found.power(), found.watts()) == (Power.CHANGING, 151.5)
 
 
 @pytest.mark.parametrize(
