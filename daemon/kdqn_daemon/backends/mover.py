@@ -1,4 +1,4 @@
-"""Carries out the stored moves, and follows each to its end.
+"""Carries out the stored moves.
 
 The leader and any kdqn command may run one at the same time. A move is marked as sent in the
 database before Nova is asked, and only whoever made that mark asks, so none is sent twice.
@@ -6,30 +6,28 @@ database before Nova is asked, and only whoever made that mark asks, so none is 
 
 import itertools
 import time
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
 
 import sqlalchemy as sa
-from openstack.connection import Connection
 from oslo_config import cfg
 from oslo_log import log
 
-from kdqn_daemon.cloud import live_migration, movable, servers
+from kdqn_daemon.backends import switcher
+from kdqn_daemon.backends.following import Ending, Follower
+from kdqn_daemon.cloud import movable, servers
+from kdqn_daemon.cloud.connection import CloudError
+from kdqn_daemon.cloud.live_migration import LiveMigrations, Node, Refused
 from kdqn_daemon.conf import rebalancing as options
+from kdqn_daemon.power import changes
 from kdqn_daemon.rebalancing import limits, moves
 from kdqn_daemon.store import moves as store
+from kdqn_daemon.store import power
 from kdqn_daemon.store.database import Database
 from kdqn_daemon.store.moves import Stored
 
 LOG = log.getLogger(__name__)
-LOST_SECONDS = 180  # longer than a request to Nova can take
 STALE_SECONDS = 900  # a plan that has stood still for so long is dropped
-FREEING_SECONDS = 30  # Nova frees a source's room just after it calls the move complete
-ABORT_EVERY_SECONDS = 30  # a host that is still preparing may ignore one
-STUCK_SECONDS = 1800  # after the time to abort
-TASK = "OS-EXT-STS:task_state"
-
-Json = Mapping[str, Any]
+FREEING_SECONDS = 30  # Nova and Placement take a moment to show a host's new room, or its return
 
 
 class Mover:
@@ -38,21 +36,22 @@ class Mover:
     def __init__(
         self,
         conf: cfg.ConfigOpts,
-        cloud: Connection,
+        nova: LiveMigrations,
         database: Database,
         may_send: Callable[[sa.Connection], bool] = lambda _: True,
         clock: Callable[[], float] = time.time,
     ) -> None:
-        self._conf, self._options, self._cloud = conf, conf.rebalancing, cloud
+        self._conf, self._options, self._nova = conf, conf.rebalancing, nova
         self._database, self._may_send, self._clock = database, may_send, clock
+        self._follower = Follower(conf, nova, database, clock)
 
     def step(self) -> list[Stored]:
         """Return the moves that are still open. Raises KdqnError, and can then be run again."""
         if not (records := self._under_way()):
             return []
-        for record in records:
-            if record.state == moves.SENT:
-                self._follow(record)
+        sent = [each for each in records if each.state == moves.SENT]
+        for record, ending in self._follower.endings(sent):
+            self._end(record, ending)
         self._drop_unwanted()
         for record in moves.startable(self._under_way(), self._options.moves_at_once):
             self._start(record)
@@ -70,26 +69,35 @@ class Mover:
                 return
             plan = store.of_plan(connection, waiting[0].planned)
             if self._options.mode != "move":
-                store.cancel_waiting(connection, "the rebalancer was turned off", now, store.DAEMON)
+                store.cancel_waiting(connection, "the rebalancer was turned off", now, moves.DAEMON)
             elif not options.is_in_window(self._conf, now):
-                store.cancel_waiting(connection, "the time window closed", now, store.DAEMON)
+                store.cancel_waiting(connection, "the time window closed", now, moves.DAEMON)
             last_sign = max(each.ended or each.planned for each in plan)
+            present = power.present(connection)
+            for host in {each.move.destination for each in waiting} & present.keys():
+                waking = 2 * self._conf.power.wake_seconds * (present[host].state in changes.COMING)
+                last_sign = max(last_sign, present[host].time + waking)
             is_moving = any(each.state == moves.SENT for each in store.under_way(connection))
             if now - last_sign > STALE_SECONDS and not is_moving:
                 store.cancel_waiting(connection, "the plan grew stale", now)
 
     def _start(self, record: Stored) -> None:
-        cloud, move = self._cloud, record.move
-        destination = live_migration.node(cloud, move.destination)
-        if why := self._hindrance(record, destination):
-            self._end(record, moves.SKIPPED, why)
+        nova, move = self._nova, record.move
+        if why := self._hindrance(record):
+            self._end(record, Ending(moves.SKIPPED, why))
             return
-        assert destination
-        if not live_migration.has_room(cloud, move.server, move.destination):
+        destination = nova.node(move.destination)
+        if not (destination and destination.is_up and destination.is_enabled):
+            if not (destination and self._wake(record, destination)):
+                why = f"{record.destination_name} is disabled or down"
+                self._end(record, Ending(moves.SKIPPED, why))
+            return
+        if not nova.has_room(move.server, move.destination):
             if not self._is_being_freed(record):
-                self._end(record, moves.SKIPPED, f"{record.destination_name} has no room now")
+                why = f"{record.destination_name} has no room now"
+                self._end(record, Ending(moves.SKIPPED, why))
             return
-        earlier = live_migration.migrations(cloud, move.server)
+        earlier = nova.migrations(move.server)
         with self._database.writing() as connection:
             if not (self._may_send(connection) and self._is_its_turn(connection, record)):
                 return
@@ -99,108 +107,81 @@ class Mover:
                 return
         LOG.info("Moving %s to %s: %s", move.server, record.destination_name, move.reason)
         try:
-            live_migration.start(cloud, move.server, destination.service)
-        except live_migration.Refused as error:
-            if live_migration.server(cloud, move.server):
-                self._end(record, moves.REFUSED, str(error))
+            nova.start(move.server, destination.service)
+        except Refused as error:
+            if nova.server(move.server):
+                self._end(record, Ending(moves.REFUSED, str(error)))
 
-    def _hindrance(self, record: Stored, destination: live_migration.Node | None) -> str | None:
+    def _hindrance(self, record: Stored) -> str | None:
         """Look once more at what the plan took for granted."""
-        if not (server := live_migration.server(self._cloud, record.move.server)):
+        if not (server := self._nova.server(record.move.server)):
             return "it was deleted"
-        if (node := servers.node(dict(server))) != record.source_name:
+        if (node := servers.node(server)) != record.source_name:
             return f"it is on {node or 'no host'} now"
-        if why := movable.obstacle(server):
+        if why := movable.obstacle(server, self._direct_port(record)):
             return why
         excluded = self._options.excluded_projects, self._options.excluded_flavors
-        if record.origin != store.DRAIN_ALL and (why := movable.opt_out(server, *excluded)):
+        if record.origin != moves.DRAIN_ALL and (why := movable.opt_out(server, *excluded)):
             return why
-        source = live_migration.node(self._cloud, record.move.source)
-        if not (
-            source and source.is_up and (source.is_enabled or record.move.purpose == moves.DRAIN)
-        ):
+        source = self._nova.node(record.move.source)
+        is_drain = record.move.purpose == moves.DRAIN
+        if not (source and source.is_up and (source.is_enabled or is_drain)):
             return f"{record.source_name} is disabled or down"
-        if not (destination and destination.is_up and destination.is_enabled):
-            return f"{record.destination_name} is disabled or down"
         return None
 
+    def _direct_port(self, record: Stored) -> str | None:
+        """An operator who orders a move without Neutron has been told what that risks."""
+        try:
+            return self._nova.direct_port(record.move.server)
+        except CloudError:
+            if record.origin == moves.DAEMON:
+                raise
+            return None
+
+    def _wake(self, record: Stored, destination: Node) -> bool:
+        """Return whether the destination is ours to wake, and on its way back."""
+        with self._database.writing() as connection:
+            if not (change := power.present(connection).get(record.move.destination)):
+                return False
+            if change.state == changes.AWAKE:  # since Nova was asked
+                return self._clock() - change.time < FREEING_SECONDS
+            if destination.is_asleep and change.state in (*changes.LEAVING, changes.ASLEEP):
+                why = f"{record.move.server} is to move to it"
+                power.add(connection, switcher.woken(change, why, self._clock()))
+        return destination.is_asleep and change.state in set(changes.OPEN) - {changes.FAILED}
+
     def _is_being_freed(self, record: Stored) -> bool:
+        host, since = record.move.destination, self._clock() - FREEING_SECONDS
         with self._database.reading() as connection:
-            lately = store.ended_since(connection, self._clock() - FREEING_SECONDS)
-        return any(each.move.source == record.move.destination for each in lately)
+            lately, change = (
+                store.ended_since(connection, since),
+                power.present(connection).get(host),
+            )
+        return any(each.move.source == host for each in lately) or bool(
+            change and change.time > since
+        )
 
     def _is_its_turn(self, connection: sa.Connection, record: Stored) -> bool:
         """Another mover may have sent some while this one asked Nova."""
         now, allowed = self._clock(), options.limits(self._conf)
-        if record.origin == store.DAEMON:
+        if record.origin == moves.DAEMON:
             spent = limits.restraints(store.remembered(connection, now), allowed, now).spent
             if spent >= allowed.moves_per_day:
-                store.cancel_waiting(connection, "the day's moves are spent", now, store.DAEMON)
+                store.cancel_waiting(connection, "the day's moves are spent", now, moves.DAEMON)
         due = moves.startable(store.under_way(connection), allowed.moves_at_once)
         return any(each.id == record.id for each in due)
 
-    def _follow(self, record: Stored) -> None:
-        uuid, taken = record.move.server, self._clock() - (record.sent or 0)
-        later = (
-            each
-            for each in live_migration.migrations(self._cloud, uuid)
-            if each["id"] > (record.last_migration or 0)
-            and each["dest_node"] in (None, record.destination_name)
-        )
-        migration, server = next(later, None), live_migration.server(self._cloud, uuid)
-        if server is None:
-            leak = "nova-manage placement audit finds any allocation that Nova left behind"
-            self._end(record, moves.SKIPPED, f"it was deleted on the way; {leak}")
-        elif migration and migration["status"] in live_migration.FINISHED and not server[TASK]:
-            self._conclude(record, migration, server)
-        elif not migration and not server[TASK] and taken > LOST_SECONDS:
-            self._end(record, moves.LOST, "Nova shows no sign of the request")
-        elif taken > (allowed := self._seconds_allowed(record, migration, taken)) + STUCK_SECONDS:
-            self._end(record, moves.FAILED, "Nova has not ended the migration", is_grave=True)
-        elif migration and taken > allowed:
-            self._abort(record, migration)
-
-    def _seconds_allowed(self, record: Stored, migration: Json | None, taken: float) -> float:
-        per_gib = self._options.abort_seconds_per_gib
-        seconds = self._options.abort_seconds + per_gib * record.move.memory_mb / 1024
-        if migration and migration["status"] == "running" and taken > seconds:
-            disk = live_migration.disk_gib(self._cloud, record.move.server, migration["id"])
-            seconds += per_gib * disk
-        return seconds
-
-    def _abort(self, record: Stored, migration: Json) -> None:
-        now = self._clock()
-        is_due = now - (record.aborted or 0) > ABORT_EVERY_SECONDS
-        if is_due and migration["status"] in ("queued", "preparing", "running"):
-            with self._database.writing() as connection:
-                store.change(connection, record, aborted=now)
-            live_migration.abort(self._cloud, record.move.server, migration["id"])
-
-    def _conclude(self, record: Stored, migration: Json, server: Json) -> None:
-        if server["status"] == "ERROR":
-            fault = server.get("fault", {}).get("message", "no reason given")
-            self._end(record, moves.FAILED, f"Nova left it in ERROR: {fault}", is_grave=True)
-        elif migration["status"] == "completed":
-            self._end(record, moves.DONE, "")
-        elif migration["status"] == "cancelled":
-            why = "it took too long" if record.aborted else "Nova or an operator cancelled it"
-            self._end(record, moves.ABORTED, why)
-        else:  # Nova names the destination once its scheduler and both hosts have agreed
-            state = moves.FAILED if migration["dest_node"] else moves.REFUSED
-            cause = live_migration.cause(self._cloud, record.move.server)
-            self._end(record, state, cause or f"see Nova's migration {migration['uuid']}")
-
-    def _end(self, record: Stored, state: str, note: str, *, is_grave: bool = False) -> None:
-        """A grave fault stops the rebalancer at once."""
-        now, server = self._clock(), record.move.server
+    def _end(self, record: Stored, ending: Ending) -> None:
+        now, server, (state, note, blamed, is_grave) = self._clock(), record.move.server, ending
         with self._database.writing() as connection:
-            if not store.change(connection, record, state=state, ended=now, note=note):
+            if not store.change(
+                connection, record, state=state, ended=now, note=note, blamed=blamed
+            ):
                 return
             LOG.info("The move of %s is %s%s", server, state, note and f": {note}")
             if state not in moves.FAULTS:
                 return
-            for other in moves.in_vain(store.under_way(connection), record):
-                why = f"{server} could not leave the same host"
+            for other, why in moves.in_vain(store.under_way(connection), record):
                 store.change(connection, other, state=moves.SKIPPED, ended=now, note=why)
             count = _faults_in_a_row(connection)
             if is_grave or count >= self._options.failures_to_stop:
@@ -216,6 +197,6 @@ def _faults_in_a_row(connection: sa.Connection) -> int:
     ended = store.ended_since(connection, store.switches(connection).counted)
     since_success = itertools.takewhile(lambda each: each.state != moves.DONE, reversed(ended))
     return sum(
-        each.state in moves.FAULTS and (each.origin == store.DAEMON or each.state != moves.REFUSED)
+        each.state in moves.FAULTS and (each.origin == moves.DAEMON or each.state != moves.REFUSED)
         for each in since_success
     )

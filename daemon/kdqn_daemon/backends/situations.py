@@ -32,7 +32,8 @@ from kdqn_daemon.simulation import cases, exports
 from nova_kdqn import names
 
 DOMAIN_KEY = "kdqn:migration_domain"
-NO_LOAD = "No CPU load is known, so no host counts as overloaded. vCPUs count as a quarter busy."
+NO_LOAD = "No CPU load is known, so no host is relieved, and none is given more vCPUs than cores."
+NO_SERVER_LOAD = "[rebalancing] server_load_query matches no server, so each has its host's load."
 
 Json = Mapping[str, Any]
 
@@ -50,6 +51,11 @@ class Placing(NamedTuple):
 class Reading(NamedTuple):
     situation: Situation
     history: History
+
+    @property
+    def warnings(self) -> list[str]:
+        """The gaps that bear on whether a move is safe."""
+        return [gap for gap in self.history.gaps if "load" in gap or "Neutron" in gap]
 
 
 def placing(conf: cfg.ConfigOpts, model: Model, *, need_daemon: bool = False) -> Placing:
@@ -127,10 +133,16 @@ class Live:
             aggregates = connection.get_json(cloud.compute, "/os-aggregates", "2.53")["aggregates"]
         try:
             samples = self._samples(history)
-        except PrometheusError:
-            if need_load:
-                raise
-            samples = None
+        except PrometheusError as error:
+            samples, gaps = None, [*history.gaps, f"{error}."]
+            if any(host.facts.size.vcpus > host.facts.cores for host in history.hosts):
+                if need_load:
+                    raise
+                samples = Samples(np.full((len(history.hosts), SAMPLES), np.nan), {})
+            history = dataclasses.replace(history, gaps=gaps)
+        else:
+            if samples and conf.rebalancing.server_load_query and not samples.servers:
+                history = dataclasses.replace(history, gaps=[*history.gaps, NO_SERVER_LOAD])
         allowed = options.limits(conf)
         found = recall.situation(
             history, how.model, how.strategy, allowed, records, samples, how.goal_of_auto
@@ -158,10 +170,9 @@ class Live:
         return "its aggregate has opted out" if is_closed else movable.opt_out(server, *excluded)
 
     def _samples(self, history: History) -> Samples | None:
-        """Raises PrometheusError if load should be known, and matters, but is not."""
+        """Raises PrometheusError if load should be known, but is not."""
         conf, facts = self._conf, [host.facts for host in history.hosts]
-        matters = any(host.size.vcpus > host.cores for host in facts)
-        if not (matters and conf.prometheus.url and conf.hosts.load_query):
+        if not (conf.prometheus.url and conf.hosts.load_query):
             return None
         client, now = Prometheus.from_config(conf), int(history.now)
         times = range(now - (SAMPLES - 1) * SAMPLE_SECONDS, now + 1, SAMPLE_SECONDS)
@@ -174,9 +185,13 @@ class Live:
         if np.isnan(hosts[:, 0]).all():
             raise PrometheusError("Prometheus has no fresh answer to [hosts] load_query for a host")
         by_server: dict[str, Amounts] = {}
+        running = {stay.server.uuid for stay in history.stays}
         query, label = conf.rebalancing.server_load_query, conf.rebalancing.server_load_label
         for series in client.range(query, times[0], now, SAMPLE_SECONDS) if query else ():
-            own = by_server.setdefault(series.labels.get(label, ""), np.full(SAMPLES, np.nan))
+            names = {series.labels.get(label)} if label else series.labels.values()
+            if not (uuid := next((name for name in names if name in running), None)):
+                continue
+            own = by_server.setdefault(uuid, np.full(SAMPLES, np.nan))
             for moment_of_point, cores in series.points:  # a server that moved has two series
                 age = round((now - moment_of_point) / SAMPLE_SECONDS)
                 own[age] = np.fmax(own[age], max(cores, 0))

@@ -7,16 +7,23 @@ from kdqn_daemon.cli import base, moving
 class Drain(base.CheckingLister):
     """Disable a host and move its servers off it. Exits with 1 if any is left.
 
-    It first names the servers that cannot leave, and why.
+    It first names the servers that cannot leave, and why. Ctrl-C cancels the drain.
 
     Examples:
       kdqn drain kvm12 --dry-run
       kdqn drain kvm12
+      kdqn drain kvm12 --cancel
     """
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("host", metavar="HOST", help="as in kdqn hosts")
-        parser.add_argument("--dry-run", action="store_true", help="only show the plan")
+        instead = parser.add_mutually_exclusive_group()
+        instead.add_argument("--dry-run", action="store_true", help="only show the plan")
+        instead.add_argument(
+            "--cancel",
+            action="store_true",
+            help="move no more servers off it, and return it to service",
+        )
         parser.add_argument(
             "--ignore-opt-outs",
             action="store_true",
@@ -25,14 +32,18 @@ class Drain(base.CheckingLister):
         moving.add_cloud(parser)
 
     def take_action(self, args: argparse.Namespace) -> Any:
+        from kdqn_daemon.backends import draining
         from kdqn_daemon.rebalancing import saved
 
-        orders, opt_outs = moving.orders(args), not args.ignore_opt_outs
+        drain = draining.Drain(*moving.arguments(args), args.host, not args.ignore_opt_outs)
+        if args.cancel:
+            drain.cancel()
+            return moving.OUTCOME, []
         if args.dry_run:
-            _, (draft, left) = orders.plan_drain(args.host, opt_outs)
+            draft, left = drain.plan()
             rows = [[*m[:3], "planned", m.reason] for m in saved.lines(draft.fleet, draft.moves)]
         else:
-            tried, left = orders.drain(args.host, opt_outs)
+            tried, left = drain.run()
             rows = [
                 [each.move.server, each.source_name, each.destination_name, each.state, each.note]
                 for each in tried

@@ -2,12 +2,14 @@
 
 import argparse
 import logging
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from kdqn_daemon.cli import base, cloud_arguments, wording
 
 if TYPE_CHECKING:
-    from kdqn_daemon.backends.orders import Orders
+    from openstack.connection import Connection
+    from oslo_config import cfg
 
 LOG = logging.getLogger(__name__)
 OUTCOME = ("server", "source", "destination", "state", "note")
@@ -18,12 +20,12 @@ def add_cloud(parser: argparse.ArgumentParser) -> None:
     base.add_config_file(parser)
 
 
-def orders(args: argparse.Namespace) -> "Orders":
-    """Its news goes to standard error, so that a table or JSON stays whole."""
-    from kdqn_daemon.backends import mover
-    from kdqn_daemon.backends.orders import Orders
+def arguments(args: argparse.Namespace) -> tuple["cfg.ConfigOpts", "Connection", Callable]:
+    """Return those of an order. Its news goes to standard error, so that JSON stays whole."""
+    from kdqn_daemon.backends import mover, switcher
 
-    logging.getLogger(mover.__name__).setLevel(logging.WARNING)  # it would say each thing twice
+    for module in (mover, switcher):  # they would say each thing twice
+        logging.getLogger(module.__name__).setLevel(logging.WARNING)
     conf = base.load_config(args)
     cloud = cloud_arguments.connect(args, conf)
-    return Orders(conf, cloud, lambda line: LOG.warning("%s", wording.printable(line)))
+    return conf, cloud, lambda line: LOG.warning("%s", wording.printable(line))

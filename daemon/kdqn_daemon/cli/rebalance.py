@@ -149,10 +149,11 @@ class Apply(base.CheckingLister):
         moving.add_cloud(parser)
 
     def take_action(self, args: argparse.Namespace) -> Any:
+        from kdqn_daemon.backends.orders import Orders
         from kdqn_daemon.rebalancing import moves, saved
 
         plan = saved.read(args.plan)
-        tried, dropped = moving.orders(args).apply(plan)
+        tried, dropped = Orders(*moving.arguments(args)).apply(plan)
         ends = {each.move.server: (each.state, each.note) for each in tried}
         ends |= {server: (moves.SKIPPED, why) for server, why in dropped.items()}
         if missed := sum(state != moves.DONE for state, _ in ends.values()):

@@ -46,13 +46,14 @@ class Status(base.CheckingLister):
             self.faults.append(wording.printable(reason))
         restraints = limits.restraints(records, options.limits(conf), now)
         names = {each.move.destination: each.destination_name for each in records}
+        names |= {each.move.source: each.source_name for each in records}
         shown = {
             "mode": conf.rebalancing.mode,
             "state": state,
             "moves_in_24_hours": restraints.spent,
             "moves_per_day": conf.rebalancing.moves_per_day,
             "open": len(under_way),
-            "servers_set_aside": len(restraints.refused),
+            "servers_set_aside": sum("set aside" in why for why in restraints.resting.values()),
             "hosts_set_aside": ", ".join(sorted(names[host] for host in restraints.set_aside)),
             "reason": reason,
         }

@@ -257,7 +257,7 @@ def is_strict(group: Mapping[str, Any]) -> bool:
     return not is_soft and int(group["rules"].get("max_server_per_host", 1)) == 1
 
 
-def essentials(server: Json) -> Json:
+def essentials(server: Mapping[str, Any]) -> Json:
     """A cloud's servers are all held at once, and user data alone can be 64 KB each."""
     bulky = ("OS-EXT-SRV-ATTR:user_data", "addresses", "metadata", "links", "security_groups")
     return {key: value for key, value in server.items() if key not in bulky}

@@ -33,6 +33,6 @@ class Listing:
         return found
 
 
-def _slim(server: dict[str, Any]) -> dict[str, Any]:
+def _slim(server: servers.Server) -> dict[str, Any]:
     ours = {key: text for key, text in server.get("metadata", {}).items() if key == movable.KEY}
     return history.essentials(server) | {"metadata": ours}

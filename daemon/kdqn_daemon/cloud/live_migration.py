@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 import openstack
 from openstack.connection import Connection
 
-from kdqn_daemon.cloud import connection
-from kdqn_daemon.cloud.compute_services import Services
+from kdqn_daemon.cloud import connection, ports
+from kdqn_daemon.cloud.compute_services import SLEEPING
 from kdqn_daemon.fleet.resources import MEMORY_MB, PCPU, VCPU
 
 MICROVERSION = "2.69"  # from 2.68 on, a named host always goes through the scheduler
 DETAILS_MICROVERSION = "2.84"  # a failed step of an action says why
 PLACEMENT_MICROVERSION = "1.31"  # in_tree
-FINISHED = ("completed", "error", "failed", "cancelled")
 
 Json = Mapping[str, Any]
 
@@ -22,6 +21,15 @@ class Node(NamedTuple):
     service: str  # the name that a request gives
     is_enabled: bool
     is_up: bool
+    is_asleep: bool
+
+
+class Failure(NamedTuple):
+    """What Nova's record of a live migration says. A failure inside libvirt leaves no step."""
+
+    request_id: str = ""
+    service: str = ""  # of the host on which a step failed
+    cause: str = ""
 
 
 class Refused(connection.CloudError):
@@ -33,94 +41,103 @@ def _get(service: Any, path: str, microversion: str = MICROVERSION, **query: Any
         try:
             return connection.get_json(service, path, microversion, **query)
         except openstack.exceptions.NotFoundException:
+            return {}
+
+
+class LiveMigrations:
+    def __init__(self, cloud: Connection) -> None:
+        self._cloud = cloud
+
+    def server(self, uuid: str) -> Json | None:
+        """Return None if it is deleted."""
+        found = _get(self._cloud.compute, f"/servers/{uuid}").get("server")
+        if found and found["status"] == "UNKNOWN":
+            raise connection.CloudError(f"Cannot read the server {uuid}: its cell or host is down")
+        return found
+
+    def direct_port(self, uuid: str) -> str | None:
+        return ports.direct(self._cloud, [uuid]).get(uuid)
+
+    def node(self, uuid: str) -> Node | None:
+        if not (found := _get(self._cloud.compute, f"/os-hypervisors/{uuid}").get("hypervisor")):
             return None
+        service, is_enabled = found["service"], found["status"] == "enabled"
+        is_asleep = not is_enabled and service["disabled_reason"] == SLEEPING
+        return Node(service["host"], is_enabled, found["state"] == "up", is_asleep)
 
-
-def server(cloud: Connection, uuid: str) -> Json | None:
-    """Return None if it is deleted."""
-    found = (_get(cloud.compute, f"/servers/{uuid}") or {}).get("server")
-    if found and found["status"] == "UNKNOWN":
-        raise connection.CloudError(f"Cannot read the server {uuid}: its cell or host is down")
-    return found
-
-
-def node(cloud: Connection, uuid: str) -> Node | None:
-    if not (found := (_get(cloud.compute, f"/os-hypervisors/{uuid}") or {}).get("hypervisor")):
-        return None
-    return Node(found["service"]["host"], found["status"] == "enabled", found["state"] == "up")
-
-
-def has_room(cloud: Connection, uuid: str, host: str) -> bool:
-    """Say whether Placement has the CPUs and memory there. Other classes may be shared."""
-    held = _get(cloud.placement, f"/allocations/{uuid}", PLACEMENT_MICROVERSION) or {}
-    asked = ",".join(
-        f"{name}:{amount}"
-        for each in held.get("allocations", {}).values()
-        for name, amount in each["resources"].items()
-        if name in (VCPU, PCPU, MEMORY_MB)
-    )
-    query = {"resources": asked, "in_tree": host, "limit": 1}
-    found = asked and _get(
-        cloud.placement, "/allocation_candidates", PLACEMENT_MICROVERSION, **query
-    )
-    return bool(found and found["allocation_requests"])
-
-
-def migrations(cloud: Connection, uuid: str) -> list[Json]:
-    """Return the server's latest live migrations, oldest first."""
-    query = {"instance_uuid": uuid, "migration_type": "live-migration"}
-    found = _get(cloud.compute, "/os-migrations", **query)["migrations"]
-    return sorted(found, key=lambda each: each["id"])
-
-
-def start(cloud: Connection, uuid: str, service: str) -> None:
-    """Ask just once. After any error but Refused, Nova may have heard."""
-    body = {"os-migrateLive": {"host": service, "block_migration": "auto"}}
-    with connection.translating(f"ask Nova to move {uuid}"):
-        response = cloud.compute.post(
-            f"/servers/{uuid}/action",
-            json=body,
-            microversion=MICROVERSION,
-            connect_retries=0,
-            status_code_retries=0,
+    def has_room(self, uuid: str, host: str) -> bool:
+        """Say whether Placement has the CPUs and memory there. Other classes may be shared."""
+        placement = self._cloud.placement
+        held = _get(placement, f"/allocations/{uuid}", PLACEMENT_MICROVERSION)
+        asked = ",".join(
+            f"{name}:{amount}"
+            for each in held.get("allocations", {}).values()
+            for name, amount in each["resources"].items()
+            if name in (VCPU, PCPU, MEMORY_MB)
         )
-        try:
-            openstack.exceptions.raise_from_response(response)
-        except openstack.exceptions.HttpException as error:
-            if response.status_code < 500:
-                raise Refused(str(error.details)) from error
-            raise
+        query = {"resources": asked, "in_tree": host, "limit": 1}
+        found = asked and _get(placement, "/allocation_candidates", PLACEMENT_MICROVERSION, **query)
+        return bool(found and found["allocation_requests"])
 
+    def migrations(self, uuid: str) -> list[Json]:
+        """Return the server's latest live migrations, oldest first."""
+        query = {"instance_uuid": uuid, "migration_type": "live-migration"}
+        found = _get(self._cloud.compute, "/os-migrations", **query)["migrations"]
+        return sorted(found, key=lambda each: each["id"])
 
-def disk_gib(cloud: Connection, uuid: str, migration: int) -> float:
-    """Return how much disk a running migration copies."""
-    found = _get(cloud.compute, f"/servers/{uuid}/migrations/{migration}") or {}
-    return (found.get("migration", {}).get("disk_total_bytes") or 0) / 2**30
+    def start(self, uuid: str, service: str) -> None:
+        """Ask just once. After any error but Refused, Nova may have heard."""
+        self._act(uuid, {"os-migrateLive": {"host": service, "block_migration": "auto"}})
 
+    def reset_to_active(self, uuid: str) -> None:
+        self._act(uuid, {"os-resetState": {"state": "active"}})
 
-def abort(cloud: Connection, uuid: str, migration: int) -> bool:
-    """Return false if it is too early or too late for that."""
-    with connection.translating(f"abort the move of {uuid}"):
-        path = f"/servers/{uuid}/migrations/{migration}"
-        return bool(cloud.compute.delete(path, microversion=MICROVERSION).ok)
+    def _act(self, uuid: str, body: Json) -> None:
+        with connection.translating(f"ask Nova for {min(body)} of {uuid}"):
+            response = self._cloud.compute.post(
+                f"/servers/{uuid}/action",
+                json=body,
+                microversion=MICROVERSION,
+                connect_retries=0,
+                status_code_retries=0,
+            )
+            try:
+                openstack.exceptions.raise_from_response(response)
+            except openstack.exceptions.HttpException as error:
+                if response.status_code < 500:
+                    raise Refused(str(error.details)) from error
+                raise
 
+    def progress(self, uuid: str, migration: int) -> Json:
+        """Return how much a migration has copied. That is empty unless it is running."""
+        found = _get(self._cloud.compute, f"/servers/{uuid}/migrations/{migration}")
+        return found.get("migration", {})
 
-def cause(cloud: Connection, uuid: str) -> str:
-    """Return Nova's words on why the server's last live migration failed, if it has any."""
-    path = f"/servers/{uuid}/os-instance-actions"
-    with connection.translating("find Nova's version"):
-        version = connection.newest_microversion(
-            cloud.compute, (MICROVERSION, DETAILS_MICROVERSION)
-        )
-    for action in (_get(cloud.compute, path) or {}).get("instanceActions", []):
-        if action["action"] == "live-migration":
-            found = _get(cloud.compute, f"{path}/{action['request_id']}", version) or {}
-            steps = found.get("instanceAction", {}).get("events", [])
-            return next((str(step["details"]) for step in steps if step.get("details")), "")
-    return ""
+    def abort(self, uuid: str, migration: int) -> None:
+        """Nova ignores this if it is too early or too late."""
+        with connection.translating(f"abort the move of {uuid}"):
+            path = f"/servers/{uuid}/migrations/{migration}"
+            self._cloud.compute.delete(path, microversion=MICROVERSION)
 
+    def is_running(self, uuid: str) -> bool:
+        """Ask the hypervisor, since Nova's own power state may be ten minutes old."""
+        with connection.translating(f"read the diagnostics of {uuid}"):
+            path = f"/servers/{uuid}/diagnostics"
+            response = self._cloud.compute.get(path, microversion=MICROVERSION)
+        return bool(response.ok and response.json()["state"] == "running")
 
-def disable(cloud: Connection, host: str, reason: str) -> None:
-    """Disable a hypervisor's compute service."""
-    service = _get(cloud.compute, f"/os-hypervisors/{host}")["hypervisor"]["service"]
-    Services(cloud).disable(service["id"], reason)
+    def failure(self, uuid: str) -> Failure:
+        """Describe the server's last live migration."""
+        compute, path = self._cloud.compute, f"/servers/{uuid}/os-instance-actions"
+        with connection.translating("find Nova's version"):
+            version = connection.newest_microversion(compute, (MICROVERSION, DETAILS_MICROVERSION))
+        for action in _get(compute, path).get("instanceActions", []):
+            if action["action"] == "live-migration":
+                found = _get(compute, f"{path}/{action['request_id']}", version)
+                steps = found.get("instanceAction", {}).get("events", [])
+                # Steps call each other, so the error began in the last, which Nova lists first.
+                step: Json = next((each for each in steps if each["result"] == "Error"), {})
+                is_on_compute = step.get("event", "").startswith("compute_")
+                service = step["host"] if is_on_compute else ""
+                return Failure(action["request_id"], service, step.get("details") or "")
+        return Failure()

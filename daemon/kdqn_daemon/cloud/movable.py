@@ -30,8 +30,10 @@ def equipment(flavor: Json) -> str | None:
     return next(found, None)
 
 
-def obstacle(server: Json) -> str | None:
+def obstacle(server: Json, direct_port: str | None = None) -> str | None:
     """A lock does not stop an admin, so it is we who must heed it."""
+    if direct_port:
+        return f"it has a {direct_port} port, which a move would unplug"
     if server.get("locked"):
         return "it is locked"
     if task := server.get("OS-EXT-STS:task_state"):

@@ -3,7 +3,7 @@
 import itertools
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import openstack
@@ -12,7 +12,7 @@ from openstack.connection import Connection
 from kdqn_daemon.cloud import connection, fields
 from kdqn_daemon.fleet.outcomes import Event, Request, Sighting
 
-Server = dict[str, Any]
+Server = Mapping[str, Any]
 
 MICROVERSION = "2.62"  # flavors are embedded, and a server's actions name their hosts
 DOWN_CELL_MICROVERSION = "2.69"  # what is in a cell that is down is UNKNOWN, and no error

@@ -51,7 +51,8 @@ OPTIONS = {
             default=USUAL.moves_per_day,
             min=1,
             max=10_000,
-            help="The daemon starts no move once so many were sent in the last 24 hours.",
+            help="The daemon starts no move once so many were sent in the last 24 hours. Those "
+            "of a drain do not count.",
         ),
         cfg.IntOpt(
             "moves_at_once",
@@ -102,7 +103,7 @@ OPTIONS = {
             default=USUAL.set_aside_seconds / 3600,
             min=0,
             max=7 * 24,
-            help="How long a server, or a destination, is left alone after a refusal or a failure.",
+            help="How long a server, or the host at fault, is left alone after a failed move.",
         ),
         cfg.IntOpt(
             "failures_to_stop",
@@ -112,15 +113,15 @@ OPTIONS = {
         ),
         cfg.FloatOpt(
             "abort_seconds",
-            default=300,
             min=1,
-            help="A move is aborted after this long, plus abort_seconds_per_gib.",
+            help="Abort a move after this long, plus abort_seconds_per_gib. By default Nova's "
+            "live_migration_completion_timeout decides, which gives a busy guest time to converge.",
         ),
         cfg.FloatOpt(
             "abort_seconds_per_gib",
             default=30,
             min=0,
-            help="Further time for each GiB of memory and disk that a move copies.",
+            help="With abort_seconds, further time for each GiB of memory and disk that is copied.",
         ),
         cfg.StrOpt(
             "server_load_query",
@@ -129,8 +130,8 @@ OPTIONS = {
         ),
         cfg.StrOpt(
             "server_load_label",
-            default="instance_id",
-            help="Label of server_load_query that holds the server's UUID.",
+            help="Label of server_load_query that holds the server's UUID. By default, whichever "
+            "does.",
         ),
     ],
 }

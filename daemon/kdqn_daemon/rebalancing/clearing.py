@@ -38,8 +38,9 @@ class Clearing:
         fleet, (counts,) = self._draft.fleet, self._before
         (rows,) = (hosts & (fit.places(fleet, self._flavor, if_empty=True) > counts)).nonzero()
         lacking = self._lacking(self._draft)
+        others = self._draft.pool | self._draft.receivers
         # What one host lacks must fit into what the others have beyond their whole places.
-        if (np.maximum(1 - lacking, 0)[:, self._draft.pool].sum(axis=1) < 1 - fit.ROUNDING).any():
+        if (np.maximum(1 - lacking, 0)[:, others].sum(axis=1) < 1 - fit.ROUNDING).any():
             return []
         nearest = rows[np.argsort(np.maximum(lacking[:, rows], 0).sum(axis=0), kind="stable")]
         found: list[Estimate] = []

@@ -25,7 +25,8 @@ def _in_words(check: str) -> str:
 class Draft:
     """Try a step on a copy, and keep the copy if the step was worth it.
 
-    An ordered draft is one that an operator asked for by name, so it waits out no cooldown.
+    An ordered draft is one that an operator asked for by name. It waits out no cooldown, and
+    wakes a host if no other will do.
     """
 
     def __init__(self, situation: Situation, *, is_ordered: bool = False) -> None:
@@ -53,6 +54,11 @@ class Draft:
     def vcpus(self) -> Amounts:
         return usage.sizes(self.fleet.usage.used)[0]
 
+    @property
+    def receivers(self) -> Mask:
+        hosts = self.pool | self.situation.is_asleep if self.is_ordered else self.pool
+        return hosts & self.may_receive
+
     def name(self, row: int) -> str:
         return self.fleet.hosts[row].name
 
@@ -60,8 +66,12 @@ class Draft:
         """Say why a server must stay where it is."""
         if server in self._moved:
             return "this plan moves it already"
-        resting = None if self.is_ordered else self.situation.restraints.resting.get(server)
-        return self.situation.held.get(server, resting)
+        restraints = self.situation.restraints
+        if (why := self.situation.held.get(server)) or self.is_ordered:
+            return why
+        if self.fleet.servers[server].host in restraints.failing:
+            return "a move off its host has failed"
+        return restraints.resting.get(server)
 
     def movable(self, row: int) -> list[Resident]:
         return [each for each in self.fleet.servers_on(row) if not self.hindrance(each.server.uuid)]
@@ -75,7 +85,7 @@ class Draft:
     def destinations(self, resident: Resident) -> Mask:
         """Return the hosts that the server fits, and that no rule of ours keeps it from."""
         server, restraints = resident.server, self.situation.restraints
-        mask = fit.hosts(self.fleet, server) & self.pool & self.may_receive
+        mask = fit.hosts(self.fleet.all_awake(), server) & self.receivers
         domain = self.situation.domain
         mask &= domain == domain[self.fleet.row_of[resident.host]]
         barred = {resident.host, *restraints.refused.get(server.uuid, ())}
@@ -88,22 +98,28 @@ class Draft:
         """Say, for each host that is no destination, what first keeps the server off it."""
         domain = self.situation.domain
         bars = {
-            "disabled, down, asleep or opted out": ~self.pool,
+            "disabled, down or opted out": ~(self.pool | self.situation.is_asleep),
             "in another zone or migration domain": domain
             != domain[self.fleet.row_of[resident.host]],
             **{
-                _in_words(name): ~passes for name, passes in fit.checks(self.fleet, resident.server)
+                _in_words(name): ~passes
+                for name, passes in fit.checks(self.fleet.all_awake(), resident.server)
             },
         }
         return np.select(list(bars.values()), list(bars), "set aside after a failure, or emptied")
 
     def cool(self, resident: Resident, mask: Mask, margin: float = 1) -> Mask:
         """Keep the hosts that the server would not overload, even were they margin times busier."""
-        vcpus = self.vcpus + resident.size.vcpus
-        (rows,) = (mask & (vcpus > self.fleet.cores)).nonzero()
+        load, vcpus = self.situation.load, self.vcpus + resident.size.vcpus
+        if not load.is_measured:  # then no host gets more crowded than the one that it leaves
+            crowding = self.vcpus / self.fleet.cores
+            return mask & (
+                vcpus <= self.fleet.cores * max(crowding[self.fleet.row_of[resident.host]], 1)
+            )
+        kept = mask & ~load.is_closed
+        (rows,) = (kept & load.shares_cores(vcpus)).nonzero()
         busy = (self.busy[rows] + self.load_of(resident)) * margin
-        kept = mask.copy()
-        kept[rows] = self.situation.load.overload(busy, vcpus[rows], rows) < NEGLIGIBLE
+        kept[rows] = load.overload(busy, vcpus[rows], rows) < NEGLIGIBLE
         return kept
 
     def moved_since(self, earlier: "Draft") -> list[Resident]:
@@ -117,9 +133,13 @@ class Draft:
         fleet, server, load = self.fleet, resident.server, self.load_of(resident)
         source = fleet.row_of[resident.host]
         fleet.remove(server.uuid)
-        rows = np.append(mask.nonzero()[0], source)
+        awake = mask & self.pool
+        rows = np.append((awake if awake.any() else mask).nonzero()[0], source)
         scores = self.situation.preferences(fleet, server, rows, self.strategy)
         row = int(rows[scores[:-1].argmax()])
+        if not self.pool[row]:
+            fleet.wake(row)
+            self.pool = self.pool | (np.arange(len(mask)) == row)
         fleet.place(server, row, resident.started, resident.lasting)
         self.busy[source] -= load
         self.busy[row] += load

@@ -25,10 +25,10 @@ def of(draft: Draft, flavors: Sequence[Server]) -> dict[str, float | None]:
     fleet, is_open = draft.fleet, draft.situation.is_open
     in_use = [host for host, used in zip(fleet.hosts, fleet.in_use, strict=True) if used]
     shares = usage.sizes(fleet.usage.used)[:2] / usage.sizes(fleet.usage.capacity)[:2]
-    is_known = draft.situation.load.is_known
+    load = draft.situation.load
     # Where every vCPU has a core, no measurement is needed to tell.
-    can_tell = is_known.any() or not (draft.vcpus > fleet.cores).any()
-    overloaded = int(np.count_nonzero(draft.overload()[is_known] > NEGLIGIBLE))
+    can_tell = (load.is_known | ~load.shares_cores(draft.vcpus))[is_open].all()
+    overloaded = int(np.count_nonzero(draft.overload()[load.is_known] > NEGLIGIBLE))
     return {
         "hosts_in_use": len(in_use),
         "idle_watts_in_use": _total([host.idle_watts for host in in_use]),

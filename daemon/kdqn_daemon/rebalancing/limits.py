@@ -30,37 +30,48 @@ class Limits:
 
 
 class Restraints(NamedTuple):
-    spent: int = 0  # moves of the last 24 hours
+    spent: int = 0  # moves of the last 24 hours, drains aside
     resting: Mapping[str, str] = {}  # servers, with why
     set_aside: Set[str] = frozenset()  # hosts that may receive nothing
     left: Mapping[str, Set[str]] = {}  # hosts, by server
     refused: Mapping[str, Set[str]] = {}  # likewise
     half_emptied: Set[str] = frozenset()
+    failing: Set[str] = frozenset()  # hosts off which a move has failed; no other is tried
 
 
 def restraints(records: Sequence[Record], limits: Limits, now: float) -> Restraints:
     """records are those of the last MEMORY_SECONDS, oldest first."""
     spent, resting = 0, {}
     left, refused = collections.defaultdict(set), collections.defaultdict(set)
-    strikes: collections.Counter[str] = collections.Counter()
+    failing: set[str] = set()
+    faulty, toward = set(), collections.defaultdict(set)
     for record in records:
         move, state = record.move, record.state
         since = now - (record.ended or now)
-        spent += record.sent is not None and now - record.sent < DAY
+        if record.sent is not None and record.origin not in moves.DRAINS:
+            spent += now - record.sent < DAY
         if state == moves.DONE:
             left[move.server].add(move.source)
+            failing.discard(move.source)
         if state in (moves.DONE, moves.RECORDED) and since < limits.cooldown_seconds:
             resting[move.server] = "it was moved lately"
         elif state == moves.SKIPPED and since < min(SKIP_SECONDS, limits.set_aside_seconds):
             resting[move.server] = "its last move was skipped"
         elif state in moves.FAULTS and since < limits.set_aside_seconds:
             resting[move.server] = f"it is set aside, since its last move ended as {state}"
+            if record.blamed == move.source:
+                failing.add(move.source)
+                toward[move.destination].add(move.source)
+                continue
             refused[move.server].add(move.destination)
-            # One refusal may be the server's doing, and an abort always is.
-            strikes[move.destination] += {moves.FAILED: 2, moves.REFUSED: 1}.get(state, 0)
-    set_aside = {host for host, count in strikes.items() if count >= 2}
-    recent = (each for each in records if now - each.planned < DAY)
-    return Restraints(spent, resting, set_aside, left, refused, _half_emptied(recent))
+            if record.blamed:
+                faulty.add(record.blamed)
+            elif state == moves.REFUSED:
+                toward[move.destination].add(move.server)
+    # One fault on the way to a host may be the server's or the source's doing. Two are its own.
+    set_aside = {host for host, causes in toward.items() if len(causes) >= 2} | faulty | failing
+    half_emptied = _half_emptied(each for each in records if now - each.planned < DAY)
+    return Restraints(spent, resting, set_aside, left, refused, half_emptied, failing)
 
 
 def _half_emptied(records: Iterable[Record]) -> set[str]:

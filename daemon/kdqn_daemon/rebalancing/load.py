@@ -7,7 +7,6 @@ import numpy as np
 
 from kdqn_daemon.fleet import usage
 from kdqn_daemon.fleet.facts import Resident
-from kdqn_daemon.fleet.load import ASSUMED_BUSY
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Amounts, Mask
 from kdqn_daemon.rebalancing.moves import DONE, Record
@@ -21,6 +20,8 @@ LATEST, USUAL = 0.5**_AGES / (0.5**_AGES).sum(), np.full(SAMPLES, 1 / SAMPLES)
 HOT = 0.9
 # Where servers report what they wait for, real shortage shows, and nearing it counts for less.
 NEARLY = 0.1
+WAITING = 1.05  # servers that ask for this many times their host's cores must report waiting
+STEADY_SAMPLES = 3  # load that no server explains is the host's own once it has lasted so long
 
 
 class Samples(NamedTuple):
@@ -28,16 +29,21 @@ class Samples(NamedTuple):
 
     hosts: Amounts  # by row, and then by sample
     servers: Mapping[str, Amounts]  # of those that are measured singly
+    before_moves: Amounts | None = None  # by row: the latest sample, even if a move outdates it
 
 
-def since_moves(hosts: Amounts, newest: float, fleet: Fleet, past: Iterable[Record]) -> Amounts:
-    """Drop each host's samples that began before its last move, when it held other servers."""
-    changed = np.full(len(hosts), -np.inf)
+def since_moves(samples: Samples, newest: float, fleet: Fleet, past: Iterable[Record]) -> Samples:
+    """Mend each host's samples from before a move, when it held other servers, or drop them."""
+    hosts, began = samples.hosts.copy(), newest - SAMPLE_SECONDS * (_AGES + 1)
     for record in past:
-        for host in (record.move.source, record.move.destination):
-            if record.state == DONE and record.ended and host in fleet.row_of:
-                changed[fleet.row_of[host]] = max(changed[fleet.row_of[host]], record.ended)
-    return np.where(newest - SAMPLE_SECONDS * (_AGES + 1) > changed[:, None], hosts, np.nan)
+        if record.state != DONE or not record.ended or record.ended < began[-1]:
+            continue
+        move, is_older = record.move, began <= record.ended
+        own = _filled(samples.servers[move.server]) if move.server in samples.servers else None
+        for host, sign in ((move.source, -1), (move.destination, 1)):
+            if (row := fleet.row_of.get(host)) is not None:
+                hosts[row, is_older] += np.nan if own is None else sign * own[is_older]
+    return Samples(np.maximum(hosts, 0), samples.servers, samples.hosts[:, 0])
 
 
 def _filled(samples: Amounts) -> Amounts:
@@ -50,21 +56,16 @@ def _filled(samples: Amounts) -> Amounts:
 class Load:
     """A server that is not measured singly has its share, by vCPUs, of the rest of its host's.
 
-    Where nothing is measured, every vCPU is as busy as placement assumes. Where only some hosts
-    are, the others' vCPUs count as fully busy, so that nothing is piled on them blindly.
+    Unknown load is never cool: there, every vCPU counts as fully busy.
     """
 
     def __init__(self, fleet: Fleet, samples: Samples | None) -> None:
         vcpus = usage.sizes(fleet.usage.used)[0]
-        self._limit = HOT * fleet.cores
-        self._cores, self._servers = fleet.cores, {}
-        self._nearly = NEARLY if samples and samples.servers else 1
-        if samples is None:
-            self.is_known: Mask = np.zeros(len(vcpus), bool)
-            self._per_vcpu = np.full((len(vcpus), SAMPLES), ASSUMED_BUSY)
-            self.hosts = self._per_vcpu * vcpus[:, None]
-            return
-        self.is_known = np.isfinite(samples.hosts[:, 0])
+        self._limit, self._cores = HOT * fleet.cores, fleet.cores
+        self._servers: dict[str, Amounts] = {}
+        self.is_measured = samples is not None
+        samples = samples or Samples(np.full((len(vcpus), SAMPLES), np.nan), {})
+        self.is_known: Mask = np.isfinite(samples.hosts[:, 0])
         measured, others = np.zeros(samples.hosts.shape), vcpus.copy()
         if names := [name for name in samples.servers if name in fleet.servers]:
             series = _filled(np.array([samples.servers[name] for name in names]))
@@ -73,24 +74,37 @@ class Load:
             np.add.at(measured, rows, series)
             np.subtract.at(others, rows, [resident.size.vcpus for resident in residents])
             self._servers = dict(zip(names, series, strict=True))
+        self._nearly = NEARLY if (measured > WAITING * self._cores[:, None]).any() else 1
         rest = np.maximum(_filled(samples.hosts) - measured, 0)
         self._per_vcpu = np.minimum(rest / np.maximum(others, 1e-9)[:, None], 1)
         self._per_vcpu[~self.is_known] = 1
-        self.hosts = measured + self._per_vcpu * others[:, None]
+        last = samples.hosts[:, 0]
+        if samples.before_moves is not None:
+            last = np.where(self.is_known, last, samples.before_moves)
+        steady = np.where(
+            self.is_known, rest[:, :STEADY_SAMPLES].min(axis=1), last - measured[:, 0]
+        )
+        own = np.fmax(steady - others, 0)  # such as Ceph's, or a backup's
+        self.hosts = measured + self._per_vcpu * others[:, None] + own[:, None]
+        self._own = np.maximum(own - (self._cores - self._limit), 0)
+        is_awake = fleet.by_row(dict.fromkeys(fleet.asleep, 1)) == 0
+        # These take no server: they are hot, or should have a figure and have none.
+        self.is_closed: Mask = ~(last <= self._limit) & is_awake & self.is_measured
 
     def of(self, resident: Resident, row: int) -> Amounts:
         """row is the host on which the server was measured."""
         own = self._servers.get(resident.server.uuid)
         return self._per_vcpu[row] * resident.size.vcpus if own is None else own
 
-    def excess(self, busy: Amounts, vcpus: Amounts, rows: usage.Rows | int) -> Amounts:
-        """Return, by sample, the cores wanted above the limit on hosts that hold this much.
+    def shares_cores(self, vcpus: Amounts, rows: usage.Rows | int | slice = slice(None)) -> Mask:
+        """No vCPU waits where each has a core of its own."""
+        return vcpus + self._own[rows] > self._cores[rows]
 
-        No vCPU waits where each has a core of its own.
-        """
+    def excess(self, busy: Amounts, vcpus: Amounts, rows: usage.Rows | int) -> Amounts:
+        """Return, by sample, the cores wanted above the limit on hosts that hold this much."""
         above = self._nearly * np.maximum(busy - self._limit[rows, None], 0)
         above += (1 - self._nearly) * np.maximum(busy - self._cores[rows, None], 0)
-        return above * (vcpus > self._cores[rows])[..., None]
+        return above * self.shares_cores(vcpus, rows)[..., None]
 
     def overload(self, busy: Amounts, vcpus: Amounts, rows: usage.Rows | int) -> Amounts:
         """Return the excess that is likely in the next hours."""

@@ -7,12 +7,16 @@ from typing import NamedTuple, TypeVar
 PURPOSES = ("consolidate", "make room", "relieve", "drain", "ordered")
 CONSOLIDATE, ROOM, RELIEVE, DRAIN, ORDERED = PURPOSES
 
+# Who planned a move.
+DAEMON, APPLY, DRAINING, DRAIN_ALL = "daemon", "apply", "drain", "drain, ignoring opt-outs"
+DRAINS = (DRAINING, DRAIN_ALL)
+
 WAITING = "waiting"
 SENT = "sent"  # stored before Nova is asked, so that no crash can lead to a second request
 DONE = "done"
 REFUSED = "refused"  # Nova would not start it
 FAILED = "failed"
-ABORTED = "aborted"  # by us if it took too long, or by someone else
+ABORTED = "aborted"  # given up on the way, by Nova, by an operator or by us
 LOST = "lost"  # Nova shows no sign of the request, as after a crash just before it was sent
 SKIPPED = "skipped"  # it no longer held when its turn came, or its server was deleted on the way
 CANCELLED = "cancelled"  # with the rest of its plan, before it was sent
@@ -40,6 +44,8 @@ class Record:
     sent: float | None = None
     ended: float | None = None
     note: str = ""  # why it ended as it did
+    blamed: str | None = None  # the UUID of the host at fault, if it failed
+    origin: str = DAEMON
 
 
 R = TypeVar("R", bound=Record)
@@ -69,13 +75,15 @@ def being_emptied(records: Iterable[Record]) -> set[str]:
     return {each.move.source for each in records if each.state in OPEN}
 
 
-def in_vain(records: Iterable[R], failed: Record) -> list[R]:
-    """Return the waiting moves that gain nothing once that one's server has to stay."""
+def in_vain(records: Iterable[R], failed: Record) -> Iterator[tuple[R, str]]:
+    """Yield the waiting moves that would fail as that one did, or now gain nothing, with why."""
     step = failed.planned, failed.move.source, failed.move.purpose
-    return [
-        each
-        for each in records
-        if each.state == WAITING
-        and each.move.purpose in (CONSOLIDATE, ROOM)
-        and (each.planned, each.move.source, each.move.purpose) == step
-    ]
+    for each in records:
+        move = each.move
+        if each.state != WAITING:
+            continue
+        if failed.blamed in (move.source, move.destination):
+            end = "source" if failed.blamed == move.source else "destination"
+            yield each, f"its {end} has just failed to move {failed.move.server}"
+        elif (each.planned, move.source, move.purpose) == step and step[2] in (CONSOLIDATE, ROOM):
+            yield each, f"{failed.move.server} could not leave the same host"

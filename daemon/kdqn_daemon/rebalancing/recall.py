@@ -50,8 +50,7 @@ def situation(
                 resting.setdefault(last.server.uuid, "it was moved or resized lately")
     fleet.residence.age(now)
     if samples is not None:
-        if not samples.servers:
-            samples = Samples(load.since_moves(samples.hosts, now, fleet, records), {})
+        samples = load.since_moves(samples, now, fleet, records)
         for age in np.flatnonzero(np.isfinite(samples.hosts).any(axis=0))[::-1].tolist():
             lifecycle.measured(samples.hosts[:, age], now - age * load.SAMPLE_SECONDS)
     lifecycle.feedback.fixed = goal_of_auto

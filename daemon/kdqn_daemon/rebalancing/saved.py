@@ -94,4 +94,7 @@ def _fault(draft: Draft, line: Line, rows: dict[str, int]) -> str | None:
         return f"{line.source} is disabled, down or opted out"
     if not (mask := draft.destinations(resident))[row]:
         return f"{line.destination} is {draft.causes(resident)[row]}"
-    return None if draft.cool(resident, mask)[row] else f"it would overload {line.destination}"
+    if draft.cool(resident, mask)[row]:
+        return None
+    unknown_load = "" if draft.situation.load.is_known[row] else ", whose load is unknown"
+    return f"it may overload {line.destination}{unknown_load}"

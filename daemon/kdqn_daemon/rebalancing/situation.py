@@ -50,6 +50,11 @@ class Situation:
         return ~self.among({*self.closed, *self.fleet.disabled, *self.fleet.asleep})
 
     @functools.cached_property
+    def is_asleep(self) -> Mask:
+        """The hosts that would be open, were they woken."""
+        return self.among(self.fleet.asleep - self.closed - self.fleet.disabled)
+
+    @functools.cached_property
     def domain(self) -> Rows:
         """A number for each host. A server stays among the hosts of one number."""
         numbers: dict[tuple[str | None, str], int] = {}

@@ -97,11 +97,10 @@ class Rebalancer(Mover):
     def _samples(self, past: list[Record]) -> load.Samples | None:
         if self._measured_at is None:
             return None
-        if self._by_server:
-            names = map(str, self._vms.tolist())
-            return load.Samples(self._hosts, dict(zip(names, self._servers, strict=True)))
-        hosts = load.since_moves(self._hosts, self._measured_at, self._lifecycle.fleet, past)
-        return load.Samples(hosts, {})
+        names = map(str, self._vms.tolist())
+        servers = dict(zip(names, self._servers, strict=True)) if self._by_server else {}
+        samples = load.Samples(self._hosts, servers)
+        return load.since_moves(samples, self._measured_at, self._lifecycle.fleet, past)
 
 
 def rebalancer(lifecycle: Lifecycle, strategy: Strategy, moves_per_day: int) -> Rebalancer | None:

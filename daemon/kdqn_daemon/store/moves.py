@@ -11,7 +11,6 @@ from kdqn_daemon.rebalancing.moves import Move
 from kdqn_daemon.store import values
 from kdqn_daemon.store.schema import METADATA, NAME, SERIAL, TIME, UUID
 
-DAEMON, APPLY, DRAIN, DRAIN_ALL = "daemon", "apply", "drain", "drain, ignoring opt-outs"
 SWITCHES, STATUS = "rebalancing_switches", "rebalancing_status"  # shared values
 LONGEST_TEXT = 2000
 SHOWN = ("time", "server", "source", "destination", "origin", "purpose", "state", "reason", "note")
@@ -36,13 +35,13 @@ MOVES = sa.Table(
     sa.Column("note", sa.Text, nullable=False),
     sa.Column("last_migration", sa.BigInteger),
     sa.Column("aborted", TIME),
+    sa.Column("blamed", UUID),
 )
 
 
 @dataclasses.dataclass(kw_only=True)
 class Stored(moves.Record):
     id: int
-    origin: str
     source_name: str
     destination_name: str
     last_migration: int | None  # the server's highest in Nova before ours, which needs no clock
@@ -108,11 +107,9 @@ def change(connection: sa.Connection, record: Stored, **columns: Any) -> bool:
     return True
 
 
-def cancel_waiting(
-    connection: sa.Connection, why: str, now: float, origin: str | None = None
-) -> int:
+def cancel_waiting(connection: sa.Connection, why: str, now: float, *origins: str) -> int:
     waiting = MOVES.update().where(MOVES.c.state == moves.WAITING)
-    waiting = waiting.where(MOVES.c.origin == origin) if origin else waiting
+    waiting = waiting.where(MOVES.c.origin.in_(origins)) if origins else waiting
     return connection.execute(waiting.values(state=moves.CANCELLED, ended=now, note=why)).rowcount
 
 

@@ -35,6 +35,7 @@ def test_faults_set_servers_and_hosts_aside_for_a_while():
         record("failed", "a", "c", moves.FAILED, 10),
         record("refused", "a", "d", moves.REFUSED, 10),
     ]
+    past[1].blamed = "c"
     soon, later = (limits.restraints(past, limits.Limits(), now) for now in (99, 2 * limits.DAY))
     assert (soon.spent, set(soon.resting), soon.set_aside) == (3, {r.move[0] for r in past}, {"c"})
     assert (later.spent, later.resting, later.set_aside) == (0, {}, set())

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from kdqn_daemon.backends import situations
 from kdqn_daemon.backends.mover import Mover
+from kdqn_daemon.cloud.live_migration import LiveMigrations
 from kdqn_daemon.conf import rebalancing as options
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.rebalancing import limits, moves, planner
@@ -93,7 +94,7 @@ class Planning:
             )
             if is_overtaken or not self._context.leadership.leads(connection):
                 return "idle", "its last plan was overtaken"
-            store.add(connection, planned, names, store.DAEMON, now, only_recorded=only_recorded)
+            store.add(connection, planned, names, moves.DAEMON, now, only_recorded=only_recorded)
         if only_recorded:
             return "recording", f"it would have moved {len(planned)} servers"
         return "moving", f"{len(planned)} moves are open"
@@ -101,7 +102,8 @@ class Planning:
 
 def moving(context: Context) -> Callable[[], str | None]:
     """The leader's, even where the mode is off: it also sees an operator's orders to their end."""
-    mover = Mover(context.conf, context.cloud, context.database, context.leadership.leads)
+    nova = LiveMigrations(context.cloud)
+    mover = Mover(context.conf, nova, context.database, context.leadership.leads)
     return lambda: f"{len(found)} open" if (found := mover.step()) else None
 
 
