@@ -6,8 +6,16 @@ function install_kdqn {
         die $LINENO "The daemon needs Python 3.11 or later. Install one, and set KDQN_PYTHON to it."
     fi
     pip_install -e "$KDQN_DIR"
-    "$KDQN_PYTHON" -m venv "$KDQN_VENV"
-    "$KDQN_VENV/bin/pip" install -c "$KDQN_DIR/constraints.txt" -e "${KDQN_DIR}[daemon]"
+    if [[ $OFFLINE != True ]]; then
+        "$KDQN_PYTHON" -m venv "$KDQN_VENV"
+        # pip_install would apply Nova's constraints. This passes on what it does from local.conf.
+        http_proxy=${http_proxy:-} https_proxy=${https_proxy:-} no_proxy=${no_proxy:-} \
+            PIP_FIND_LINKS=${PIP_FIND_LINKS:-} \
+            "$KDQN_VENV/bin/pip" install -c "$KDQN_DIR/constraints.txt" -e "${KDQN_DIR}[daemon]"
+    elif [[ ! -x $KDQN_VENV/bin/kdqn-daemon ]]; then
+        die $LINENO "The daemon is not installed in $KDQN_VENV. Run stack.sh once without OFFLINE."
+    fi
+    sudo ln -sf "$KDQN_VENV/bin/kdqn" "$KDQN_BIN_DIR/kdqn"
 }
 
 # Print an option of [filter_scheduler] as words, without ours.
@@ -26,6 +34,8 @@ function kdqn_list_without {
 function configure_nova_for_kdqn {
     local filters=nova_kdqn.filters.all_filters weigher=nova_kdqn.weighers.all_weighers
     local available enabled weighers
+    # That background job edits nova.conf too, and one of two writers would lose its lines.
+    async_wait configure_neutron_nova
     available="$(kdqn_list_without available_filters $filters)$filters"
     enabled="KdqnFilter $(kdqn_list_without enabled_filters KdqnFilter)"
     enabled=${enabled% }
@@ -87,7 +97,7 @@ if is_service_enabled kdqn; then
             stop_process kdqn
             ;;
         clean*)
-            sudo rm -rf "$KDQN_CONF_DIR" "$KDQN_STATE_PATH" "$KDQN_VENV"
+            sudo rm -rf "$KDQN_CONF_DIR" "$KDQN_STATE_PATH" "$KDQN_VENV" "$KDQN_BIN_DIR/kdqn"
             ;;
     esac
 fi

@@ -12,14 +12,29 @@ function get_notification_url { echo rabbit://stackrabbit:secret@127.0.0.1:5672/
 function is_plugin_enabled { [[ ,${DEVSTACK_PLUGINS:-}, =~ ,$1, ]]; }
 function die { echo "$2" >&2; exit 1; }
 
-# A system whose python3 is too old. "-m venv DIRECTORY" gives a pip that only logs.
+# A system whose python3 is too old. "-m venv DIRECTORY" gives a pip that logs, and
+# installs commands that do nothing.
 function python3 { return 1; }
 function python3.10 { return 1; }
 function python3.12 {
     [[ $1 == -m ]] || return 0
     mkdir -p "$3/bin"
-    printf '#!/bin/sh\necho pip "$@" >> %s/calls\n' "$DEST" > "$3/bin/pip"
+    cat > "$3/bin/pip" << END
+#!/bin/sh
+echo "links=\$PIP_FIND_LINKS proxy=\$https_proxy pip \$*" >> $DEST/calls
+install /dev/null $3/bin/kdqn
+install /dev/null $3/bin/kdqn-daemon
+END
     chmod +x "$3/bin/pip"
+}
+
+# DevStack's background job at its worst: it has read nova.conf, and writes it when it is waited for.
+function start_configure_neutron_nova { READ_BY_JOB=$(cat "$NOVA_CONF"); }
+function async_wait {
+    [[ $1 == configure_neutron_nova && -n ${READ_BY_JOB:-} ]] || return 0
+    echo "$READ_BY_JOB" > "$NOVA_CONF"
+    iniset "$NOVA_CONF" neutron region_name RegionOne
+    READ_BY_JOB=
 }
 
 function iniget_multiline {

@@ -24,16 +24,20 @@ driver = messagingv2
 @pytest.fixture
 def phase(tmp_path):
     (tmp_path / "nova.conf").write_text(NOVA_CONF)
+    (tmp_path / "bin").mkdir()
     script = (
         f'set -eu; source "{Path(__file__).with_name("stand_ins.sh")}"; '
+        'eval "${LOCAL_CONF:-}"; '  # which sets variables, but does not export them
         f'cd "{PLUGIN}"; source ./override-defaults; source ./settings; '
         # As lib/nova does.
         "iniset $NOVA_CONF notifications notification_format $NOVA_NOTIFICATION_FORMAT; "
-        'source ./plugin.sh "$@"'
+        'start_configure_neutron_nova; source ./plugin.sh "$@"; async_wait configure_neutron_nova'
     )
     environment = {
         "PATH": os.environ["PATH"],
         "PYTHON3_VERSION": "3.12",
+        "OFFLINE": "False",
+        "KDQN_BIN_DIR": tmp_path / "bin",
         "DEST": tmp_path,
         "DATA_DIR": tmp_path / "data",
         "KDQN_DIR": SOURCE,
@@ -68,6 +72,7 @@ def test_every_phase(phase, tmp_path):
     calls = phase("stack", "install")
     assert f"pip_install -e {SOURCE}\n" in calls
     assert f"-e {SOURCE}[daemon]" in calls
+    assert (tmp_path / "bin/kdqn").samefile(tmp_path / "data/kdqn.venv/bin/kdqn")
     assert "create_service_user kdqn admin" in phase("stack", "post-config")
     daemon = conf.load([f"--config-file={tmp_path}/etc/kdqn.conf"])
     nova = nova_config.load([tmp_path / "nova.conf"])
@@ -78,7 +83,7 @@ def test_every_phase(phase, tmp_path):
     phase("stack", "test-config")
     assert "stop_process kdqn" in phase("unstack")
     phase("clean")
-    assert list((tmp_path / "data").iterdir()) == []
+    assert list((tmp_path / "data").iterdir()) == list((tmp_path / "bin").iterdir()) == []
     assert not (tmp_path / "etc").exists()
 
 
@@ -92,6 +97,28 @@ def test_real_nova_loads_the_result(phase, tmp_path):
         "SameHostFilter",
     ]
     assert weighers.count("KdqnWeigher") == weighers.count("RAMWeigher") == 1
+
+
+def test_neither_writer_of_nova_conf_loses_its_lines(phase, tmp_path):
+    phase("stack", "post-config")
+    written = (tmp_path / "nova.conf").read_text()
+    assert "[kdqn]\nsocket_path" in written and "[neutron]\nregion_name" in written
+
+
+def test_an_offline_run_uses_what_an_earlier_one_installed(phase, tmp_path, capfd):
+    with pytest.raises(subprocess.CalledProcessError):
+        phase("stack", "install", OFFLINE="True")
+    assert "once without OFFLINE" in capfd.readouterr().err
+    phase("stack", "install")
+    (tmp_path / "bin/kdqn").unlink()
+    assert "[daemon]" not in phase("stack", "install", OFFLINE="True")
+    assert (tmp_path / "bin/kdqn").exists()
+
+
+def test_pip_gets_the_settings_of_local_conf(phase):
+    settings = "PIP_FIND_LINKS=/opt/wheels; https_proxy=http://127.0.0.1:3128"
+    calls = phase("stack", "install", LOCAL_CONF=settings)
+    assert "links=/opt/wheels proxy=http://127.0.0.1:3128 pip install" in calls
 
 
 def test_a_python_too_old_for_the_daemon_stops_the_install(phase, capfd):
