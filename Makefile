@@ -4,7 +4,7 @@ STORAGE ?= local
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install lint unit functional test test-older-nova cloud cloud-real cloud-down test-live demo genconfig
+.PHONY: install lint unit functional test test-older-nova cloud cloud-real cloud-down test-live test-systemd demo genconfig
 
 install: $(INSTALLED)
 
@@ -52,6 +52,10 @@ cloud-down: install
 test-live: $(VENV)/.cloud-installed
 	tools/cloud/install-packages cloud real-hosts
 	$(BIN)/python -m tools.cloud run $(BIN)/pytest -q --durations=10 $(LIVE_OPTIONS) tests/live
+
+test-systemd: install
+	tools/cloud/install-packages systemd
+	$(BIN)/pytest -q tests/systemd
 
 demo: install
 	$(BIN)/python -m tools.demo

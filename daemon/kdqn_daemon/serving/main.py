@@ -8,6 +8,7 @@ import sys
 
 from oslo_config import cfg
 from oslo_log import log
+from oslo_service import systemd
 
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.placement.cluster_memory import ClusterMemory
@@ -61,6 +62,7 @@ async def _serve(configuration: Configuration, placer: Placer) -> None:
             await RankingServer(placer).start(ranking_socket),
             await admin_server.start(commands, admin_socket),
         ]
+        systemd.notify_once()
         work = [
             upkeep.keep_clusters(placer, ClusterMemory(conf.state_path, conf.aggregates.prefix)),
             upkeep.keep_load(placer),
