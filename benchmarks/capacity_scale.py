@@ -4,7 +4,6 @@ python -m benchmarks.capacity_scale [FOLDER]
 """
 
 import argparse
-import math
 import resource
 import statistics
 import subprocess
@@ -16,10 +15,10 @@ from pathlib import Path
 import numpy as np
 
 from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.facts import HostFacts, Server
-from kdqn_daemon.fleet.history import Flavor, History, Stay
-from kdqn_daemon.fleet.nodes import Host
-from kdqn_daemon.simulation import exports, hardware, past
+from kdqn_daemon.fleet.history import Allocation, Flavor, History
+from kdqn_daemon.fleet.host import Host
+from kdqn_daemon.fleet.server import Server
+from kdqn_daemon.simulation import exports, past
 
 SERVERS_A_HOST, DAY, NOW, RUNS = 50, 86400, 1.8e9, 5
 KINDS = {"plain": {}, "ssd": {"aggregate": "rack-0"}, "numa": {"numa_nodes": 1}}
@@ -37,15 +36,15 @@ def cloud(count: int) -> History:
     for row in range(count):
         name, size = f"kvm{row}", resources.plain(512, 2**20, 4000)
         labels = {"zone": f"zone-{row % 4}", "aggregates": [f"rack-{row % 10}"]}
-        facts = hardware.with_cells(HostFacts(name, name, 128, size, **labels), 2)
-        hosts.append(Host(facts, name, "", True))
+        facts = Host(name, name, 128, size, **labels).with_cells(2)
+        hosts.append(facts)
         allowed = [f for f in FLAVORS if f.server.aggregate in ("", *facts.aggregates)]
         for slot, choice in enumerate(random.integers(len(allowed), size=SERVERS_A_HOST)):
             server = allowed[choice].server._replace(uuid=f"{name}-{slot}", project=f"p{choice}")
             if slot % 10 == 0:
                 server = server._replace(group=f"{row // 4}-{slot}", policy="anti-affinity")
             start = NOW - int(random.uniform(0, 300 * DAY))
-            stays.append(Stay(server, name, start, math.inf, allowed[choice].name))
+            stays.append(Allocation(server._replace(flavor=allowed[choice].name), name, start))
     return History(hosts, sorted(stays, key=lambda s: s.start), NOW - 30 * DAY, NOW, FLAVORS)
 
 
@@ -72,8 +71,8 @@ def main() -> None:
             clock, cpu = seconds(folder, *flags.split())
             first = first or cpu
             print(
-                f"{count} hosts, {len(history.stays)} servers {flags}: {clock:.1f} s, of which "
-                f"{cpu:.1f} on a CPU; {cpu / first:.1f} times the first"
+                f"{count} hosts, {len(history.allocations)} servers {flags}: {clock:.1f} s, of "
+                f"which {cpu:.1f} on a CPU; {cpu / first:.1f} times the first"
             )
 
 

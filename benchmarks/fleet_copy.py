@@ -7,12 +7,13 @@ import gc
 import timeit
 
 from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.facts import HostFacts, Server
+from kdqn_daemon.fleet.host import Host
+from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.simulation import workload
 
 HOSTS, SERVERS = 1000, 20_000
-KIND = HostFacts("", "", 64, resources.plain(256, 524288, 2000))
+KIND = Host("", "", 64, resources.plain(256, 524288, 2000))
 
 
 def build(projects: int) -> Fleet:

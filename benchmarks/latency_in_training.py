@@ -13,9 +13,7 @@ import psutil
 
 from benchmarks import scheduler_speed
 from kdqn_daemon import conf
-from kdqn_daemon.fleet.nodes import Host
 from kdqn_daemon.simulation import workload
-from kdqn_daemon.store import hosts, servers
 from kdqn_daemon.store.database import Database
 from tests import histories
 from tools import daemon_process
@@ -39,8 +37,7 @@ def give_history(daemon: daemon_process.Daemon) -> None:
     fleet = workload.fleet_of(scheduler_speed.KINDS, HOSTS)
     sizes = [(1, 2048, 10), (2, 4096, 20), (8, 32768, 80)]
     with Database(conf.load([f"--config-file={daemon.config}"]), migrate=True).writing() as store:
-        hosts.save(store, [Host(facts, facts.name, "", usable=True) for facts in fleet])
-        servers.record(store, histories.sightings(10_000, 7, time.time(), sizes))
+        histories.store(store, histories.lives(10_000, 7, time.time(), sizes), fleet)
 
 
 def find_trainer(daemon: daemon_process.Daemon) -> psutil.Process | None:

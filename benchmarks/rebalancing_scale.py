@@ -5,7 +5,6 @@ python -m benchmarks.rebalancing_scale [HOSTS...]
 
 import argparse
 import json
-import math
 import os
 import subprocess
 import sys
@@ -17,9 +16,9 @@ import numpy as np
 
 from kdqn_daemon.files import tables
 from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.facts import HostFacts, Server
-from kdqn_daemon.fleet.history import Flavor, History, Stay
-from kdqn_daemon.fleet.nodes import Host
+from kdqn_daemon.fleet.history import Allocation, Flavor, History, Rejection, in_order
+from kdqn_daemon.fleet.host import Host
+from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.simulation import exports, past
 
 SERVERS_A_HOST, DAY, NOW = 20, 86400, 1.8e9
@@ -41,17 +40,17 @@ def cloud(count: int) -> History:
     random, hosts, stays = np.random.default_rng(0), [], []
     for row in range(count):
         name, size = f"kvm{row}", resources.plain(128, 2**18, 4000)
-        facts = HostFacts(name, name, 48, size, 100 + row % 3 * 20, 400, zone=f"zone-{row % 4}")
-        hosts.append(Host(facts, name, "", True))
+        facts = Host(name, name, 48, size, 100 + row % 3 * 20, 400, zone=f"zone-{row % 4}")
+        hosts.append(facts)
         for slot, choice in enumerate(random.choice(4, SERVERS_A_HOST, p=[0.4, 0.3, 0.2, 0.1])):
             server = FLAVORS[choice].server._replace(uuid=f"{name}-{slot}", project=f"p{row % 97}")
             if slot % 10 == 0:
                 server = server._replace(group=f"{row // 4}-{slot}", policy="anti-affinity")
             start = NOW - int(random.uniform(0, 300 * DAY))
-            stays.append(Stay(server, name, start, math.inf, FLAVORS[choice].name))
-    for number, when in enumerate(NOW - random.integers(DAY, size=100)):
-        stays.append(Stay(FLAVORS[-1].server._replace(uuid=f"big{number}"), "", when, when, "c112"))
-    return History(hosts, sorted(stays, key=lambda s: s.start), NOW - 7 * DAY, NOW, FLAVORS)
+            stays.append(Allocation(server._replace(flavor=FLAVORS[choice].name), name, start))
+    big, times = FLAVORS[-1].server._replace(flavor="c112"), NOW - random.integers(DAY, size=100)
+    failed = [Rejection(big._replace(uuid=f"big{n}"), t) for n, t in enumerate(sorted(times))]
+    return History(hosts, in_order(stays), NOW - 7 * DAY, NOW, FLAVORS, rejections=failed)
 
 
 def write(folder: Path, history: History) -> None:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.facts import HostFacts
+from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.fleet.resources import Size
 from kdqn_daemon.placement import placer
 from kdqn_daemon.simulation import workload
@@ -23,9 +23,9 @@ from tools import daemon_process, nova_handlers
 from tools.nova_handlers import FilteringFirst, Scheduler
 
 KINDS = [
-    HostFacts("", "", 40, resources.plain(160, 196608, 2000)),
-    HostFacts("", "", 64, resources.plain(256, 524288, 2000)),
-    HostFacts("", "", 80, resources.plain(320, 393216, 8000)),
+    Host("", "", 40, resources.plain(160, 196608, 2000)),
+    Host("", "", 64, resources.plain(256, 524288, 2000)),
+    Host("", "", 80, resources.plain(320, 393216, 8000)),
 ]
 SIZE = Size(2, 4096, 20)
 NUMA = ("NUMATopologyFilter",)

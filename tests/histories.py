@@ -1,42 +1,65 @@
 """Made-up outcomes."""
 
+import dataclasses
+import math
 import time
 
 import numpy as np
 
 from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.facts import HostFacts
-from kdqn_daemon.fleet.nodes import Host
-from kdqn_daemon.fleet.outcomes import Sighting
-from kdqn_daemon.store import hosts, servers
+from kdqn_daemon.fleet.history import UNKNOWN_HOST, Allocation, in_order
+from kdqn_daemon.fleet.host import Host, Status
+from kdqn_daemon.fleet.outcomes import ServerRecord
+from kdqn_daemon.fleet.server import Server
+from kdqn_daemon.store import history, servers
 
 
-def sightings(count, days, until, sizes, seed=0):
+def lives(count, days, until, sizes, seed=0):
     """Servers that came and went in the days before until, about 20 at a time."""
     random, span = np.random.default_rng(seed), days * 86400
-    starts = until - span * random.random(count)
+    starts = np.sort(until - span * random.random(count))
     ends = np.minimum(starts + random.exponential(20 * span / count, count), until)
     return [
-        Sighting(
-            f"past-{number}",
-            end,
-            f"project-{number % 7}",
-            resources.plain(*sizes[number % len(sizes)]),
-            "",
+        Allocation(
+            Server(f"past-{n}", resources.plain(*sizes[n % len(sizes)]), f"project-{n % 7}"),
+            UNKNOWN_HOST,
             start,
             end,
-            deleted=True,
         )
-        for number, (start, end) in enumerate(zip(starts.tolist(), ends.tolist(), strict=True))
+        for n, (start, end) in enumerate(zip(starts.tolist(), ends.tolist(), strict=True))
     ]
 
 
-def store_a_cloud_with_a_disabled_host(connection):
-    """The hosts are "enabled" and "disabled", each filled by a server, and "never used"."""
-    names, size, now = (
-        ["enabled", "disabled", "never used"],
-        resources.plain(8, 1024, 10),
-        time.time(),
+def store(connection, allocations, hosts=None, rejections=()):
+    """Add to the stored History, and to the records of outcomes, as a poll would."""
+    known = history.load(connection)
+    found = dataclasses.replace(
+        known,
+        hosts=hosts or known.hosts,
+        allocations=in_order([*known.allocations, *allocations]),
+        rejections=[*known.rejections, *rejections],
+        now=time.time(),
     )
-    hosts.save(connection, [Host(HostFacts(n, n, 8, size), n, "", n == "enabled") for n in names])
-    servers.record(connection, [Sighting(n, now, "", size, n, now - 3600) for n in names[:2]])
+    history.save(connection, found, known)
+    names = {host.uuid: host.name for host in found.hosts}
+    records = [
+        ServerRecord(
+            each.uuid, min(end, found.now), each.project, each.resources, names.get(host, ""), start
+        )
+        for each, host, start, end in allocations
+    ]
+    ended = [
+        dataclasses.replace(record, ended=each.end, deleted=True) if each.end < math.inf else record
+        for record, each in zip(records, allocations, strict=True)
+    ]
+    servers.record(connection, ended)
+
+
+def store_a_cloud_with_a_disabled_host(connection, rejections=()):
+    """The hosts are "enabled" and "disabled", each filled by a server, and "never used"."""
+    names, size = ["enabled", "disabled", "never used"], resources.plain(8, 1024, 10)
+    hosts = [
+        Host(n, n, 8, size, status=Status.UP if n == "enabled" else Status.DISABLED) for n in names
+    ]
+    running = [Allocation(Server(name, size), name, time.time() - 3600) for name in names[:2]]
+    store(connection, running, hosts, rejections)

@@ -22,8 +22,9 @@ from oslo_context import context
 from oslo_utils import timeutils
 
 from kdqn_daemon.fleet import resources, usage
-from kdqn_daemon.fleet.facts import HostFacts, Server, ServerFacts
+from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.fleet.resources import Size
+from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.simulation.cases import Case, Floats, Indexes
 from kdqn_daemon.simulation.replay import Policy
 from nova_kdqn import describe
@@ -166,7 +167,7 @@ def kvm_topology(cpus: int, memory_mb: int, dedicated: int | None = None, cells:
     return objects.NUMATopology(cells=found)
 
 
-def host_state(host: HostFacts, used: Sequence[float] = (0, 0, 0), **fields: Any) -> Any:
+def host_state(host: Host, used: Sequence[float] = (0, 0, 0), **fields: Any) -> Any:
     state = host_manager.HostState(host.name, host.name, "cell")
     state.uuid, state.hypervisor_version, state.stats = host.uuid, 1, {}
     state.vcpus_total, state.cpu_allocation_ratio = host.cores, host.size.vcpus / (host.cores or 1)
@@ -245,8 +246,8 @@ class ThroughNova(Policy):
 
     def _tell_placed(self, server: Server, name: str, host: str, now: float) -> None:
         self.servers[server.uuid] = name
-        facts = ServerFacts(name, host, server.resources, server.project, now)
-        self._tell("servers_placed", servers=[dataclasses.asdict(facts)])
+        placed = {"uuid": name, "host": host, "resources": server.resources, "started": now}
+        self._tell("servers_placed", servers=[placed | {"project": server.project}])
 
     def rejected(self, server: Server, now: float) -> None:
         """Placement offers nothing, so no filter runs."""

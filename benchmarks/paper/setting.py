@@ -8,14 +8,14 @@ import numpy as np
 
 from kdqn_daemon.files import text
 from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.facts import HostFacts
+from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.simulation import workload
 from kdqn_daemon.simulation.cases import Case, Trace
 
 KINDS = [
-    HostFacts("", "", 96, resources.plain(96, 131072, 1000), 120, 520, 2.0),  # compute-rich
-    HostFacts("", "", 48, resources.plain(48, 262144, 1000), 90, 330, 1.5),  # memory-rich
-    HostFacts("", "", 48, resources.plain(48, 131072, 6000), 100, 320, 1.3),  # storage-rich
+    Host("", "", 96, resources.plain(96, 131072, 1000), 120, 520, 2.0),  # compute-rich
+    Host("", "", 48, resources.plain(48, 262144, 1000), 90, 330, 1.5),  # memory-rich
+    Host("", "", 48, resources.plain(48, 131072, 6000), 100, 320, 1.3),  # storage-rich
 ]
 MOST_INSTANCES = 32  # a task's instances share one VM, up to this many
 MACHINE_MB = 131072  # the trace gives memory as a share of a machine

@@ -3,4 +3,4 @@
 
 def counted(count: float, noun: str) -> str:
     """Return text such as "1 host" or "1,200 hosts"."""
-    return f"{count:,.0f} {noun}{'s' * (count != 1)}"
+    return f"{count:,.0f} {noun}{'s' * bool(count != 1)}"

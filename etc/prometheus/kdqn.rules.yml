@@ -140,6 +140,15 @@ groups:
           summary: Nova found no host for {{ $value }} servers in 15 minutes.
           action: Run kdqn explain on a server in the ERROR state.
 
+      - alert: KdqnHostDown
+        expr: max(kdqn_down_hosts) > 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: The compute services of {{ $value }} hosts are down.
+          action: kdqn_down_host_servers names them. Mend each, or fence it and evacuate its servers.
+
       - alert: KdqnNoHeadroom
         expr: max by (zone, flavor) (kdqn_headroom_servers) == 0
         for: 15m

@@ -38,6 +38,7 @@ tests:
       - {series: 'kdqn_leader{instance="b"}', values: 0x90}
       - {series: 'kdqn_buried_hosts{instance="b"}', values: 1x90}
       - {series: 'kdqn_rebalancer_stopped{instance="b"}', values: 1x90}
+      - {series: 'kdqn_down_hosts{instance="b"}', values: 1x90}
       - {series: 'kdqn_power_hosts{instance="b", state="asleep"}', values: 5x90}
       - {series: 'kdqn_power_hosts{instance="b", state="failed"}', values: 1x90}
       - {series: 'kdqn_power_managed{instance="b"}', values: 0x90}
@@ -55,6 +56,7 @@ tests:
           - {labels: '{alertname="KdqnJobFailing"}', value: 1}
           - {labels: '{alertname="KdqnNoSingleLeader"}', value: 1}
           - {labels: '{alertname="KdqnHostsBuried"}', value: 1}
+          - {labels: '{alertname="KdqnHostDown"}', value: 1}
           - {labels: '{alertname="KdqnRebalancerStopped"}', value: 1}
           - {labels: '{alertname="KdqnHostFailedToWake"}', value: 1}
           - {labels: '{alertname="KdqnHostsCannotWake"}', value: 1}

@@ -13,7 +13,7 @@ import pytest
 
 from benchmarks import soak
 from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.facts import HostFacts
+from kdqn_daemon.fleet.host import Host
 from tools import daemon_process
 from tools.daemon_process import PROGRAMS, wait_for
 
@@ -43,7 +43,7 @@ def test_status_clusters_goal_and_explain(daemon):
     daemon.call(
         "set_hosts",
         hosts=[
-            vars(HostFacts(n, n, cores, resources.plain(cores, memory_mb, 900)))
+            vars(Host(n, n, cores, resources.plain(cores, memory_mb, 900)))
             for n, (cores, memory_mb) in sizes.items()
         ],
     )

@@ -14,7 +14,7 @@ import yaml
 
 from kdqn_daemon.apps.application import read_app
 from kdqn_daemon.apps.sites import read_sites
-from kdqn_daemon.cloud import sites as live_sites
+from kdqn_daemon.collector import sites as live_sites
 from tests.live.driving import eventually, run, run_json
 from tools.cloud import layout
 

@@ -10,7 +10,7 @@ import uuid
 
 import pytest
 
-from kdqn_daemon.cloud import history, inventory
+from kdqn_daemon.collector.reader import Collector
 from tests.live import driving
 from tests.live.driving import eventually, run, run_json
 from tools.cloud import bootstrap, contents, layout, services
@@ -57,7 +57,7 @@ def test_aggregates_follow_the_hosts(cloud, any_daemon, remove_spare):
         contents.await_hosts(["spare"])
         bootstrap.nova_manage("cell_v2", "discover_hosts")
         eventually(lambda: follow([*layout.HOSTS, "spare"]))
-        assert inventory.Reader(cloud, {}).read().hosts[-1].facts.zone == "nova"  # the default
+        assert Collector(cloud).read(time.time()).hosts[-1].zone == "nova"  # the default
         remove_spare()
         eventually(lambda: follow(layout.HOSTS))
     finally:
@@ -160,8 +160,8 @@ def placement(cloud):
 
 @pytest.mark.core
 def test_a_hosts_devices_are_summed_from_its_child_providers(cloud, placement):
-    reader = inventory.Reader(cloud, {}, page=4)
-    before = {host.facts.name: host.facts for host in reader.read().hosts}
+    collector = Collector(cloud)
+    before = {host.name: host for host in collector.read(time.time(), page=4).hosts}
     root, cards = before["b1"].uuid, [str(uuid.uuid4()) for _ in range(2)]
     for card in cards:
         provider = {"uuid": card, "name": card, "parent_provider_uuid": root}
@@ -176,20 +176,19 @@ def test_a_hosts_devices_are_summed_from_its_child_providers(cloud, placement):
         placement("PUT", f"/allocations/{uuid.uuid4()}", body)
 
     allocate({cards[0]: {"VGPU": 1}, cards[1]: {"VGPU": 2}})
-    hosts, usage, _ = reader.read()
-    (facts,) = [host.facts for host in hosts if host.facts.uuid == root]
+    (facts,) = [host for host in collector.read(time.time()).hosts if host.uuid == root]
     assert facts.capacity == {"VCPU": 16, "MEMORY_MB": 32768, "DISK_GB": 250, "VGPU": 6}
     assert (facts.reserved, facts.zone, facts.aggregates) == ({"VGPU": 2}, "zone-b", ["zone-b"])
-    assert usage == {root: {"VGPU": 3}}
-    # A host with no memory left is among no allocation candidates.
+    assert collector.providers.usage() == {root: {"VGPU": 3}}
     allocate({root: {"MEMORY_MB": 32768}, cards[0]: {"VGPU": 1}})
-    assert reader.read().usage == {root: {"VGPU": 4}}
+    collector.read(time.time())
+    assert collector.providers.usage() == {root: {"VGPU": 4}}
 
 
 def test_small_pages_lose_nothing(cloud, servers):
     servers.hosts(booted := servers.burst(5))
-    found = history.read(cloud, since=time.time() - 5, page=2)
-    assert [host.facts.name for host in found.hosts] == list(layout.HOSTS)
+    found = Collector(cloud).read(since=time.time() - 5, page=2)
+    assert [host.name for host in found.hosts] == list(layout.HOSTS)
     assert found.fleet().servers.keys() >= set(booted)
     assert not [gap for gap in found.gaps if "allocations" in gap]
 

@@ -7,7 +7,6 @@ import pytest
 
 from benchmarks import workload_shift
 from kdqn_daemon.placement.model import Model
-from kdqn_daemon.store import servers as stored
 from tests import histories
 from tests.live.driving import eventually, records_match, run_json
 from tools.cloud import layout
@@ -46,11 +45,11 @@ def test_a_model_is_trained_judged_and_served_with_no_restart(any_daemon, server
     eventually(lambda: daemon.notes().get("learning", "").startswith("waiting for history"))
 
     # A test cannot wait for days, so the days before this cloud began are made up.
-    earlier = histories.sightings(
+    earlier = histories.lives(
         2000, DAYS, until=time.time() - 3600, sizes=list(layout.FLAVORS.values())
     )
     with daemon.database().writing() as connection:
-        stored.record(connection, earlier)
+        histories.store(connection, earlier)
     eventually(lambda: daemon.call("status")["model"] != poor.fingerprint, seconds=540, every=1)
 
     first = run_json("kdqn", "model", "list")[-1]

@@ -143,7 +143,9 @@ def test_a_rejection_says_what_was_asked_for(cloud, any_daemon, servers, flavor)
     wanted = {"VCPU": 999, "MEMORY_MB": 1024, "DISK_GB": 1}
 
     def asked(server):
-        return [(r.resources, r.zone, r.count, r.move) for r in daemon.rejections(server)]
+        return [
+            (r.server.resources, r.server.zone, r.count, r.move) for r in daemon.rejections(server)
+        ]
 
     daemon.restart(NO_POLLING)
     eventually(lambda: "poll" in daemon.notes())
@@ -157,7 +159,9 @@ def test_a_rejection_says_what_was_asked_for(cloud, any_daemon, servers, flavor)
         servers.act(running, "resize", {"flavorRef": too_big})
         eventually(lambda count=count: asked(running) == [(wanted, "", 1, True)] * count)
         servers.settled([running])
-    assert {each.project for each in daemon.rejections(running)} == {cloud.current_project_id}
+    assert {each.server.project for each in daemon.rejections(running)} == {
+        cloud.current_project_id
+    }
 
     daemon.restart(f"[cloud]\npoll_interval = 1\n{DEAF}")
     polled = servers.request(too_big, availability_zone="zone-a")

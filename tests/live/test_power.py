@@ -79,7 +79,7 @@ def hosts(cloud, any_daemon, servers):
 
 def test_a_spread_cloud_sleeps_and_wakes_as_demand_rises(any_daemon, flavor, servers, hosts):
     boot_on(servers, MARKED)
-    any_daemon.restart(CONSOLIDATING + SLEEPING + "spare_hosts = 1\n")
+    any_daemon.restart(CONSOLIDATING.replace("cost", "energy") + SLEEPING + "spare_hosts = 1\n")
     asleep = eventually(lambda: len(found := hosts.having(changes.ASLEEP)) == 2 and found)
     hosts.await_asleep(asleep)
     assert not set(servers.hosts(servers.ids)) & set(asleep)
@@ -179,7 +179,7 @@ def test_each_step_survives_kill_9(any_daemon, second_daemon, servers, set_servi
     for state in (changes.WAKING, changes.STARTING):
         kill_the_leader_at(state)
     eventually(lambda: hosts.story("a4")[-1].state == changes.AWAKE)
-    assert [each.state for each in hosts.story("a4")] == [*changes.OPEN[:-1], changes.AWAKE]
+    assert [each.state for each in hosts.story("a4")] == [*changes.OPEN[:-2], changes.AWAKE]
     boot_on(servers, ["a4"])
     assert not hosts.story("a3") and hosts.service("a3").reason == "a new disk"
     second_daemon.reset()
@@ -199,3 +199,23 @@ def test_wake_all_needs_no_records_and_spares_others_hosts(any_daemon, servers, 
     assert hosts.off() == ["a3"] and hosts.service("a3").reason == "a new disk"
     boot_on(servers, ["a4"])
     set_service("a3", status="disabled", disabled_reason=compute_services.SLEEPING)
+
+
+def test_a_drain_wakes_its_only_destination_and_a_drained_host_sleeps_on(
+    any_daemon, flavor, servers, set_service, hosts
+):
+    set_service("a1", status="enabled")
+    (server,) = boot_on(servers, ["a1"], whole := flavor(4, 60))
+    any_daemon.restart(SLEEPING)
+    hosts.await_asleep(["a2", "a3", "a4"])
+    for host in ("a2", "a3"):
+        run("kdqn", "drain", host)
+    assert [each["state"] for each in run_json("kdqn", "drain", "a1")] == ["done"]
+    assert servers.hosts([server]) == ["a4"]
+
+    refused = servers.refused(whole, availability_zone="zone-a")
+    eventually(lambda: any_daemon.rejections(refused))
+    run("kdqn", "drain", "a3", "--cancel")
+    eventually(lambda: hosts.story("a3")[-1].state == changes.AWAKE)
+    assert hosts.off() == ["a2"] and hosts.service("a2").is_drained
+    run("kdqn", "drain", "a2", "--cancel")

@@ -1,19 +1,21 @@
 """Live migrations on real Nova: by a saved plan, by the leader, by a drain, and through faults."""
 
 import json
+import signal
 import subprocess
 
 import prometheus_client
 import pytest
 
+from kdqn_daemon.simulation import exports
 from kdqn_daemon.store import moves as store
 from tests.live.driving import NODE, eventually, prometheus, run
-from tools.cloud import layout
+from tools.cloud import layout, neutron
 
 # The servers here are seconds old, and no move of so young a one is worth the usual least gain.
 EAGER = "[rebalancing]\nleast_gain = 0\nmoves_per_day = 1000\ninterval = 2\n"
 UNMEASURED = "[hosts]\nload_query =\n"
-CONSOLIDATING = f"[DEFAULT]\nstrategy = energy\n{UNMEASURED}{EAGER}mode = move\nmoves_at_once = 1\n"
+CONSOLIDATING = f"[DEFAULT]\nstrategy = cost\n{UNMEASURED}{EAGER}mode = move\nmoves_at_once = 1\n"
 
 
 class Operator:
@@ -191,11 +193,11 @@ def test_a_drain_keeps_groups_and_names_what_stays(cloud, apart, servers, set_se
 
 
 def test_an_order_survives_faults_and_kills(cloud, any_daemon, second_daemon, servers, kdqn):
-    slow, deleted, failing, last = ids = boot_on(servers, ["a1"] * 4)
+    slow, deleted, last, failing = ids = boot_on(servers, ["a1"] * 4)
     hang(slow)
     fail(failing)
     plan = kdqn.plan_file(
-        (slow, "a1", "a2"), (deleted, "a1", "a2"), (failing, "a1", "a3"), (last, "a1", "a4")
+        (slow, "a1", "a2"), (deleted, "a1", "a2"), (last, "a1", "a4"), (failing, "a1", "a3")
     )
     second_daemon.restart()
     eventually(lambda: second_daemon.notes().get("leader", "").startswith("another daemon"))
@@ -213,8 +215,8 @@ def test_an_order_survives_faults_and_kills(cloud, any_daemon, second_daemon, se
     cloud.compute.delete_server(deleted)
     eventually(lambda: deleted not in servers.listing())
     (layout.MIGRATIONS / slow).unlink()
-    eventually(lambda: kdqn.states(*ids) == [["done"], ["skipped"], ["failed"], ["done"]])
-    assert migrations(cloud, [slow, failing, last]) == [["completed"], ["failed"], ["completed"]]
+    eventually(lambda: kdqn.states(*ids) == [["done"], ["skipped"], ["done"], ["failed"]])
+    assert migrations(cloud, [slow, failing, last]) == [["completed"], ["error"], ["completed"]]
     assert servers.hosts([slow, failing, last]) == ["a2", "a1", "a4"]
 
 
@@ -270,10 +272,96 @@ def test_repeated_failures_stop_the_leader_and_raise_an_alert(cloud, any_daemon,
     any_daemon.restart(CONSOLIDATING + "failures_to_stop = 2\n")
     eventually(lambda: prometheus().instant('ALERTS{alertname="KdqnRebalancerStopped"}'))
     assert kdqn("rebalance", "status", status=1)[0]["state"] == "stopped"
-    assert sorted(migrations(cloud, ids)) == [[], [], ["failed"], ["failed"]]
+    assert sorted(migrations(cloud, ids)) == [[], [], ["error"], ["error"]]
     assert servers.hosts(ids) == ["a1", "a2", "a3", "a4"]
 
     for server in ids:
         (layout.MIGRATIONS / server).unlink()
     run("kdqn", "rebalance", "resume")
     eventually(lambda: len(set(servers.hosts(ids))) <= 2)
+
+
+@pytest.mark.parametrize("by", ["Ctrl-C", "--cancel"])
+def test_a_drain_can_be_cancelled_and_spends_no_budget(cloud, servers, set_service, kdqn, by):
+    set_service("a1", status="enabled")
+    ids = boot_on(servers, ["a1"] * 2)
+    hang(*ids)
+    with subprocess.Popen([layout.BIN / "kdqn", *kdqn.argv("drain", "a1")]) as command:
+        eventually(lambda: ["running"] in migrations(cloud, ids))
+        command.send_signal(signal.SIGINT) if by == "Ctrl-C" else kdqn("drain", "a1", "--cancel")
+        eventually(lambda: ["cancelled"] in kdqn.states(*ids))
+        for server in ids:
+            (layout.MIGRATIONS / server).unlink()
+        assert command.wait(120)
+    eventually(lambda: sorted(kdqn.states(*ids)) == [["cancelled"], ["done"]])
+    assert [each.status for each in cloud.compute.services(host="a1")] == ["enabled"]
+    assert kdqn("rebalance", "status")[0]["moves_in_24_hours"] == 0
+
+
+def test_a_move_harms_no_server_and_the_daemon_needs_neutron(
+    cloud, any_daemon, flavor, servers, kdqn
+):
+    sriov, named, plain = boot_on(servers, ["a1"] * 3)
+    neutron.add_port(sriov, "direct")
+    neutron.add_port(plain)
+    boot_on(servers, ["a2"], hints={"different_host": [named]})
+    theirs = cloud.compute.create_aggregate(name="theirs")
+    cloud.compute.set_aggregate_metadata(theirs, filter_tenant_id="another")
+    for host in ("a2", "a3"):
+        cloud.compute.add_host_to_aggregate(theirs, host)
+    try:
+        rows = {each["server"]: each for each in kdqn("drain", "a1", "--dry-run", status=1)}
+        assert "direct port" in rows[sriov]["note"] and "hint" in rows[named]["note"]
+        assert rows[plain]["destination"] == "a4"
+        (layout.FAULTS / "neutron").write_text("503")
+        any_daemon.restart(CONSOLIDATING)
+        eventually(lambda: "Neutron cannot be read" in any_daemon.notes().get("rebalancing", ""))
+    finally:
+        any_daemon.reset()
+        (layout.FAULTS / "neutron").unlink(missing_ok=True)
+        for host in ("a2", "a3"):
+            cloud.compute.remove_host_from_aggregate(theirs, host)
+        cloud.compute.delete_aggregate(theirs)
+
+
+def test_a_plan_is_the_same_live_from_the_records_and_from_an_export(
+    cloud, servers, kdqn, tmp_path
+):
+    soft = cloud.compute.create_server_group(name="soft", policy="soft-anti-affinity")
+    for host in ("a1", "a2"):
+        boot_on(servers, [host], "tiny", hints={"group": soft.id})
+    (shy,) = boot_on(servers, ["a1"], "tiny", metadata={"kdqn:move": "false"})
+    (free, fenced) = boot_on(servers, ["a3", "a4"], "tiny")
+    gone = servers.boot("tiny", host="a3")
+    kdqn("rebalance", "apply", kdqn.plan_file((gone, "a3", "a1")))
+    cloud.compute.delete_server(gone)
+    eventually(lambda: gone not in servers.listing())
+    domain = cloud.compute.create_aggregate(name="domain")
+    cloud.compute.set_aggregate_metadata(domain, **{"kdqn:migration_domain": "old"})
+    cloud.compute.add_host_to_aggregate(domain, "a4")
+    try:
+        kdqn("export", folder := tmp_path / "export")
+        plan = "rebalance", "plan", "--strategy", "energy", "--moves", 99
+        with_records, exported = kdqn(*plan), kdqn(*plan, "--export", folder)
+        kdqn.configure(f"[database]\nconnection = sqlite:///{tmp_path}/none.db\n")
+        assert kdqn(*plan) == with_records == exported
+    finally:
+        cloud.compute.remove_host_from_aggregate(domain, "a4")
+        cloud.compute.delete_aggregate(domain)
+        cloud.compute.delete_server_group(soft)
+    assert [move["server"] for move in exported["moves"]] == [free], (shy, fenced)
+    assert [each.host for each in exports.read_history(folder).by_server[gone]] == ["a3", "a1"]
+
+
+def test_a_dead_host_raises_an_alert_and_its_servers_still_count(
+    any_daemon, flavor, servers, set_service, kdqn
+):
+    boot_on(servers, ["a1"], whole := flavor(4, 60))
+    set_service("a1", forced_down=True)
+    eventually(lambda: prometheus().instant('ALERTS{alertname="KdqnHostDown"}'))
+    assert prometheus().instant('kdqn_down_host_servers{host="a1"} == 1')
+    assert any_daemon.call("status")["servers"] == 1
+    rows = kdqn("capacity", "--flavor", whole)
+    assert [each["fits"] for each in rows if each["zone"] == "zone-a"] == [2]
+    refused = run("kdqn", "drain", "a1", "--dry-run", check=False)
+    assert refused.returncode == 1 and "only be evacuated" in refused.stderr

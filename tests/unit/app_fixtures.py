@@ -9,7 +9,7 @@ import yaml
 from benchmarks.stand_ins import StandIns
 from kdqn_daemon.backends import app_rollout
 from kdqn_daemon.cli import main
-from kdqn_daemon.cloud import sites
+from kdqn_daemon.collector import sites
 from kdqn_daemon.store import applications
 from tests.unit.apps.samples import EXAMPLES
 from tests.unit.worker_fixtures import make_context

@@ -2,15 +2,16 @@
 
 import json
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from kdqn_daemon.cli.main import main
 from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.facts import HostFacts, Server
-from kdqn_daemon.fleet.history import Flavor, History, Stay
-from kdqn_daemon.fleet.nodes import Host
+from kdqn_daemon.fleet.history import Allocation, Flavor, History, Rejection
+from kdqn_daemon.fleet.host import Host, Status
+from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.simulation import exports, past
 
@@ -20,7 +21,7 @@ NOW = 20_000 * DAY
 
 def host(name, vcpus=8, memory_gb=16, extras=(), **facts):
     capacity = resources.plain(vcpus, memory_gb * 1024, 100) | dict(extras)
-    return HostFacts(name, name, vcpus, capacity, **facts)
+    return Host(name, name, vcpus, capacity, **facts)
 
 
 def server(vcpus, memory_gb, name="new", extras=(), **needs):
@@ -37,14 +38,17 @@ def fleet_of(hosts, **residents):
 
 def stay(resident, on, days_ago, days=math.inf, flavor=""):
     start = NOW - days_ago * DAY
-    return Stay(resident, on, start, start + days * DAY if on else start, flavor)
+    resident = resident._replace(flavor=flavor or resident.flavor)
+    return Allocation(resident, on, start, start + days * DAY)
 
 
 def history(hosts, stays, flavors=(), days=30, disabled=(), gaps=()):
-    nodes = [Host(each, each.name, "", each.name not in disabled) for each in hosts]
+    """A stay with no host is a rejection."""
+    nodes = [replace(h, status=Status.DISABLED) if h.name in disabled else h for h in hosts]
     stays = sorted(stays, key=lambda each: each.start)
     listed = [Flavor(name, asked) for name, asked in dict(flavors).items()]
-    return History(nodes, stays, NOW - days * DAY, NOW, listed, gaps)
+    ran, failed = [e for e in stays if e.host], [Rejection(e[0], e[2]) for e in stays if not e.host]
+    return History(nodes, ran, NOW - days * DAY, NOW, listed, gaps, failed)
 
 
 def export(folder, cloud):

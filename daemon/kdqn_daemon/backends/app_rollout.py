@@ -7,11 +7,12 @@ from collections.abc import Callable, Sequence
 from kdqn_daemon.apps import strategies
 from kdqn_daemon.apps.deployment import Deployment, Part
 from kdqn_daemon.apps.matching import Choice
-from kdqn_daemon.cloud import heat, sites
+from kdqn_daemon.cloud import heat
 from kdqn_daemon.cloud.app_stacks import Builder, Remover, Template
 from kdqn_daemon.cloud.clouds import Clouds
 from kdqn_daemon.cloud.connection import CloudError
 from kdqn_daemon.cloud.heat_groups import HeatGroup
+from kdqn_daemon.collector import sites
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.store import applications
 from kdqn_daemon.store.database import Database

@@ -1,5 +1,6 @@
 """Taking one host out of service, and moving its servers off it."""
 
+import dataclasses
 import time
 import uuid
 from collections.abc import Callable
@@ -8,9 +9,9 @@ from openstack.connection import Connection
 from oslo_config import cfg
 
 from kdqn_daemon.backends.orders import Orders
-from kdqn_daemon.cloud import inventory
 from kdqn_daemon.cloud.compute_services import DRAINED, SLEEPING, Service, Services
 from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.fleet.host import Status
 from kdqn_daemon.power import changes
 from kdqn_daemon.rebalancing import drain, moves
 from kdqn_daemon.store import moves as store
@@ -32,22 +33,26 @@ class Drain:
         name: str,
         opt_outs: bool = True,
     ) -> None:
-        hosts = inventory.Reader(cloud, {}).read().hosts
-        found = [host for host in hosts if name in (host.facts.name, host.facts.uuid)]
-        found = found or [host for host in hosts if host.facts.name.split(".")[0] == name]
+        self._orders, self._services = Orders(conf, cloud, tell), Services(cloud)
+        hosts = self._orders.read().history.hosts
+        found = [host for host in hosts if name in (host.name, host.uuid)]
+        found = found or [host for host in hosts if host.name.split(".")[0] == name]
         if len(found) != 1:
             raise KdqnError(f"There is no single host {name!r}; kdqn hosts lists them")
-        self._host, self._service_name = found[0].facts, found[0].service
-        self._orders, self._services = Orders(conf, cloud, tell), Services(cloud)
+        self._host = found[0]
         self._database, self._tell, self._opt_outs = Database(conf), tell, opt_outs
         self._cancellation = f"drain_cancelled {self._host.uuid}"  # a shared value
 
     def plan(self) -> drain.Drain:
-        situation, name = self._orders.read(opt_outs=self._opt_outs), self._host.name
-        row = situation.fleet.row_of[self._host.uuid]
-        if situation.fleet.in_use[row] and not self._service().is_up:
-            raise KdqnError(f"{name} is down, so its servers can only be evacuated")
-        return drain.plan(situation, row)
+        reading, uuid = self._orders.read(), self._host.uuid
+        hosts = {host.uuid: host for host in reading.history.hosts}
+        if hosts[uuid].is_down and reading.history.fleet().in_use[list(hosts).index(uuid)]:
+            raise KdqnError(f"{self._host.name} is down, so its servers can only be evacuated")
+        hosts[uuid] = dataclasses.replace(hosts[uuid], status=Status.DISABLED)
+        history = dataclasses.replace(reading.history, hosts=list(hosts.values()))
+        given = reading._replace(history=history).planning_input()
+        given = dataclasses.replace(given, heeds_opt_outs=self._opt_outs)
+        return drain.plan(given, given.fleet.row_of[uuid])
 
     def run(self) -> tuple[list[Stored], dict[str, str]]:
         """Return the moves that were tried, and by server, why any is still on the host."""
@@ -79,7 +84,7 @@ class Drain:
             if any(e.state == moves.CANCELLED or e.blamed == self._host.uuid for e in tried):
                 break
         notes = {each.move.server: f"its move was {each.state}: {each.note}" for each in tried}
-        fleet = found.draft.situation.fleet
+        fleet = found.draft.planning.fleet
         left = (each.server.uuid for each in fleet.servers_on(fleet.row_of[self._host.uuid]))
         return tried, {
             server: notes.get(server) or found.stuck.get(server, "it arrived meanwhile")
@@ -112,7 +117,7 @@ class Drain:
             self._tell(f"{name} is now out of service. To return it: kdqn drain {name} --cancel")
 
     def _service(self) -> Service:
-        if not (found := self._services.read(host=self._service_name).get(self._service_name)):
+        if not (found := self._services.read(host=self._host.service).get(self._host.service)):
             raise KdqnError(f"Nova does not show the compute service of {self._host.name}")
         return found
 

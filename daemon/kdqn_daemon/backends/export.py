@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from openstack.connection import Connection
 from oslo_config import cfg
 
-from kdqn_daemon.cloud import history as cloud_history
-from kdqn_daemon.cloud import inventory, load
 from kdqn_daemon.cloud.prometheus import Prometheus, PrometheusError
+from kdqn_daemon.collector import hosts, load
+from kdqn_daemon.collector.reader import Collector
 from kdqn_daemon.fleet.history import History
 from kdqn_daemon.simulation import anonymity, past
 from kdqn_daemon.simulation.cases import TICK_SECONDS, Case
@@ -20,8 +20,9 @@ def read(
     cloud: Connection, conf: cfg.ConfigOpts, since: float, prometheus: str | None, hide_names: bool
 ) -> tuple[History, Case]:
     """A Prometheus that the user names must answer. The daemon's is only tried."""
-    patterns = {cost: conf.hosts[cost] for cost in inventory.RUNNING_COSTS}
-    found = cloud_history.read(cloud, since, patterns=patterns)
+    found = Collector(cloud, hosts.patterns(conf)).read(since)
+    # The hazard of a Prometheus that fails would name it, and the gaps below say enough.
+    found = dataclasses.replace(load.with_recent(found, conf, prometheus), hazards=found.hazards)
     history = anonymity.without_names(found) if hide_names else found
     gaps: list[str] = []
     url = prometheus or conf.prometheus.url

@@ -54,7 +54,7 @@ def with_power(
 
 def _out_of_service(conf: cfg.ConfigOpts) -> dict[str, dict[str, Any]]:
     with Database(conf).reading() as connection:
-        unusable = {h.facts.name: h.facts for h in hosts.load(connection) if not h.usable}
+        unusable = {h.name: h for h in hosts.load(connection) if not h.is_usable}
         running = servers.running(connection) if unusable else []
     claims: dict[str | None, list[Any]] = {}
     for server in running:

@@ -12,12 +12,14 @@ import sqlalchemy as sa
 from oslo_config import cfg
 from oslo_log import log
 
-from kdqn_daemon.backends import switcher
+from kdqn_daemon.backends import power_controller
 from kdqn_daemon.backends.following import Ending, Follower
-from kdqn_daemon.cloud import movable, servers
+from kdqn_daemon.cloud import servers
 from kdqn_daemon.cloud.connection import CloudError
 from kdqn_daemon.cloud.live_migration import LiveMigrations, Node, Refused
+from kdqn_daemon.collector import restrictions
 from kdqn_daemon.conf import rebalancing as options
+from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.power import changes
 from kdqn_daemon.rebalancing import limits, moves
 from kdqn_daemon.store import moves as store
@@ -118,10 +120,11 @@ class Mover:
             return "it was deleted"
         if (node := servers.node(server)) != record.source_name:
             return f"it is on {node or 'no host'} now"
-        if why := movable.obstacle(server, self._direct_port(record)):
+        if why := restrictions.obstacle(server, self._direct_port(record)):
             return why
-        excluded = self._options.excluded_projects, self._options.excluded_flavors
-        if record.origin != moves.DRAIN_ALL and (why := movable.opt_out(server, *excluded)):
+        flavor, opt_out = server["flavor"]["original_name"], restrictions.opt_out(server)
+        asked = Server("", {}, server["tenant_id"], flavor=flavor, opt_out=opt_out)
+        if record.origin != moves.DRAIN_ALL and (why := options.limits(self._conf).opt_out(asked)):
             return why
         source = self._nova.node(record.move.source)
         is_drain = record.move.purpose == moves.DRAIN
@@ -147,7 +150,7 @@ class Mover:
                 return self._clock() - change.time < FREEING_SECONDS
             if destination.is_asleep and change.state in (*changes.LEAVING, changes.ASLEEP):
                 why = f"{record.move.server} is to move to it"
-                power.add(connection, switcher.woken(change, why, self._clock()))
+                power.add(connection, power_controller.woken(change, why, self._clock()))
         return destination.is_asleep and change.state in set(changes.OPEN) - {changes.FAILED}
 
     def _is_being_freed(self, record: Stored) -> bool:

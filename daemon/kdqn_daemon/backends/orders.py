@@ -7,7 +7,7 @@ from openstack.connection import Connection
 from oslo_config import cfg
 from oslo_log import log
 
-from kdqn_daemon.backends import situations, switcher
+from kdqn_daemon.backends import planning, power_controller
 from kdqn_daemon.backends.mover import Mover
 from kdqn_daemon.cloud import bmcs
 from kdqn_daemon.cloud.compute_services import Services
@@ -15,8 +15,6 @@ from kdqn_daemon.cloud.live_migration import LiveMigrations
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.rebalancing import moves, saved
 from kdqn_daemon.rebalancing.draft import Draft
-from kdqn_daemon.rebalancing.situation import Situation
-from kdqn_daemon.store import models
 from kdqn_daemon.store import moves as store
 from kdqn_daemon.store.database import Database
 from kdqn_daemon.store.moves import Stored
@@ -32,9 +30,9 @@ class Orders:
         self, conf: cfg.ConfigOpts, cloud: Connection, tell: Callable[[str], None]
     ) -> None:
         self._conf, self._tell = conf, tell
-        self._database, self._live = Database(conf), situations.Live(conf, cloud)
+        self._database, self._live = Database(conf), planning.Live(conf, cloud)
         self._mover = Mover(conf, LiveMigrations(cloud), self._database)
-        self._switcher = switcher.Switcher(
+        self._controller = power_controller.PowerController(
             conf, Services(cloud), self._database, bmcs.File(conf), lambda _: False
         )
         self._told: set[str] = set()
@@ -42,21 +40,18 @@ class Orders:
     def apply(self, plan: Sequence[saved.Line]) -> tuple[list[Stored], dict[str, str]]:
         """Return the moves that were tried, and by server, why the others were not."""
         self.take_over()
-        draft, dropped = saved.recheck(self.read(), plan)
+        draft, dropped = saved.recheck(self.read().planning_input(), plan)
         for server, why in dropped.items():
             self._tell(f"{server} stays: {why}")
         return self.carry_out(draft, moves.APPLY), dropped
 
-    def read(self, *, opt_outs: bool = True) -> Situation:
-        with self._database.reading() as connection:
-            model = models.load_in_use(connection, self._conf.placement.model_path)
-            records = store.remembered(connection, time.time())
-        how = situations.placing(self._conf, model)
-        reading = self._live.read(how, records, need_load=False, opt_outs=opt_outs)
-        for warning in sorted(set(reading.warnings) - self._told):
-            self._tell(f"Note: {warning}")
-        self._told.update(reading.warnings)
-        return reading.situation
+    def read(self) -> planning.Reading:
+        reading = self._live.read()
+        for warning in (*reading.history.hazards, *reading.notes):
+            if warning not in self._told:
+                self._tell(f"Note: {warning}")
+            self._told.add(warning)
+        return reading
 
     def take_over(self) -> None:
         """Drop the daemon's plan, and see whatever else is under way to its end."""
@@ -104,7 +99,7 @@ class Orders:
                 if is_over(under_way := self._mover.step()):
                     return
                 # A destination may be waking, and there may be no daemon to see to that.
-                self._switcher.step({each.move.destination for each in under_way})
+                self._controller.step({each.move.destination for each in under_way})
                 last_success = time.monotonic()
             except KdqnError as error:
                 if time.monotonic() - last_success > PATIENCE_SECONDS:

@@ -2,21 +2,20 @@
 
 import contextlib
 from collections.abc import Set
-from pathlib import Path
 from typing import Any
 
 from openstack.connection import Connection
 from oslo_config import cfg
 from oslo_log import log
 
-from kdqn_daemon.backends import records
+from kdqn_daemon.backends import histories
 from kdqn_daemon.capacity import refusal
 from kdqn_daemon.cloud import fields, servers
-from kdqn_daemon.cloud import history as cloud_history
 from kdqn_daemon.cloud.connection import CloudError
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.fleet.history import History
-from kdqn_daemon.fleet.outcomes import Event, Request
+from kdqn_daemon.fleet.outcomes import Event
+from kdqn_daemon.fleet.server import Request, Server
 from kdqn_daemon.power import changes
 from kdqn_daemon.simulation import exports
 from kdqn_daemon.store import power
@@ -46,7 +45,7 @@ def listed(cloud: Connection, uuid: str) -> Event | None:
     """Return the refusal of a server's boot, as far as Nova still shows it."""
     if not (server := servers.find(cloud, uuid)) or not servers.found_no_host(cloud, server):
         return None
-    request = Request(count=servers.count_in_request(cloud, server))
+    request = Request(Server(uuid, {}), servers.count_in_request(cloud, server))
     return Event(uuid, "rejected", fields.seconds(server["created"]), request=request)
 
 
@@ -55,14 +54,12 @@ def diagnosed(conf: cfg.ConfigOpts, cloud: Connection | None, event: Event) -> J
     since, asleep = event.time - MARGIN_SECONDS, _asleep(conf, event.time)
     if cloud:
         try:
-            if found := _diagnosed_in(
-                cloud_history.read(cloud, since, every_server=False), event, asleep
-            ):
+            if found := _diagnosed_in(histories.quick(cloud, conf, since), event, asleep):
                 return found
         except CloudError as error:
             LOG.warning("Only the records were used. %s", error)
     with Database(conf).reading() as connection:
-        return _diagnosed_in(records.history(connection, since), event, asleep)
+        return _diagnosed_in(histories.recorded(connection, since), event, asleep)
 
 
 def _asleep(conf: cfg.ConfigOpts, moment: float) -> set[str]:
@@ -72,24 +69,27 @@ def _asleep(conf: cfg.ConfigOpts, moment: float) -> set[str]:
 
 
 def exported(folder: str, uuid: str) -> Json | None:
-    history, notes = exports.read_history(folder), exports.notes_beside(Path(folder, exports.TRACE))
-    zero = notes.exported.timestamp() - notes.now if notes else 0
-    asked = next((stay.start for stay in history.stays if stay.server.uuid == uuid), 0)
-    return _diagnosed_in(history, Event(uuid, "rejected", zero + asked))
+    history = exports.read_history(folder)
+    asked = next((each.time for each in history.rejections if each.server.uuid == uuid), 0)
+    return _diagnosed_in(history, Event(uuid, "rejected", asked))
 
 
 def _diagnosed_in(history: History, event: Event, asleep: Set[str] = frozenset()) -> Json | None:
-    request = event.request or Request()
-    stay = next((each for each in history.stays if each.server.uuid == event.server), None)
-    if not stay or not history.hosts or bool(stay.host) != request.move:
+    request = event.request or Request(Server(event.server, {}))
+    own = history.by_server.get(event.server)
+    failed = (each for each in history.rejections if each.server.uuid == event.server)
+    # A notification tells of a rejection before the next poll does.
+    server, moment = next(failed, (request.server, event.time))
+    if own and request.move:
+        server = own[-1].server._replace(resources=server.resources or own[-1].server.resources)
+    if not (history.hosts and server.resources) or bool(own) != request.move:
         return None
-    server, fleet = stay.server, history.fleet(event.time if request.move else stay.start)
+    fleet = history.fleet(moment)
     fleet.asleep = set(asleep & fleet.row_of.keys()) - fleet.disabled
-    if request.move:
-        server = server._replace(resources=request.resources or server.resources)
-        fleet.set_hosts([host for host in fleet.hosts if host.uuid != stay.host])
+    if own:
+        fleet.set_hosts([host for host in fleet.hosts if host.uuid != own[-1].host])
     found = refusal.diagnose(fleet, server, request.count, history.flavors)
-    unseen = [spec for f in history.flavors if f.name == stay.flavor for spec in f.unseen]
+    unseen = [spec for f in history.flavors if f.name == server.flavor for spec in f.unseen]
     if unseen and found.kind == "unseen":
         found.would_help.append(f"Its flavor has {', '.join(unseen)}, which we cannot check.")
     return {

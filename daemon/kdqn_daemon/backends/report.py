@@ -8,12 +8,12 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 from oslo_config import cfg
 
-from kdqn_daemon.backends.records import history as recorded_history
+from kdqn_daemon.backends import histories
 from kdqn_daemon.placement.cluster_memory import ClusterMemory
 from kdqn_daemon.placement.goals import Goal
 from kdqn_daemon.report import content, steps
 from kdqn_daemon.simulation import past
-from kdqn_daemon.store import decisions, hosts, models, scaling, servers
+from kdqn_daemon.store import decisions, models, scaling, servers
 from kdqn_daemon.store.database import Database
 
 MOST_DECISIONS = 20_000
@@ -39,15 +39,11 @@ def report(
 ) -> content.Report:
     since = time.time() - days * 86400
     with Database(conf).reading() as connection:
-        history = recorded_history(connection, since)
-        usable = [host.with_cell_count() for host in history.hosts if host.usable]
+        history = histories.recorded(connection, since)
+        usable = [host for host in history.hosts if host.is_usable]
         clusters = ClusterMemory(conf.state_path, conf.aggregates.prefix).fit(usable)
-        uuids = {host.facts.name: host.facts.uuid for host in history.hosts}
         model = models.load_in_use(connection, conf.placement.model_path)
-        usage = [
-            (moment, {uuids[node]: shares[node] for node in shares.keys() & uuids})
-            for moment, shares in hosts.busy_shares_since(connection, since)
-        ]
+        usage = list(histories.recorded_usage(connection, history))
         records = decisions.since(connection, since, MOST_DECISIONS)
         recorded = {
             "clusters": content.fillings(usable, clusters, servers.vcpus_by_node(connection)),

@@ -8,10 +8,11 @@ from collections.abc import Callable, Collection, Iterator
 from openstack.connection import Connection
 from oslo_config import cfg
 
-from kdqn_daemon.backends import switcher
+from kdqn_daemon.backends import power_controller
 from kdqn_daemon.backends.orders import PATIENCE_SECONDS
-from kdqn_daemon.cloud import bmcs, inventory
+from kdqn_daemon.cloud import bmcs, placement
 from kdqn_daemon.cloud.compute_services import Services
+from kdqn_daemon.collector import hosts as reader
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.power import changes
 from kdqn_daemon.power.changes import Change
@@ -44,8 +45,10 @@ def wake(
         if not names:
             with database.writing() as connection:
                 values.put(connection, store.PAUSED, True)
-        steps = switcher.Switcher(conf, Services(cloud), database, bmcs.File(conf), lambda _: False)
-        steps.adopt(lambda: inventory.Reader(cloud, {}).read().hosts)
+        steps = power_controller.PowerController(
+            conf, Services(cloud), database, bmcs.File(conf), lambda _: False
+        )
+        steps.step((), lambda: reader.read(cloud, placement.Providers(cloud), {}).hosts)
         with database.reading() as connection:
             away = [e for e in store.present(connection).values() if e.state in changes.OPEN]
         if others := set(names) - {each.name for each in away}:
@@ -55,7 +58,10 @@ def wake(
 
 
 def _follow(
-    steps: switcher.Switcher, database: Database, hosts: set[str], tell: Callable[[str], None]
+    steps: power_controller.PowerController,
+    database: Database,
+    hosts: set[str],
+    tell: Callable[[str], None],
 ) -> list[Change]:
     told: dict[str, int] = {}
     last_success = time.monotonic()
@@ -66,7 +72,9 @@ def _follow(
             for each in present:
                 is_retried = each.state == changes.FAILED and each.host not in told
                 if each.state in (*changes.LEAVING, changes.ASLEEP) or is_retried:
-                    store.add(connection, switcher.woken(each, "an operator asked", time.time()))
+                    store.add(
+                        connection, power_controller.woken(each, "an operator asked", time.time())
+                    )
                 is_over &= not is_retried and each.state not in set(changes.OPEN) - {changes.FAILED}
                 if told.get(each.host) != each.id:
                     told[each.host] = each.id

@@ -9,9 +9,10 @@ from kdqn_daemon.capacity import room, what_if
 from kdqn_daemon.capacity.room import Room
 from kdqn_daemon.capacity.trend import RunsOut, Trend
 from kdqn_daemon.fleet import fit
-from kdqn_daemon.fleet.facts import Cluster, Server
 from kdqn_daemon.fleet.history import Flavor
+from kdqn_daemon.fleet.host import Cluster
 from kdqn_daemon.fleet.resources import MEMORY_MB
+from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Mask
 
@@ -56,7 +57,7 @@ def survey(
                 if row not in failed:
                     failed[row] = what_if.without(fleet, [row], near=among)
                 rest, homeless = failed[row]
-                fits = int(fit.places(rest, server)[among].sum())
+                fits = room.count(rest, server, among)
                 failure = Failure(fleet.hosts[row].name, fits, homeless)
             found = room.measure(fleet, server, among)
             yield Outlook(part, flavor, found, failure, trend.runs_out(fleet, server, among))

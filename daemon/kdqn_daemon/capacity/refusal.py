@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kdqn_daemon.fleet import fit, resources
-from kdqn_daemon.fleet.facts import Server
 from kdqn_daemon.fleet.history import Flavor
+from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Mask
 from kdqn_daemon.words import counted

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kdqn_daemon.fleet import fit
-from kdqn_daemon.fleet.facts import Server
 from kdqn_daemon.fleet.resources import DISK_GB
+from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Mask
 
@@ -16,6 +16,17 @@ class Room(NamedTuple):
     limit: str  # the class that runs out on most hosts, or else the rule that leaves no host
     # What is free once that many have booted: by class, and then by the limit that ran out there.
     stranded: dict[str, dict[str, float]]
+
+
+def count(fleet: Fleet, server: Server, among: Mask) -> int:
+    """Placement counts a shared disk once for each of its hosts, and this does not."""
+    places = fit.places(fleet, server) * among
+    total = places.sum()
+    if wanted := server.resources.get(DISK_GB):
+        for rows in fleet.sharing_disks:
+            free = fleet.usage.total(DISK_GB)[rows].max() - fleet.usage.taken(DISK_GB)[rows].sum()
+            total -= max(places[rows].sum() - max(free // wanted, 0), 0)
+    return int(total)
 
 
 def measure(fleet: Fleet, server: Server, among: Mask) -> Room:
@@ -34,7 +45,9 @@ def measure(fleet: Fleet, server: Server, among: Mask) -> Room:
             sums = np.bincount(causes, left, len(limits)).round(2).tolist()
             if found := {limit: total for limit, total in zip(limits, sums, strict=True) if total}:
                 stranded[name] = found
-    return Room(int(places.sum()), limits[np.bincount(binding).argmax()], stranded)
+    if (fits := count(fleet, server, among)) < places.sum():
+        return Room(fits, DISK_GB, {})
+    return Room(fits, limits[np.bincount(binding).argmax()], stranded)
 
 
 def _last_rule(fleet: Fleet, server: Server, among: Mask) -> str:

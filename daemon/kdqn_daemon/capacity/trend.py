@@ -11,8 +11,8 @@ import numpy as np
 from scipy import special
 
 from kdqn_daemon.fleet import fit
-from kdqn_daemon.fleet.facts import Server
 from kdqn_daemon.fleet.history import History
+from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Amounts, Mask
 
@@ -31,7 +31,7 @@ class RunsOut(NamedTuple):
 
 class Trend:
     def __init__(self, history: History) -> None:
-        began = max(history.since, history.stays[0].start) if history.stays else history.now
+        began = max(history.since, min((e.start for e in history.allocations), default=history.now))
         self.days = min(int((history.now - began) // DAY), MOST_DAYS)
         self._history = history
         self._steps: dict[str, Amounts] = {}  # by class: each day's growth on each host

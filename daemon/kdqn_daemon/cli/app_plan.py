@@ -148,7 +148,7 @@ def _read_inputs(args: argparse.Namespace) -> tuple["App", list["Site"]]:
 
 
 def _reachable(clouds: "Clouds", listed: list["Site"], app: "App") -> list["Site"]:
-    from kdqn_daemon.cloud import sites
+    from kdqn_daemon.collector import sites
 
     usable, skipped = sites.read_all(clouds, listed, app)
     for name, why in skipped.items():

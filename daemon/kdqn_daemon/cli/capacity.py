@@ -66,7 +66,7 @@ class Capacity(base.Lister):
         if missing := set(args.flavor or []) - {each.name for each in flavors}:
             raise KdqnError(f"There is no flavor {min(missing)!r}")
         cloud_arguments.tell(history.gaps)
-        if asleep := sum(host.asleep for host in history.hosts):
+        if asleep := sum(host.status == "asleep" for host in history.hosts):
             cloud_arguments.tell([f"This counts the room on {counted(asleep, 'sleeping host')}."])
         growth = trend.Trend(history)
         if growth.days < trend.FEWEST_DAYS:
@@ -90,10 +90,12 @@ def _history(args: argparse.Namespace) -> "History":
         return exports.history_of(args.fleet, args.trace)
     if args.export:
         return exports.read_history(args.export)
-    from kdqn_daemon.cloud import history
+    from kdqn_daemon.backends import histories
 
-    cloud = cloud_arguments.connect(args, cloud_arguments.optional_config(args))
-    return history.read(cloud, time.time() - args.days * 86400, every_server=False)
+    conf = cloud_arguments.optional_config(args)
+    return histories.quick(
+        cloud_arguments.connect(args, conf), conf, time.time() - args.days * 86400
+    )
 
 
 def _parts(fleet: "Fleet", history: "History", args: argparse.Namespace) -> dict[str, "Mask"]:
@@ -104,7 +106,7 @@ def _parts(fleet: "Fleet", history: "History", args: argparse.Namespace) -> dict
     from kdqn_daemon.placement.cluster_memory import ClusterMemory
 
     conf = cloud_arguments.optional_config(args)
-    hosts = [host.with_cell_count() for host in history.hosts]
+    hosts = history.hosts
     clusters = ClusterMemory(conf.state_path, conf.aggregates.prefix).fit(hosts)
     if args.add:  # the copies join their model, so that the clusters are today's
         (model,) = [host.uuid for host in hosts if host.name == args.like]
@@ -115,7 +117,14 @@ def _parts(fleet: "Fleet", history: "History", args: argparse.Namespace) -> dict
 
 def _what_if(fleet: "Fleet", args: argparse.Namespace) -> "Fleet":
     from kdqn_daemon.capacity import what_if
+    from kdqn_daemon.fleet import evacuation
 
+    if held := sum(fleet.counts[row] for row, host in enumerate(fleet.hosts) if host.is_down):
+        left = len(evacuation.allow_for_down_hosts(fleet))
+        note = (
+            f"Hosts that are down hold {counted(held, 'server')}, whose evacuation is allowed for."
+        )
+        cloud_arguments.tell([note + f" No other host fits {left} of them." * bool(left)])
     rows = {host.name: row for row, host in enumerate(fleet.hosts)}
     names = {name.strip() for listed in args.without for name in listed.split(",")} - {""}
     if missing := {*names, *filter(None, [args.like])} - rows.keys():

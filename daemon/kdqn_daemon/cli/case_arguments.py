@@ -1,7 +1,6 @@
 """Arguments of the commands that work on a fleet and a trace."""
 
 import argparse
-import dataclasses
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -104,7 +103,7 @@ def read_case(args: argparse.Namespace, *, take_over: bool = False) -> "Case":
     A command with --takeover starts from the hosts of an --export. With take_over, it also does so
     when the files of an export are named one by one.
     """
-    from kdqn_daemon.simulation import cases, exports
+    from kdqn_daemon.simulation import exports
 
     if args.export:
         folder = Path(args.export)
@@ -115,9 +114,9 @@ def read_case(args: argparse.Namespace, *, take_over: bool = False) -> "Case":
     if not (args.fleet and args.trace):
         raise KdqnError("Give --export, or both --fleet and --trace")
     takeover = getattr(args, "takeover", None)
-    case = cases.read_case(args.fleet, args.trace, args.usage, takeover)
-    if notes := exports.notes_beside(args.trace):
-        case = dataclasses.replace(case, gaps=notes.gaps)
+    case, notes = exports.read_case(args.fleet, args.trace, args.usage, takeover)
+    if notes:
+        case = exports.for_replay(case)
         if "takeover" in args and takeover is None and (args.export or take_over):
             case = exports.taken_over(case, notes)
     cloud_arguments.tell(case.gaps)

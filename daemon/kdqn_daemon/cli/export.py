@@ -48,18 +48,16 @@ class Export(base.ShowOne):
             remarks.append("There is no CPU usage; --prometheus reads it.")
         if any(None in (h.idle_watts, h.peak_watts, h.price_per_hour) for h in case.fleet):
             remarks.append(f"Fill in the watts and prices in {fleet} to compare energy and cost.")
-        last = [stay for stay in history.stays if stay.host and "~" not in stay.server.uuid]
-        failed = sum(not stay.host for stay in history.stays)
         shown = {
             "fleet": str(fleet),
             "trace": str(args.directory / exports.TRACE),
             "usage": None if case.usage is None else str(args.directory / exports.USAGE),
-            "hosts": len(case.fleet),
+            "hosts": len(history.hosts),
             "flavors": len(history.flavors),
-            "servers": len(last),
-            "deleted": sum(stay.end < float("inf") for stay in last),
-            "failed_boots": failed,
-            "moves_and_resizes": len(history.stays) - len(last) - failed,
+            "servers": len(history.by_server),
+            "deleted": sum(own[-1].end < float("inf") for own in history.by_server.values()),
+            "failed_boots": len(history.rejections),
+            "moves_and_resizes": len(history.allocations) - len(history.by_server),
             "remarks": "\n".join(remarks),
         }
         return list(shown), list(shown.values())

@@ -22,9 +22,9 @@ def add_cloud(parser: argparse.ArgumentParser) -> None:
 
 def arguments(args: argparse.Namespace) -> tuple["cfg.ConfigOpts", "Connection", Callable]:
     """Return those of an order. Its news goes to standard error, so that JSON stays whole."""
-    from kdqn_daemon.backends import mover, switcher
+    from kdqn_daemon.backends import mover, power_controller
 
-    for module in (mover, switcher):  # they would say each thing twice
+    for module in (mover, power_controller):  # they would say each thing twice
         logging.getLogger(module.__name__).setLevel(logging.WARNING)
     conf = base.load_config(args)
     cloud = cloud_arguments.connect(args, conf)

@@ -161,12 +161,14 @@ class Wake(base.CheckingLister):
         moving.add_cloud(parser)
 
     def take_action(self, args: argparse.Namespace) -> Any:
-        from kdqn_daemon.backends import switcher, waking
+        from kdqn_daemon.backends import power_controller, waking
         from kdqn_daemon.power import changes
 
         if bool(args.hosts) == args.all:
             raise KdqnError("Name some hosts, or else give --all")
-        logging.getLogger(switcher.__name__).setLevel(logging.CRITICAL)  # it would repeat our news
+        logging.getLogger(power_controller.__name__).setLevel(
+            logging.CRITICAL
+        )  # it would repeat our news
         conf = base.load_config(args)
         ends = waking.wake(
             conf,

@@ -1,9 +1,7 @@
 """kdqn rebalance plan and apply"""
 
 import argparse
-import contextlib
 import dataclasses
-import time
 from typing import TYPE_CHECKING, Any
 
 from kdqn_daemon.cli import base, case_arguments, cloud_arguments, moving, wording
@@ -12,8 +10,8 @@ from kdqn_daemon.errors import KdqnError
 if TYPE_CHECKING:
     from oslo_config import cfg
 
-    from kdqn_daemon.backends.situations import Reading
-    from kdqn_daemon.fleet.facts import Server
+    from kdqn_daemon.backends.planning import Reading
+    from kdqn_daemon.fleet.server import Server
 
 
 class Plan(base.CheckingLister):
@@ -47,7 +45,6 @@ class Plan(base.CheckingLister):
         parser.add_argument("--out", metavar="CSV", help="save it for kdqn rebalance apply")
 
     def take_action(self, args: argparse.Namespace) -> Any:
-        from kdqn_daemon.conf import rebalancing as options
         from kdqn_daemon.rebalancing import figures, planner, room, saved
         from kdqn_daemon.rebalancing.draft import Draft
 
@@ -57,23 +54,25 @@ class Plan(base.CheckingLister):
             raise KdqnError("--room-for takes a number and a flavor, as in --room-for 4 m1.large")
         conf = cloud_arguments.optional_config(args)
         reading = _read(args, conf)
-        cloud_arguments.tell(reading.history.gaps)
-        situation, allowed = reading.situation, options.limits(conf)
+        history, planning = reading.history, reading.planning_input()
+        cloud_arguments.tell(dict.fromkeys([*history.hazards, *history.gaps, *reading.notes]))
+        allowed = reading.limits
         if args.moves:
-            spent = situation.restraints.spent
+            spent = planning.restraints.spent
             allowed = dataclasses.replace(allowed, moves_per_day=spent + args.moves)
-        if (left := allowed.moves_per_day - situation.restraints.spent) <= 0:
+            planning = dataclasses.replace(planning, limits=allowed)
+        if (left := allowed.moves_per_day - planning.restraints.spent) <= 0:
             cloud_arguments.tell(["The day's moves are spent. --moves plans more."])
         if args.room_for:
             wanted, flavors = int(args.room_for[0]), [_flavor(reading, args.room_for[1], args.zone)]
-            draft = room.room_for(Draft(situation, is_ordered=True), flavors[0], wanted, left)
+            draft = room.room_for(Draft(planning, is_ordered=True), flavors[0], wanted, left)
             if (found := room.count(draft, flavors[0])) < wanted:
                 self.faults.append(
                     f"With up to {max(left, 0)} moves, room was found for {found} of the {wanted}."
                 )
         else:
-            draft, flavors = planner.plan(situation, allowed), figures.scarcest(situation)
-        self._before, self._after = (figures.of(d, flavors) for d in (Draft(situation), draft))
+            draft, flavors = planner.plan(planning), figures.scarcest(planning)
+        self._before, self._after = (figures.of(d, flavors) for d in (Draft(planning), draft))
         lines = saved.lines(draft.fleet, draft.moves)
         if args.out:
             saved.write(args.out, lines)
@@ -102,37 +101,25 @@ class Plan(base.CheckingLister):
 
 
 def _read(args: argparse.Namespace, conf: "cfg.ConfigOpts") -> "Reading":
-    """It needs no daemon, but uses what a daemon on this machine knows."""
-    from kdqn_daemon.backends import situations
+    from kdqn_daemon.backends import planning
     from kdqn_daemon.placement.model import Model
-    from kdqn_daemon.store import models, moves
-    from kdqn_daemon.store.database import Database
 
     strategy = args.strategy and case_arguments.strategy(args.strategy)
-    model, records = Model.load(args.model or conf.placement.model_path), []
+    model = args.model and Model.load(args.model)
     if args.export:
-        return situations.exported(
-            args.export, conf, situations.Placing(strategy or conf.strategy, model)
-        )
-    with contextlib.ExitStack() as stack:
-        try:
-            connection = stack.enter_context(Database(conf).reading())
-        except KdqnError as error:
-            cloud_arguments.tell([f"Earlier moves are not known. {error}"])
-        else:
-            records = moves.remembered(connection, time.time())
-            model = (
-                model if args.model else models.load_in_use(connection, conf.placement.model_path)
-            )
-    how = situations.placing(conf, model)
-    live = situations.Live(conf, cloud_arguments.connect(args, conf))
-    return live.read(how._replace(strategy=strategy or how.strategy), records, need_load=False)
+        reading = planning.exported(args.export, conf)
+    else:
+        reading = planning.Live(conf, cloud_arguments.connect(args, conf)).read()
+    how = reading.how
+    return reading._replace(
+        how=how._replace(strategy=strategy or how.strategy, model=model or how.model)
+    )
 
 
 def _flavor(reading: "Reading", name: str, zone: str) -> "Server":
     if not (found := [each.server for each in reading.history.flavors if each.name == name]):
         raise KdqnError(f"There is no flavor {name!r}; kdqn capacity lists them")
-    if zone and not reading.situation.fleet.having("zone", zone).any():
+    if zone and zone not in {host.zone for host in reading.history.hosts}:
         raise KdqnError(f"There is no zone {zone!r}")
     return found[0]._replace(zone=zone)
 

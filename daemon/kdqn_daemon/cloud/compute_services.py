@@ -27,6 +27,7 @@ class Service(NamedTuple):
     is_forced_down: bool
     reason: str
     heartbeat: str  # changes with each report
+    zone: str = ""  # only a service names the default zone, which has no aggregate
 
     @property
     def is_ours(self) -> bool:
@@ -34,6 +35,10 @@ class Service(NamedTuple):
             SLEEPING,
             NOT_WAKING,
         )
+
+    @property
+    def is_asleep(self) -> bool:
+        return self.is_ours and self.reason == SLEEPING
 
     @property
     def is_drained(self) -> bool:
@@ -60,6 +65,7 @@ class Services:
                 each["forced_down"],
                 each["disabled_reason"] or "",
                 each["updated_at"] or "",
+                each["zone"] or "",
             )
             for each in self._get("/os-services", binary="nova-compute", **only)["services"]
         }
@@ -86,7 +92,7 @@ class Services:
 
     def occupant(self, host: str, provider: str) -> str | None:
         """Name something that is on a host, or on its way to it or from it."""
-        if down := servers.hosts_in_down_cells(self._cloud):
+        if down := [name for name, service in self.read().items() if not service]:
             raise connection.CloudError(f"Cannot see the whole cloud: {min(down)}'s cell is down")
         for server in self._get("/servers", all_tenants=True, host=host, limit=1)["servers"]:
             return f"the server {server['id']}"

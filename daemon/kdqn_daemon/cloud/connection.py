@@ -63,6 +63,14 @@ def newest_microversion(service: Any, wanted: Sequence[str]) -> str:
     return spoken[-1] if spoken else wanted[0]
 
 
+def listing(service: Any, path: str, microversion: str, marker: str, **query: Any) -> Iterator[Any]:
+    """Page until a page is empty. Nova may drop rows from one, and then links no next page."""
+    key = path.split("/")[1].removeprefix("os-")
+    while page := get_json(service, path, microversion, **query)[key]:
+        yield from page
+        query["marker"] = page[-1][marker]
+
+
 def get_json(service: Any, path: str, microversion: str, **query: Any) -> Any:
     """GET from a service such as connection.compute, without the cost of the SDK's objects."""
     response = service.get(path, microversion=microversion, params=query)

@@ -9,8 +9,9 @@ from oslo_log import log
 
 from kdqn_daemon.cloud import fields
 from kdqn_daemon.errors import KdqnError
-from kdqn_daemon.fleet.outcomes import Event, Request, Sighting
+from kdqn_daemon.fleet.outcomes import Event, ServerRecord
 from kdqn_daemon.fleet.resources import Resources
+from kdqn_daemon.fleet.server import Request, Server
 
 LOG = log.getLogger(__name__)
 DATA = "nova_object.data"
@@ -46,35 +47,34 @@ BLAMELESS = {
 
 def parse(
     event_type: str, publisher: str, payload: Any, sent: str, request_id: str
-) -> Sighting | Event | None:
+) -> ServerRecord | Event | None:
     """Return None if it is no outcome. Where Nova gives no node, the host's name stands in."""
     sender = publisher.partition(":")[2]
     if event_type in ARRIVALS or event_type in (DELETION, OFFLOAD):
         server = payload[DATA]
         if event_type == REBUILD and server["host"] != sender:
             server = server | {"node": sender}  # an evacuation ends before Nova notes the new host
-        return _sighting(event_type, server, fields.seconds(sent))
+        return _record(event_type, server, fields.seconds(sent))
     if event_type == BUILD_FAILURE and payload[DATA]["fault"][DATA]["exception"] not in BLAMELESS:
         # Nova has already cleared the server's host, but the sender is that host.
         node = payload[DATA]["node"] or sender
         return Event(payload[DATA]["uuid"], "build_failed", fields.seconds(sent), node)
     if event_type in NO_HOST and "NoValidHost" in payload[DATA]["reason"][DATA]["exception"]:
-        request = _request(payload[DATA]["request_spec"], request_id, event_type in FAILED_MOVES)
-        server = payload[DATA]["instance_uuid"]
+        server, is_move = payload[DATA]["instance_uuid"], event_type in FAILED_MOVES
+        request = _request(server, payload[DATA]["request_spec"], request_id, is_move)
         return Event(server, "rejected", fields.seconds(sent), request=request)
     return None
 
 
-def _request(request_spec: Any, request_id: str, move: bool) -> Request:
+def _request(uuid: str, request_spec: Any, request_id: str, move: bool) -> Request:
     """A resize names its new flavor here. A live migration names none."""
     spec = request_spec[DATA] if request_spec else {}
     if not spec.get("flavor"):
-        return Request(request_id=request_id, move=move)
+        return Request(Server(uuid, {}), request_id=request_id, move=move)
     image = spec["image"][DATA] if spec["image"] else {}
+    claim = _claim(spec["flavor"][DATA], from_volume=not image.get("id"))
     return Request(
-        _claim(spec["flavor"][DATA], from_volume=not image.get("id")),
-        project=spec["project_id"] or "",
-        zone=spec["availability_zone"] or "",
+        Server(uuid, claim, spec["project_id"] or "", spec["availability_zone"] or ""),
         count=1 if move else spec["num_instances"],  # a move's spec may be that of its boot
         request_id=request_id,
         move=move,
@@ -93,8 +93,8 @@ def _claim(flavor: dict[str, Any], from_volume: bool) -> Resources:
     )
 
 
-def _sighting(event_type: str, server: dict[str, Any], sent: float) -> Sighting:
-    return Sighting(
+def _record(event_type: str, server: dict[str, Any], sent: float) -> ServerRecord:
+    return ServerRecord(
         server["uuid"],
         sent,
         server["tenant_id"],
@@ -108,7 +108,7 @@ def _sighting(event_type: str, server: dict[str, Any], sent: float) -> Sighting:
 
 
 class _Endpoint:
-    def __init__(self, keep: Callable[[Sighting | Event], None]) -> None:
+    def __init__(self, keep: Callable[[ServerRecord | Event], None]) -> None:
         self._keep = keep
 
     def info(
@@ -126,7 +126,7 @@ class _Endpoint:
     error = info
 
 
-def listen(conf: cfg.ConfigOpts, url: str, keep: Callable[[Sighting | Event], None]) -> None:
+def listen(conf: cfg.ConfigOpts, url: str, keep: Callable[[ServerRecord | Event], None]) -> None:
     """Wait for the broker, and then hand outcomes to keep, one at a time, in another thread.
 
     A notification stays in the queue until keep has returned.

@@ -1,8 +1,10 @@
 """Placement's resource providers, each tree summed into its root."""
 
 import collections
+import dataclasses
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+import time
+from collections.abc import Collection, Iterable, Mapping, Set
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -13,8 +15,9 @@ from kdqn_daemon.cloud import connection
 from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.resources import Resources
 
-MICROVERSION = "1.29"  # allocation candidates come with a summary of their whole trees
+MICROVERSION = "1.29"  # providers name their roots
 THREADS = 4
+TURNS = 3  # providers with unexplained allocations that each read looks at again
 
 
 class Tree(NamedTuple):
@@ -22,16 +25,28 @@ class Tree(NamedTuple):
     reserved: Resources
     capacity: Resources  # (total - reserved) x ratio
     max_unit: Resources  # of the basic classes of which one server cannot have all
+    physical: Resources  # total - reserved, of memory and disk whose ratio is above 1
 
 
-class _Provider(NamedTuple):
+class Held(NamedTuple):
+    """What one consumer has been allocated."""
+
+    by_host: dict[str, dict[str, float]]  # by the root of each tree
+    devices: list[str]  # the classes of which it has some piece of hardware
+
+
+@dataclasses.dataclass
+class _Provider:
     root: str
     generation: int
     inventories: Mapping[str, Mapping[str, float]]
+    allocations: Mapping[str, Any] | None = None  # by consumer; read when first needed
+    strangers: Set[str] = frozenset()  # its consumers that were no listed server
+    read_at: float = 0
 
 
 class Providers:
-    """Placement gives inventories one provider at a time, so only changed ones are read again."""
+    """Placement tells of one provider at a time, so only changed ones are read again."""
 
     def __init__(self, cloud: Connection) -> None:
         self._cloud = cloud
@@ -39,56 +54,68 @@ class Providers:
 
     def trees(self, roots: Collection[str]) -> dict[str, Tree]:
         """Return the trees of those roots that Placement knows."""
-        current = {}
-        for listed in self._get("/resource_providers")["resource_providers"]:
-            uuid, root = listed["uuid"], listed["root_provider_uuid"]
-            if root in roots:
-                known = self._known.get(uuid)
-                if known and known.generation == listed["generation"]:
-                    inventories = known.inventories
-                else:
-                    inventories = self._part(uuid, "inventories")
-                current[uuid] = _Provider(root, listed["generation"], inventories)
-        self._known = current
-        members = collections.defaultdict(list)
-        for provider in current.values():
+        listed = self._get("/resource_providers")["resource_providers"]
+        listed = {each["uuid"]: each for each in listed if each["root_provider_uuid"] in roots}
+        known = {
+            uuid: provider
+            for uuid, provider in self._known.items()
+            if uuid in listed and provider.generation == listed[uuid]["generation"]
+        }
+        for uuid, found in self._parts(listed.keys() - known, "inventories").items():
+            known[uuid] = _Provider(
+                listed[uuid]["root_provider_uuid"], listed[uuid]["generation"], found
+            )
+        self._known, members = dict(sorted(known.items())), collections.defaultdict(list)
+        for provider in self._known.values():
             members[provider.root].append(provider)
         return {root: _summed(providers) for root, providers in members.items()}
 
-    def usage(self, roots: Collection[str]) -> dict[str, dict[str, float]]:
-        """Return what is used of each class that Nova's scheduler does not see. Follows trees()."""
-        wanted = {
-            uuid: classes
-            for uuid, provider in self._known.items()
-            if provider.root in roots and (classes := provider.inventories.keys() - resources.BASIC)
-        }
-        if not wanted:
-            return {}
-        # This one call covers every tree that has any memory left.
-        summaries = self._get("/allocation_candidates", resources="MEMORY_MB:1")
-        usage: dict[str, dict[str, float]] = {}
-        for uuid, classes in wanted.items():
-            if summary := summaries["provider_summaries"].get(uuid):
-                used = {name: each["used"] for name, each in summary["resources"].items()}
-            else:
-                used = self._part(uuid, "usages")
-            tree = usage.setdefault(self._known[uuid].root, {})
-            for name in classes:
-                tree[name] = tree.get(name, 0) + used.get(name, 0)
-        return usage
+    def allocations(self, servers: Set[str]) -> dict[str, Held]:
+        """Return them by consumer. Follows trees(), and is given the servers that exist.
 
-    def allocations(self) -> dict[str, dict[str, dict[str, float]]]:
-        """Return what each consumer holds, by the root of the tree. Follows trees()."""
-        held: dict[str, dict[str, dict[str, float]]] = collections.defaultdict(dict)
-        for uuid, consumers in self._parts(list(self._known), "allocations").items():
-            for consumer, allocation in consumers.items():
-                amounts = held[consumer].setdefault(self._known[uuid].root, {})
+        A deletion changes no generation. So a provider is also read again when one of its
+        consumers has gone, and those that hold something unexplained take turns.
+        """
+        known = self._known
+        strangers = {
+            uuid: (each.allocations or {}).keys() - servers for uuid, each in known.items()
+        }
+        stale = {u for u, e in known.items() if e.allocations is None or strangers[u] - e.strangers}
+        waiting = sorted((u for u in known if strangers[u]), key=lambda u: known[u].read_at)
+        self._read_allocations(stale.union(waiting[:TURNS]))
+        held: dict[str, Held] = {}
+        for uuid, provider in known.items():
+            provider.strangers = (provider.allocations or {}).keys() - servers
+            for consumer, allocation in (provider.allocations or {}).items():
+                own = held.setdefault(consumer, Held({}, []))
+                amounts = own.by_host.setdefault(provider.root, {})
                 for name, amount in allocation["resources"].items():
                     amounts[name] = amounts.get(name, 0) + amount
-        return dict(held)
+                    # A custom class of the root is only a count, such as a reservation.
+                    is_count = name.startswith("CUSTOM_") and uuid == provider.root
+                    own.devices.extend([name] * (resources.is_device(name) and not is_count))
+        return held
 
-    def _parts(self, providers: Sequence[str], part: str) -> dict[str, dict[str, Any]]:
-        with ThreadPoolExecutor(THREADS) as pool:
+    def usage(self) -> dict[str, dict[str, float]]:
+        """Return, by root, what is used of each class that Nova's scheduler does not see."""
+        wanted = {u: each.inventories.keys() - resources.BASIC for u, each in self._known.items()}
+        self._read_allocations(
+            [u for u in wanted if wanted[u] and self._known[u].allocations is None]
+        )
+        usage: dict[str, dict[str, float]] = {}
+        for uuid, provider in self._known.items():
+            for name in wanted[uuid]:
+                tree, held = usage.setdefault(provider.root, {}), provider.allocations or {}
+                used = sum(each["resources"].get(name, 0) for each in held.values())
+                tree[name] = tree.get(name, 0) + used
+        return usage
+
+    def _read_allocations(self, providers: Collection[str]) -> None:
+        for uuid, found in self._parts(providers, "allocations").items():
+            self._known[uuid].allocations, self._known[uuid].read_at = found, time.monotonic()
+
+    def _parts(self, providers: Collection[str], part: str) -> dict[str, dict[str, Any]]:
+        with connection.translating(f"read the {part}"), ThreadPoolExecutor(THREADS) as pool:
             found = pool.map(lambda provider: self._part(provider, part), providers)
             return dict(zip(providers, found, strict=True))
 
@@ -138,4 +165,6 @@ def _summed(providers: Iterable[_Provider]) -> Tree:
             capacity[name] += int((each["total"] - each["reserved"]) * each["allocation_ratio"])
             largest[name] = max(largest.get(name, 0), each.get("max_unit", math.inf))
     max_unit = {n: largest[n] for n in resources.BASIC if largest.get(n, math.inf) < capacity[n]}
-    return Tree(dict(total), dict(+reserved), dict(capacity), max_unit)
+    real = {name: total[name] - reserved[name] for name in (resources.MEMORY_MB, resources.DISK_GB)}
+    physical = {name: amount for name, amount in real.items() if amount < capacity[name]}
+    return Tree(dict(total), dict(+reserved), dict(capacity), max_unit, physical)

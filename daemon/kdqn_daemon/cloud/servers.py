@@ -1,18 +1,20 @@
 """Outcomes from Nova's server API. Only GET requests."""
 
+import functools
 import itertools
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import openstack
 from openstack.connection import Connection
 
 from kdqn_daemon.cloud import connection, fields
-from kdqn_daemon.fleet.outcomes import Event, Request, Sighting
+from kdqn_daemon.fleet.outcomes import Event, ServerRecord
+from kdqn_daemon.fleet.server import Request, Server
 
-Server = Mapping[str, Any]
+Listed = Mapping[str, Any]
 
 MICROVERSION = "2.62"  # flavors are embedded, and a server's actions name their hosts
 DOWN_CELL_MICROVERSION = "2.69"  # what is in a cell that is down is UNKNOWN, and no error
@@ -31,7 +33,7 @@ def pages(
     size: int = PAGE,
     microversion: str = MICROVERSION,
     **filters: str,
-) -> Iterator[list[Server]]:
+) -> Iterator[list[Listed]]:
     """Yield every project's servers; with changed_since, the deleted ones too."""
     query: dict[str, Any] = {"all_tenants": True, "limit": size, **filters}
     if changed_since is not None:
@@ -54,57 +56,62 @@ def _get(cloud: Connection, path: str, microversion: str = MICROVERSION) -> Any:
             return None
 
 
-def find(cloud: Connection, uuid: str) -> Server | None:
+def find(cloud: Connection, uuid: str) -> Listed | None:
     return (_get(cloud, f"/servers/{uuid}", DOWN_CELL_MICROVERSION) or {}).get("server")
 
 
-def exists(cloud: Connection, uuid: str) -> bool:
-    return find(cloud, uuid) is not None
-
-
-def named(cloud: Connection, name: str) -> list[Server]:
+def named(cloud: Connection, name: str) -> list[Listed]:
     """Nova takes a pattern, in its database's dialect. A dot is safe in all of them."""
     pattern = re.sub(r"[^A-Za-z0-9_-]+", ".+", name)
     found = itertools.chain.from_iterable(pages(cloud, name=f"^{pattern}$"))
     return [server for server in found if server.get("name") == name]
 
 
-def count_in_request(cloud: Connection, server: Server) -> int:
+def count_in_request(cloud: Connection, server: Listed) -> int:
     """Return how many servers were asked for together with this one, itself included."""
     reservation = server.get("OS-EXT-SRV-ATTR:reservation_id")
     return sum(map(len, pages(cloud, reservation_id=reservation))) if reservation else 1
 
 
-def hosts_in_down_cells(cloud: Connection) -> set[str]:
-    services = _get(cloud, "/os-services", DOWN_CELL_MICROVERSION)["services"]
-    return {service["host"] for service in services if service["status"] == "UNKNOWN"}
+def groups(cloud: Connection) -> list[dict[str, Any]]:
+    """Nova gives no links to their pages."""
+    found: list[dict[str, Any]] = []
+    ask = functools.partial(connection.get_json, cloud.compute, "/os-server-groups", "2.64")
+    while page := ask(all_projects=True, offset=len(found))["server_groups"]:
+        found += page
+    return found
+
+
+def actions(cloud: Connection, uuid: str) -> list[dict[str, Any]]:
+    """Return them newest first. Nova keeps them until it archives the server."""
+    return (_get(cloud, f"/servers/{uuid}/os-instance-actions") or {}).get("instanceActions", [])
+
+
+def steps(cloud: Connection, uuid: str, request_id: str) -> list[dict[str, Any]]:
+    found = _get(cloud, f"/servers/{uuid}/os-instance-actions/{request_id}") or {}
+    return sorted(found.get("instanceAction", {}).get("events", []), key=lambda s: s["start_time"])
 
 
 def _boot_steps(cloud: Connection, uuid: str) -> list[dict[str, Any]]:
-    path = f"/servers/{uuid}/os-instance-actions"
-    for action in (_get(cloud, path) or {}).get("instanceActions", []):
-        if action["action"] == "create" and (
-            found := _get(cloud, f"{path}/{action['request_id']}")
-        ):
-            return sorted(found["instanceAction"].get("events", []), key=lambda s: s["start_time"])
-    return []
+    boots = (each["request_id"] for each in actions(cloud, uuid) if each["action"] == "create")
+    return next((steps(cloud, uuid, request_id) for request_id in boots), [])
 
 
 def failed_hosts(cloud: Connection, uuid: str) -> list[str]:
     """Return the hosts that tried to build a server before the last one did."""
-    steps = _boot_steps(cloud, uuid)
-    return [s["host"] for s in steps if s["event"] == BUILD_STEP and s.get("host")][:-1]
+    found = _boot_steps(cloud, uuid)
+    return [s["host"] for s in found if s["event"] == BUILD_STEP and s.get("host")][:-1]
 
 
-def has_run(server: Server) -> bool:
+def has_run(server: Listed) -> bool:
     return bool(server.get("OS-SRV-USG:launched_at"))
 
 
-def _has_no_host_fault(server: Server) -> bool:
+def _has_no_host_fault(server: Listed) -> bool:
     return server.get("fault", {}).get("message", "").startswith("No valid host")
 
 
-def found_no_host(cloud: Connection, server: Server) -> bool:
+def found_no_host(cloud: Connection, server: Listed) -> bool:
     """Say whether a boot ended in NoValidHost. A deletion removes the fault, but no action."""
     if has_run(server) or server.get(NODE):
         return False
@@ -113,25 +120,25 @@ def found_no_host(cloud: Connection, server: Server) -> bool:
     return any(step["event"] == REFUSAL_STEP for step in _boot_steps(cloud, server["id"]))
 
 
-def node(server: Server) -> str | None:
+def node(server: Listed) -> str | None:
     if NODE not in server:
         raise connection.CloudError("Nova hides the hosts of servers; use an admin's account")
     return server[NODE]
 
 
-def ended(server: Server) -> float | None:
+def ended(server: Listed) -> float | None:
     """Return when a server was deleted, or left its host to be shelved."""
     if server["status"] == "DELETED":
         return fields.seconds(server.get("OS-SRV-USG:terminated_at") or server["updated"])
     return None if node(server) else fields.seconds(server["updated"])
 
 
-def outcomes(page: list[Server]) -> list[Sighting | Event]:
+def outcomes(page: Sequence[Listed]) -> list[ServerRecord | Event]:
     now = time.time()
     return [outcome for server in page if (outcome := _outcome(server, now))]
 
 
-def _outcome(server: Server, now: float) -> Sighting | Event | None:
+def _outcome(server: Listed, now: float) -> ServerRecord | Event | None:
     status = server["status"]
     if status in UNDER_WAY or "vcpus" not in server.get("flavor", {}):
         return None
@@ -140,9 +147,9 @@ def _outcome(server: Server, now: float) -> Sighting | Event | None:
         if not _has_no_host_fault(server):
             return None
         # A server with no host shows the zone that was asked for.
-        request = Request(claim, server["tenant_id"], server.get(ZONE) or "")
+        request = Request(Server(server["id"], claim, server["tenant_id"], server.get(ZONE) or ""))
         return Event(server["id"], "rejected", fields.seconds(server["updated"]), request=request)
-    return Sighting(
+    return ServerRecord(
         server["id"],
         now,
         server["tenant_id"],

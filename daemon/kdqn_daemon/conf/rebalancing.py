@@ -146,6 +146,8 @@ def limits(conf: cfg.ConfigOpts) -> Limits:
         options.set_aside_hours * 3600,
         options.least_gain,
         options.cross_zones,
+        frozenset(options.excluded_projects),
+        frozenset(options.excluded_flavors),
     )
 
 

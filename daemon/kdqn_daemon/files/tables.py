@@ -241,13 +241,16 @@ def _find_header(
     raise KdqnError(f"{problem}; {advice}" if advice else problem)
 
 
-def read_table(path: Path | str, required: Sequence[str], *, advice: str = "") -> Table:
+def read_table(
+    path: Path | str, required: Sequence[str], *, advice: str = "", is_whole: bool = False
+) -> Table:
     """Read a CSV file that has the required columns and at least one row.
 
     Headings may come in any order or letter case, below a title. Blank rows are skipped.
-    advice is added to the error for a file that lacks a required column.
+    advice is added to the error for a file that lacks a required column. People leave off a row's
+    last empty cells, but with is_whole, a last row that does so and lacks its line end was cut.
     """
-    return _read(path, lambda body: _find_header(path, body, required, advice))
+    return _read(path, lambda body: _find_header(path, body, required, advice), is_whole)
 
 
 def read_series(path: Path | str) -> Table:
@@ -255,7 +258,9 @@ def read_series(path: Path | str) -> Table:
     return _read(path, lambda body: _find_series(path, body))
 
 
-def _read(path: Path | str, find_header: Callable[[str], tuple[int, str]]) -> Table:
+def _read(
+    path: Path | str, find_header: Callable[[str], tuple[int, str]], is_whole: bool = False
+) -> Table:
     body = text.read_text(path, max_lines=MAX_LINES)
     try:
         skipped, delimiter = find_header(body)
@@ -279,6 +284,8 @@ def _read(path: Path | str, find_header: Callable[[str], tuple[int, str]]) -> Ta
             for column, cell in zip(columns, cells + [""] * len(names), strict=False):
                 column.append(cell)
             lines.append(skipped + reader.line_num)
+        if is_whole and lines and 0 < len(row) < len(names) and not body.endswith("\n"):
+            raise csv.Error(f"the file is cut short, after {len(row)} of {len(names)} cells")
     except csv.Error as error:
         raise KdqnError(f"{path}, line {skipped + reader.line_num}: {error}") from error
     if not lines:

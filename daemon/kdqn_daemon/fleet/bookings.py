@@ -9,7 +9,7 @@ and every later one. Taking the larger of that and the report never counts a ser
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple, Self
 
-from kdqn_daemon.fleet.facts import Resident
+from kdqn_daemon.fleet.server import Resident
 
 Levels = Mapping[str, float]  # by resource class, and for a server group by members(group)
 

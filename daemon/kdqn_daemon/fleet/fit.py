@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.facts import Server
 from kdqn_daemon.fleet.resources import IN_CELLS, PCPU, VCPU, Resources
+from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.fleet.usage import Amounts, Mask, Usage
 
 if TYPE_CHECKING:

@@ -5,12 +5,13 @@ from typing import Literal
 
 from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.resources import Resources, Size
+from kdqn_daemon.fleet.server import Request
 
 CLOCK_SKEW_SECONDS = 60
 
 
 @dataclasses.dataclass(frozen=True)
-class Sighting:
+class ServerRecord:
     """A server as it was at one moment, when no build or move was under way."""
 
     uuid: str
@@ -27,18 +28,6 @@ class Sighting:
     @property
     def size(self) -> Size:
         return resources.size(self.resources)
-
-
-@dataclasses.dataclass(frozen=True)
-class Request:
-    """What was asked for when Nova found no host."""
-
-    resources: Resources | None = None  # of one server; None if Nova does not say
-    project: str = ""
-    zone: str = ""  # empty unless one was asked for
-    count: int = 1  # servers in the request, where known
-    request_id: str = ""
-    move: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,8 +49,8 @@ def repeats(new: Event, old: Event) -> bool:
     return new.request == old.request if new.request and new.request.move else True
 
 
-def supersedes(new: Sighting, old: Sighting | None, now: float) -> bool:
-    """A deletion is final, whatever the clocks say. Otherwise the later sighting holds."""
+def supersedes(new: ServerRecord, old: ServerRecord | None, now: float) -> bool:
+    """A deletion is final, whatever the clocks say. Otherwise the later record holds."""
     if old is None:
         return True
     if new.deleted != old.deleted:
@@ -70,8 +59,8 @@ def supersedes(new: Sighting, old: Sighting | None, now: float) -> bool:
     return new.seen > old.seen or old.seen > now + CLOCK_SKEW_SECONDS
 
 
-def changes(new: Sighting, old: Sighting | None) -> list[Event]:
-    """Return what must have happened between two sightings."""
+def changes(new: ServerRecord, old: ServerRecord | None) -> list[Event]:
+    """Return what must have happened between two records."""
     events = []
     was_running = old is not None and old.ended is None
     differs = old is not None and new.resources != old.resources

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from kdqn_daemon.fleet.facts import Resident
+from kdqn_daemon.fleet.server import Resident
 from kdqn_daemon.fleet.usage import Rows
 
 SHORT_LIFE_SECONDS = 3600

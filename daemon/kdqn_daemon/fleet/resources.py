@@ -23,6 +23,24 @@ class Size(NamedTuple):
     disk_gb: float
 
 
+class Extras(dict[str, float]):
+    """The classes beside a Size. Never change one, since it may be a key."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+    @classmethod
+    def of(cls, resources: Resources) -> "Extras":
+        return cls(sorted(item for item in resources.items() if item[1] and item[0] not in PLAIN))
+
+    def beside(self, size: Size) -> dict[str, float]:
+        """The size's vCPUs include any dedicated ones."""
+        amounts = plain(*size) | self
+        if PCPU in self:
+            amounts[VCPU] = max(size.vcpus - self[PCPU], 0)
+        return amounts
+
+
 def size(resources: Resources) -> Size:
     amount = resources.get
     return Size(amount(VCPU, 0) + amount(PCPU, 0), amount(MEMORY_MB, 0), amount(DISK_GB, 0))

@@ -9,19 +9,21 @@ import numpy as np
 
 from kdqn_daemon.fleet import bookings, fit, resources, usage
 from kdqn_daemon.fleet.bookings import Booking, Bookings
-from kdqn_daemon.fleet.facts import HostFacts, Resident, Server
+from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.fleet.load import Load
 from kdqn_daemon.fleet.residence import Residence
+from kdqn_daemon.fleet.server import Resident, Server
 from kdqn_daemon.fleet.tally import Tally
 from kdqn_daemon.fleet.usage import Amounts, Mask, Rows, Usage
 
 BOOKED = "booked"  # a server that is moving is on its source too
 
 
-def _rows_by_label(hosts: Sequence[HostFacts]) -> Mapping[tuple[str, str], Rows]:
+def _rows_by_label(hosts: Sequence[Host]) -> Mapping[tuple[str, str], Rows]:
     found = collections.defaultdict(list)
     for row, host in enumerate(hosts):
         kinds = {"zone": [host.zone], "aggregate": host.aggregates, "trait": host.traits}
+        kinds["disk"] = [host.shared_disk] * bool(host.shared_disk)
         for kind, names in kinds.items():
             for name in names:
                 found[kind, name].append(row)
@@ -31,17 +33,17 @@ def _rows_by_label(hosts: Sequence[HostFacts]) -> Mapping[tuple[str, str], Rows]
 class Fleet:
     """Hosts are named by their row in self.hosts. Changes are facts, so none checks the fit."""
 
-    def __init__(self, hosts: Sequence[HostFacts] = ()) -> None:
-        self.hosts: tuple[HostFacts, ...] = ()
+    def __init__(self, hosts: Sequence[Host] = ()) -> None:
+        self.hosts: tuple[Host, ...] = ()
         self.row_of: Mapping[str, int] = {}
         self.servers: dict[str, Resident] = {}
         self.bookings = Bookings()
         self.asleep: set[str] = set()
         self.disabled: set[str] = set()  # or down: they keep their servers, and take no more
         self.usage, self.residence, self.load = Usage(), Residence(), Load()
-        self.project_vcpus, self.group_members = Tally(), Tally()
+        self.project_vcpus, self.group_members, self.huge_pages = Tally(), Tally(), Tally()
         self._servers_on = Tally()  # by host, and then by server
-        self._counts = np.zeros(0, int)  # of the servers on each host
+        self.counts = np.zeros(0, int)  # of the servers on each host
         self.set_hosts(hosts)
 
     def copy(self) -> Self:
@@ -52,7 +54,7 @@ class Fleet:
                 setattr(twin, name, part.copy())
         return twin
 
-    def set_hosts(self, hosts: Sequence[HostFacts]) -> None:
+    def set_hosts(self, hosts: Sequence[Host]) -> None:
         """Replace the inventory, keeping what is known of the hosts that remain."""
         by_uuid = {host.uuid: host for host in hosts}
         for host in self.row_of.keys() - by_uuid.keys():
@@ -68,6 +70,7 @@ class Fleet:
         self.row_of = {host: row for row, host in enumerate(by_uuid)}
         self.cores = np.array([host.cores for host in self.hosts], np.float64)
         self._labelled = _rows_by_label(self.hosts)
+        self.sharing_disks = tuple(r for (kind, _), r in self._labelled.items() if kind == "disk")
         self.max_unit = {
             name: np.array([host.max_unit.get(name, np.inf) for host in self.hosts])
             for name in {name for host in self.hosts for name in host.max_unit}
@@ -76,7 +79,7 @@ class Fleet:
         self.usage.set_hosts(self.hosts, old_rows, new_rows)
         self.residence.set_hosts(len(by_uuid), old_rows, new_rows)
         self.load.set_hosts(len(by_uuid), old_rows, new_rows)
-        self._counts = np.array([len(self._servers_on.of(host)) for host in by_uuid], int)
+        self.counts = np.array([len(self._servers_on.of(host)) for host in by_uuid], int)
 
     def rows_of(self, hosts: Sequence[str]) -> Rows:
         """Raises KeyError for an unknown UUID."""
@@ -111,7 +114,7 @@ class Fleet:
         *,
         may_be_reported: bool = False,
     ) -> None:
-        """Put a server on a host. That ends its booking, and its stay elsewhere.
+        """Put a server on a host. That ends its booking, and its time elsewhere.
 
         may_be_reported is for news from the cloud, which the host's last report may have shown.
         """
@@ -127,14 +130,14 @@ class Fleet:
                 resident = resident._replace(claim=booked.claim)
         self.servers[server.uuid] = resident
         self._servers_on.add(resident.host, server.uuid, 1)
-        self._counts[row] += 1
+        self.counts[row] += 1
         self.residence.add(server.uuid, row, resident)
         self._count(resident, 1, used=0 if may_be_reported else 1)
 
     def remove(self, server: str) -> None:
         if resident := self.servers.pop(server, None):
             self._servers_on.add(resident.host, server, -1)
-            self._counts[self.row_of[resident.host]] -= 1
+            self.counts[self.row_of[resident.host]] -= 1
             self.residence.remove(server)
             self._count(resident, -1, used=-1)
 
@@ -164,7 +167,7 @@ class Fleet:
         """Take Nova's word for what hosts hold, which may include servers unknown to us."""
         self.usage.report(rows, used)
         if instances is not None and self.servers:
-            self.usage.raise_to_allocated(rows[instances == self._counts[rows]])
+            self.usage.raise_to_allocated(rows[instances == self.counts[rows]])
 
     def book(
         self,
@@ -222,5 +225,7 @@ class Fleet:
         self.usage.change(row, resident.claim, sign, used)
         if server.project:
             self.project_vcpus.add(server.project, resident.host, sign * resident.size.vcpus)
+        if server.huge_pages:
+            self.huge_pages.add(resources.MEMORY_MB, resident.host, sign * resident.size.memory_mb)
         if server.group:
             self.group_members.add(server.group, resident.host, sign)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.facts import HostFacts
+from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.fleet.resources import Resources
 
 Amounts = NDArray[np.float64]
@@ -46,7 +46,7 @@ class Usage:
             self._keep(np.pad(self._tables, [(0, 0), (0, 1), (0, 0)]))
         return self.classes[name]
 
-    def set_hosts(self, hosts: Sequence[HostFacts], old_rows: Rows, new_rows: Rows) -> None:
+    def set_hosts(self, hosts: Sequence[Host], old_rows: Rows, new_rows: Rows) -> None:
         tables = np.zeros((*self._tables.shape[:2], len(hosts)))
         tables[1:, :, new_rows] = self._tables[1:, :, old_rows]
         self._keep(tables)
@@ -63,6 +63,10 @@ class Usage:
         if (number := self.classes.get(name)) is None:
             return np.zeros(self.capacity.shape[1])
         return self.capacity[number] - self.used[number]
+
+    def taken(self, name: str) -> Amounts:
+        """Of one of resources.BASIC."""
+        return self.used[self.classes[name]]
 
     def free_on(self, row: int, name: str) -> float:
         if (number := self.classes.get(name)) is None:

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdqn_daemon.fleet import fit
-from kdqn_daemon.fleet.facts import Server
 from kdqn_daemon.fleet.resources import Size
+from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.learning.lanes import WIDTH
 from kdqn_daemon.placement import table as tables
@@ -18,7 +18,7 @@ from kdqn_daemon.placement.history import RequestHistory
 from kdqn_daemon.placement.mix import FLAVORS, Flavor, Mix, Scope
 from kdqn_daemon.placement.room import CPU, Free
 from kdqn_daemon.placement.table import Layout, Sections, Table
-from kdqn_daemon.simulation import workload
+from kdqn_daemon.simulation import columns, workload
 from kdqn_daemon.simulation.cases import Case, Floats, Indexes, Trace
 
 SIGNS = {"affinity": 1, "anti-affinity": -1, "": 0}
@@ -90,10 +90,11 @@ def _mix_arrays(mixes: list[Mix], layout: Layout) -> tuple[Indexes, Table, Table
 
 def prepare(case: Case, scored_from: float = 0) -> Episode:
     trace, fleet = case.trace, Fleet(case.fleet)
-    ungrouped = functools.cache(lambda needs: needs._replace(group="", policy=""))
+    ungrouped = functools.cache(lambda needs: needs.shape)
     rows = zip(map(tuple, trace.size.tolist()), map(ungrouped, trace.needs), strict=True)
     distinct, kind = _numbered(list(rows), None)
-    kinds, kind = [needs.server("", Size(*size), "") for size, needs in distinct[1:]], kind - 1
+    kinds = [columns.with_size(needs, "", Size(*size), "") for size, needs in distinct[1:]]
+    kind -= 1
     scopes, scope = _numbered(list(map(Scope.of, kinds)), Scope())
     layout, hosts = Layout.of(fleet, scopes), len(case.fleet)
     table = np.zeros((layout.sections.end, -(-hosts // WIDTH) * WIDTH), np.float32)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdqn_daemon.fleet.facts import Server
+from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Amounts, Rows
 from nova_kdqn import protocol

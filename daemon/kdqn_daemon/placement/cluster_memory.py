@@ -9,7 +9,7 @@ from oslo_log import log
 
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.files import text
-from kdqn_daemon.fleet.facts import Cluster, HostFacts
+from kdqn_daemon.fleet.host import Cluster, Host
 from kdqn_daemon.placement import clustering, profiles
 from nova_kdqn import protocol
 
@@ -40,7 +40,7 @@ class ClusterMemory:
             LOG.warning("Cannot read %s, so the clusters are named afresh", self._file)
         self._saved = self._known
 
-    def fit(self, hosts: Sequence[HostFacts]) -> list[Cluster]:
+    def fit(self, hosts: Sequence[Host]) -> list[Cluster]:
         by_uuid = {host.uuid: self._recalled(host) for host in hosts}
         earlier = {host.uuid: label for host in hosts if (label := self._label(host))}
         clusters = clustering.fit(list(by_uuid.values()), earlier)
@@ -63,7 +63,7 @@ class ClusterMemory:
             except KdqnError as error:
                 LOG.warning("The clusters' labels may not outlast a restart: %s", error)
 
-    def _label(self, host: HostFacts) -> str | None:
+    def _label(self, host: Host) -> str | None:
         """A published aggregate comes first, since every controller sees the same."""
         known = self._known.get(host.uuid)
         own = known.label if known else None
@@ -71,7 +71,7 @@ class ClusterMemory:
         published = [name.removeprefix(self._prefix) for name in names]
         return published[0] if published and own not in published else own
 
-    def _recalled(self, host: HostFacts) -> HostFacts:
+    def _recalled(self, host: Host) -> Host:
         if not (known := self._known.get(host.uuid)):
             return host
         pools = {name: max(n, host.capacity.get(name, 0)) for name, n in known.pools.items()}
@@ -79,6 +79,6 @@ class ClusterMemory:
         return dataclasses.replace(host, capacity=capacity, cells=host.cells or known.cells)
 
 
-def _pools(host: HostFacts) -> dict[str, int]:
+def _pools(host: Host) -> dict[str, int]:
     names = (protocol.PCI_DEVICE, protocol.SRIOV_NET_VF)
     return {name: int(host.capacity[name]) for name in names if host.capacity.get(name)}

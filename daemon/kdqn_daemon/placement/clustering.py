@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.cluster import KMeans
 
-from kdqn_daemon.fleet.facts import Cluster, HostFacts
+from kdqn_daemon.fleet.host import Cluster, Host
 from kdqn_daemon.fleet.usage import Rows
 from kdqn_daemon.placement import cluster_labels, profiles
 from kdqn_daemon.placement.profiles import SIZE, TUNING
@@ -84,7 +84,7 @@ def _split(groups: list[Rows], points: Floats, alike: float) -> list[Rows]:
     ]
 
 
-def fit(hosts: Sequence[HostFacts], earlier: Mapping[str, str] | None = None) -> list[Cluster]:
+def fit(hosts: Sequence[Host], earlier: Mapping[str, str] | None = None) -> list[Cluster]:
     """Cluster hosts. earlier has their labels so far, by UUID, which are kept where they hold."""
     if not hosts:
         return []

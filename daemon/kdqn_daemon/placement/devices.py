@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdqn_daemon.fleet import resources, usage
-from kdqn_daemon.fleet.facts import Server
+from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Rows
 

@@ -5,8 +5,8 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.facts import Server
 from kdqn_daemon.fleet.resources import Size
+from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.placement.mix import Demand
 
 BURST_GAP_SECONDS = 300

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.facts import HostFacts
+from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.fleet.resources import Resources
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Amounts, Mask, Rows
@@ -52,10 +52,11 @@ class KnownHosts:
 
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
-        self._listed: dict[str, HostFacts] = {}
+        self._listed: dict[str, Host] = {}
+        self.huge_pages_mb: dict[str, float] = {}  # by name; the worker stores it, for moves
         self._replace([])
 
-    def set_hosts(self, hosts: Sequence[HostFacts]) -> None:
+    def set_hosts(self, hosts: Sequence[Host]) -> None:
         listed = {host.uuid: host for host in hosts}
         if listed != self._listed or len(listed) != len(self._fleet.hosts):
             newly_listed, self._listed = list(listed.keys() - self._listed.keys()), listed
@@ -78,6 +79,10 @@ class KnownHosts:
             self._learn(request, np.flatnonzero(changed), report)
             rows = fleet.rows_of(request.hosts)
 
+        if protocol.HUGE_PAGES in columns and len(self.huge_pages_mb) <= protocol.MAX_HOSTS:
+            self.huge_pages_mb |= zip(
+                request.names, columns[protocol.HUGE_PAGES].tolist(), strict=True
+            )
         basic = report.used[:_BASIC]
         np.maximum(basic - self._reserved.take(rows, axis=1), 0, out=basic)
         # Without Placement, what a host reserves is unknown. On an empty one, it is all there is.
@@ -92,7 +97,7 @@ class KnownHosts:
         row = self._fleet.row_of.get(host)
         return {} if row is None else self._fleet.hosts[row].capacity
 
-    def _replace(self, hosts: Sequence[HostFacts]) -> None:
+    def _replace(self, hosts: Sequence[Host]) -> None:
         self._fleet.set_hosts(hosts)
         hosts = self._fleet.hosts
         self._is_listed: Mask = np.array([host.uuid in self._listed for host in hosts], bool)
@@ -135,10 +140,10 @@ class KnownHosts:
             else:
                 name, cores = request.names[number], float(report.cores[number])
                 zone, *names = report.places[report.location[number]]
-                hosts[uuid] = HostFacts(uuid, name, cores, capacity, zone=zone, aggregates=names)
+                hosts[uuid] = Host(uuid, name, cores, capacity, zone=zone, aggregates=names)
         self._replace(list(hosts.values()))
 
 
-def _amended(listed: HostFacts, reported: Resources) -> HostFacts:
+def _amended(listed: Host, reported: Resources) -> Host:
     novas = {name: amount for name, amount in reported.items() if resources.is_novas(name)}
     return dataclasses.replace(listed, capacity={**listed.capacity, **novas})

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from kdqn_daemon.fleet import fit, resources, usage
-from kdqn_daemon.fleet.facts import Cluster, Server
+from kdqn_daemon.fleet.host import Cluster
+from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Amounts, Rows
 from kdqn_daemon.placement import goals, inputs

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.facts import Server
+from kdqn_daemon.fleet.server import Server
 
 FLAVORS, SCOPES = 16, 8  # the most that a mix holds
 REVISED_SECONDS = 900

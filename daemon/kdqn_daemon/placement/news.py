@@ -1,10 +1,12 @@
 """Takes in what the worker hears from the cloud, which may come late or more than once."""
 
+from collections.abc import Set
+
 import numpy as np
 
 from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.facts import Server, ServerFacts
 from kdqn_daemon.fleet.resources import Resources
+from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.placement.history import LONG_LIFE_SECONDS
 from kdqn_daemon.placement.placer import Placer
 
@@ -22,24 +24,27 @@ class News:
         self._clock, self._journal = placer.clock, placer.journal
         self._reported_at: dict[str, float] = {}
 
-    def placed(self, facts: ServerFacts) -> None:
-        row, now = self._fleet.row_of.get(facts.host), self._clock.now()
-        if row is None:
-            self._fleet.cancel(facts.uuid)
-            self._fleet.remove(facts.uuid)
+    def placed(self, server: Server, host: str, started: float) -> None:
+        row, now = self._fleet.row_of.get(host), self._clock.now()
+        self._reported_at[server.uuid] = now
+        if row is None:  # its host is out of service
+            self._fleet.cancel(server.uuid)
+            self._fleet.remove(server.uuid)
             return
-        self._reported_at[facts.uuid] = now
-        known = self._fleet.servers.get(facts.uuid)
+        known = self._fleet.servers.get(server.uuid)
         # While a move is pending, a repeated report of the source is not its outcome.
-        if known and (known.host, known.server.resources) == (facts.host, facts.resources):
+        if known and (known.host, known.server.resources) == (host, server.resources):
             return
-        decision = self._journal.latest(facts.uuid)
-        server = Server(facts.uuid, facts.resources, facts.project)
-        started = self._clock.from_wall(facts.started)
+        decision, started = self._journal.latest(server.uuid), self._clock.from_wall(started)
         outlook = decision.outlook if decision else None
         self._lifecycle.placed(server, row, started, now, outlook, may_be_reported=True)
         if decision:
-            decision.landed = {"uuid": facts.host, "host": self._fleet.hosts[row].name}
+            decision.landed = {"uuid": host, "host": self._fleet.hosts[row].name}
+
+    @property
+    def servers(self) -> Set[str]:
+        """All that have a host, even one that is disabled or down."""
+        return self._reported_at.keys()
 
     def gone(self, server: str, ended: float) -> None:
         self._lifecycle.deleted(server, self._clock.from_wall(ended))

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from kdqn_daemon.fleet import bookings, resources
-from kdqn_daemon.fleet.facts import Server
+from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Rows
 from kdqn_daemon.placement import candidates, strategies, tiers

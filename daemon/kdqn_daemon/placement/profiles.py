@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.facts import HostFacts
-from kdqn_daemon.fleet.resources import MEMORY_MB, PCPU, VCPU
+from kdqn_daemon.fleet.host import Host
+from kdqn_daemon.fleet.resources import PCPU, VCPU
 
 # A host's point has the logs of its vCPUs, memory and disk, and then of its CPU allocation ratio,
 # its peak watts for each core, and its number of devices.
@@ -34,11 +34,11 @@ class Hardware(NamedTuple):
     is_overcommitted: bool
 
 
-def cell_count(host: HostFacts) -> int:
-    return sum(name.startswith(f"{MEMORY_MB}@") for name in host.capacity) or host.cells
+def cell_count(host: Host) -> int:
+    return host.cell_count or host.cells
 
 
-def _devices(host: HostFacts) -> dict[str, float]:
+def _devices(host: Host) -> dict[str, float]:
     """Custom classes share a word, since a cloud may make one for each reservation."""
     counts: dict[str, float] = collections.defaultdict(float)
     for name, amount in host.capacity.items():
@@ -48,12 +48,12 @@ def _devices(host: HostFacts) -> dict[str, float]:
     return counts
 
 
-def _ratio(host: HostFacts) -> float:
+def _ratio(host: Host) -> float:
     shared_cores = host.cores - host.capacity.get(PCPU, 0)
     return max(host.capacity.get(VCPU, 0) / shared_cores, 1) if shared_cores > 0 else 1
 
 
-def _filled_in(values: Sequence[float], hosts: Sequence[HostFacts]) -> list[float]:
+def _filled_in(values: Sequence[float], hosts: Sequence[Host]) -> list[float]:
     """An unknown figure, given as 0, is taken to be that of hosts of the same size, or of most."""
     by_size = collections.defaultdict(list)
     for value, host in zip(values, hosts, strict=True):
@@ -64,7 +64,7 @@ def _filled_in(values: Sequence[float], hosts: Sequence[HostFacts]) -> list[floa
     return [v or usual.get(host.size, overall) for v, host in zip(values, hosts, strict=True)]
 
 
-def of(hosts: Sequence[HostFacts]) -> tuple[list[Hardware], NDArray[np.float64]]:
+def of(hosts: Sequence[Host]) -> tuple[list[Hardware], NDArray[np.float64]]:
     """Return each host's hardware, and its point."""
     cells = _filled_in(list(map(cell_count, hosts)), hosts)
     watts = _filled_in([(host.peak_watts or 0) / (host.cores or 1) for host in hosts], hosts)

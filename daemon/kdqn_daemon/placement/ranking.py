@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.facts import Cluster, HostFacts, Server
+from kdqn_daemon.fleet.host import Cluster, Host
+from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Rows
 from kdqn_daemon.placement import features, inputs, table, version_1
@@ -54,7 +55,7 @@ class Survey(NamedTuple):
 class _Inventory(NamedTuple):
     """What follows from the inventory alone."""
 
-    hosts: Sequence[HostFacts]
+    hosts: Sequence[Host]
     blank: Table
     cluster_of: Rows
 

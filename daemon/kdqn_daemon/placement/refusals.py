@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdqn_daemon.fleet.facts import Cluster
+from kdqn_daemon.fleet.host import Cluster
 from kdqn_daemon.placement.tiers import Concern
 from nova_kdqn import protocol
 

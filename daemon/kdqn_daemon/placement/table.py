@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdqn_daemon.fleet import fit, resources, usage
-from kdqn_daemon.fleet.facts import HostFacts
+from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.fleet.resources import MEMORY_MB, PCPU, VCPU
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.placement.features import CAPACITY, LOAD, RESIDENCE, ROW, USED
@@ -64,7 +64,7 @@ def _relative(values: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.nan_to_num(np.log(np.clip(values / known.mean(), 0.4, 2.5)))
 
 
-def _inventory(hosts: Sequence[HostFacts], table: Table) -> None:
+def _inventory(hosts: Sequence[Host], table: Table) -> None:
     sizes = np.array([(*h.size, h.cores) for h in hosts]).T
     sizes = np.maximum(sizes, 1e-3)  # features divide by them
     idle, peak, price = np.array(
@@ -77,7 +77,7 @@ def _inventory(hosts: Sequence[HostFacts], table: Table) -> None:
     table[ROW.bulk] = 2 * _relative(sizes[0])
 
 
-def blank(hosts: Sequence[HostFacts]) -> Table:
+def blank(hosts: Sequence[Host]) -> Table:
     """Return the rows of features.Hosts for empty hosts. It is slow, so keep the result."""
     table = np.zeros((len(ROW), len(hosts)), np.float32)
     if hosts:

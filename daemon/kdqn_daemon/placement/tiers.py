@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdqn_daemon.fleet import backing, bookings, fit
-from kdqn_daemon.fleet.facts import Server
 from kdqn_daemon.fleet.places import Places
 from kdqn_daemon.fleet.resources import DISK_GB, MEMORY_MB
+from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Amounts, Mask, Rows
 from kdqn_daemon.placement import devices
@@ -103,7 +103,7 @@ def _shortage(fleet: Fleet, server: Server, candidates: Candidates, name: str) -
     if not wanted or (capacity := column(protocol.CAPACITY + name)) is None:
         return None
     size = capacity - column(protocol.UNBACKED + name, 0)
-    booked = fleet.usage.used[fleet.usage.classes[name]][candidates.rows] - candidates.used[name]
+    booked = fleet.usage.taken(name)[candidates.rows] - candidates.used[name]
     free = size - column(protocol.USED + name, 0) - booked
     if free.min() >= wanted:
         return None

@@ -4,7 +4,7 @@ import collections
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from kdqn_daemon.fleet.nodes import Host
+from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.power.limits import Limits
 
 DAY = 86400
@@ -30,7 +30,7 @@ AWAY = (*OPEN, WOULD_SLEEP)
 
 class Change(NamedTuple):
     time: float
-    host: str  # HostFacts.uuid
+    host: str  # Host.uuid
     state: str
     reason: str = ""
     name: str = ""
@@ -41,9 +41,9 @@ class Change(NamedTuple):
 
 def after(present: Mapping[str, Change], host: Host, state: str, why: str, now: float) -> Change:
     """Return the first change of a new cycle, with the id of the one that it follows."""
-    uuid = host.facts.uuid
+    uuid = host.uuid
     last = present[uuid].id if uuid in present else 0
-    return Change(now, uuid, state, why, host.facts.name, host.service, id=last)
+    return Change(now, uuid, state, why, host.name, host.service, id=last)
 
 
 def latest(changes: Iterable[Change]) -> dict[str, Change]:

@@ -14,11 +14,11 @@ import numpy as np
 from scipy import ndimage
 
 from kdqn_daemon.fleet import fit, resources
-from kdqn_daemon.fleet.facts import Server
+from kdqn_daemon.fleet.demand import KEPT_SECONDS, Demand
+from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Amounts, Mask
 from kdqn_daemon.power import changes
-from kdqn_daemon.power.arrivals import KEPT_SECONDS, Arrivals
 from kdqn_daemon.power.changes import DAY, Change
 from kdqn_daemon.power.limits import Limits
 
@@ -34,31 +34,31 @@ class Forecast:
     """No host of the fleet may be marked as asleep."""
 
     def __init__(
-        self, fleet: Fleet, arrivals: Arrivals, past: Sequence[Change], limits: Limits, now: float
+        self, fleet: Fleet, demand: Demand, past: Sequence[Change], limits: Limits, now: float
     ) -> None:
-        arrivals.keep(now - KEPT_SECONDS)
-        self._arrivals, self.days = arrivals, max(now - arrivals.since, 0) / DAY
+        demand.forget(now - KEPT_SECONDS)
+        self._demand, self.days = demand, max(now - demand.since, 0) / DAY
         self._ahead = math.ceil(limits.wake_seconds / STEP_SECONDS) + 1  # it looks once a step
         self._behind = int(limits.hold_seconds // STEP_SECONDS)
-        vcpus = np.array([resources.size(each.resources).vcpus for each in arrivals.flavors])
-        asked = np.bincount([kind for _, kind in arrivals.came], minlength=len(vcpus)) * vcpus
+        vcpus = np.array([resources.size(each.resources).vcpus for each in demand.flavors])
+        asked = np.bincount([kind for _, kind in demand.came], minlength=len(vcpus)) * vcpus
         commonest = np.argsort(-asked, kind="stable")[: min(np.count_nonzero(asked), MOST_KINDS)]
-        empty = {k: fit.places(fleet, arrivals.flavors[k], if_empty=True) for k in commonest}
+        empty = {k: fit.places(fleet, demand.flavors[k], if_empty=True) for k in commonest}
         self._kinds = kinds = [kind for kind, places in empty.items() if places.any()]
-        self.flavors = [arrivals.flavors[kind] for kind in kinds]
+        self.flavors = [demand.flavors[kind] for kind in kinds]
         self.reserve, self.missed_percent = np.zeros(0), 0.0  # places by flavor; of all vCPUs
         self.dearest: list[Server] = []  # the flavors whose reserve takes the most hosts
         if not kinds:
             return
         places, total = np.array([empty[kind] for kind in kinds]), asked[kinds].sum()
         self._crowding = _crowding(fleet, self.flavors, places)
-        misses, allowed = _misses(fleet, arrivals, past), total * limits.rejected_percent / 100
+        misses, allowed = _misses(fleet, demand, past), total * limits.rejected_percent / 100
         self.missed_percent = float(100 * sum(misses) / total)
         # One bad hour was a burst, which is in the history now. Any more say that we err.
         overspent = (sum(misses) - max(misses, default=0)) / max(allowed, fit.ROUNDING)
         margin = (1 + CAUTION / max(self.days, 1)) * min(max(overspent, 1), MOST_CORRECTION)
         budget = allowed * max(min(AIM, 2 * AIM - overspent), 0)
-        bursts = self._bursts(self._levels(arrivals.since, now)) * margin
+        bursts = self._bursts(self._levels(demand.since, now)) * margin
         if limits.rejected_percent == 100:
             budget = math.inf
         self.reserve = _least_reserve(bursts, vcpus[kinds] / self._ahead, places > 0, budget)
@@ -73,16 +73,16 @@ class Forecast:
 
     def _levels(self, since: float, now: float) -> Amounts:
         """Return how many more places are taken than at first, by flavor and then by step."""
-        arrivals, count = self._arrivals, len(self._kinds)
+        demand, count = self._demand, len(self._kinds)
         length = int(max(now - since, 0) // STEP_SECONDS) + 2
-        row_of = np.full(len(arrivals.flavors), count)
+        row_of = np.full(len(demand.flavors), count)
         row_of[self._kinds] = range(count)
         growth = np.zeros((count + 1, length + 1))
         # A server counts for the whole of its last step, and a rejected one for a whole stretch.
         for events, sign, delay in (
-            (arrivals.came, 1, 0),
-            (arrivals.left, -1, 1),
-            (arrivals.refused, -1, self._ahead),
+            (demand.came, 1, 0),
+            (demand.left, -1, 1),
+            (demand.refused, -1, self._ahead),
         ):
             first = bisect.bisect_left(events, since, key=lambda event: event[0])
             when, kind = (np.array([event[n] for event in events[first:]]) for n in (0, 1))
@@ -100,11 +100,11 @@ class Forecast:
         return -np.sort(np.minimum(peak - next_peak, 0)[:, opening:])
 
 
-def _misses(fleet: Fleet, arrivals: Arrivals, past: Sequence[Change]) -> list[float]:
+def _misses(fleet: Fleet, demand: Demand, past: Sequence[Change]) -> list[float]:
     """Return, for each hour with any, the rejected vCPUs that a sleeping host might have taken."""
     missed: dict[float, float] = collections.defaultdict(float)
     away = {}
-    for when, _, server in arrivals.refused:
+    for when, _, server in demand.refused:
         if (step := when // STEP_SECONDS) not in away:
             away[step] = fleet.rows_of([*changes.away_at(past, when) & fleet.row_of.keys()])
         if len(rows := away[step]) and fit.places(fleet, server, if_empty=True)[rows].any():

@@ -8,17 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from kdqn_daemon.fleet import fit, usage
-from kdqn_daemon.fleet.facts import Server
+from kdqn_daemon.fleet.demand import Demand, describe
 from kdqn_daemon.fleet.places import Places
+from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Amounts, Mask
 from kdqn_daemon.placement.tiers import ForSleep
 from kdqn_daemon.power import changes, reserve, surplus
-from kdqn_daemon.power.arrivals import Arrivals
 from kdqn_daemon.power.changes import Change
 from kdqn_daemon.power.forecast import Forecast
 from kdqn_daemon.power.limits import Limits
-from kdqn_daemon.rebalancing import consolidation, demand
+from kdqn_daemon.rebalancing import consolidation
 
 BAND = 0.05  # of the reserve, which must be left over when a host sleeps, so that none flaps
 # A forecast stands until its history has grown by a share, or for so long, or until a rejection.
@@ -53,10 +53,10 @@ def watts_per_capacity(fleet: Fleet) -> Amounts:
 
 
 class Planner:
-    """Keep one, and keep its arrivals and clusters up to date. It forecasts only now and then."""
+    """Keep one, and keep its demand and clusters up to date. It forecasts only now and then."""
 
-    def __init__(self, arrivals: Arrivals, limits: Limits) -> None:
-        self.arrivals, self._limits = arrivals, limits
+    def __init__(self, demand: Demand, limits: Limits) -> None:
+        self.demand, self._limits = demand, limits
         self.clusters: reserve.Labels = {}
         self._forecast_at, self._basis = -np.inf, object()
         self._surplus_at, self._surplus = -np.inf, set[str]()
@@ -108,22 +108,22 @@ class Planner:
         if self.is_learning:
             return f"nothing sleeps yet, with only {24 * self.forecast.days:.1f} hours of requests"
         pairs = zip(self.forecast.flavors, np.ceil(self.forecast.reserve), strict=True)
-        kept = [f"{count:g} of {demand.describe(flavor)}" for flavor, count in pairs if count]
+        kept = [f"{count:g} of {describe(flavor)}" for flavor, count in pairs if count]
         return f"it keeps room for {', or '.join(kept[:3])}" if kept else "it expects no burst"
 
     def _wants(self, fleet: Fleet, past: Sequence[Change], now: float) -> _Wants:
-        limits, arrivals = self._limits, self.arrivals
+        limits, demand = self._limits, self.demand
         cloud = fleet.hosts, fleet.disabled, self.clusters
-        basis = cloud, arrivals.refused[-1:], len(arrivals.flavors)
-        lasts = min(FORECAST_SHARE * (self._forecast_at - arrivals.since), FORECAST_SECONDS)
+        basis = cloud, demand.refused[-1:], len(demand.flavors)
+        lasts = min(FORECAST_SHARE * (self._forecast_at - demand.since), FORECAST_SECONDS)
         if basis != self._basis or not 0 <= now - self._forecast_at < lasts:
-            self.forecast = Forecast(fleet, arrivals, past, limits, now)
+            self.forecast = Forecast(fleet, demand, past, limits, now)
             self._forecast_at, self._basis = now, basis
             flavors = self.forecast.flavors
             self._places = Places(fleet, flavors, np.ones(len(fleet.hosts), bool))
-            self._words = [f"a burst of {demand.describe(f)} would find no room" for f in flavors]
+            self._words = [f"a burst of {describe(f)} would find no room" for f in flavors]
             self._pools = list(reserve.pools(fleet, self.clusters))
-        others = list(_refused(fleet, arrivals, now - limits.wake_seconds))
+        others = list(_refused(fleet, demand, now - limits.wake_seconds))
         for words, hosts in self._pools:
             others.append(((hosts & ~fleet.in_use).astype(float), limits.spare_hosts, words))
         counts, places = [count for _, count, _ in others], self.forecast.reserve
@@ -136,14 +136,14 @@ class Planner:
         )
 
 
-def _refused(fleet: Fleet, arrivals: Arrivals, since: float) -> Iterator[tuple[Amounts, int, str]]:
+def _refused(fleet: Fleet, demand: Demand, since: float) -> Iterator[tuple[Amounts, int, str]]:
     """Their owners are likely to try again. Each is taken with its group, unlike in a forecast."""
     alike: dict[tuple[int, str], list[Server]] = collections.defaultdict(list)
-    for when, kind, server in arrivals.refused:
+    for when, kind, server in demand.refused:
         if when > since:
             alike[kind, server.group].append(server)
     for first, *others in alike.values():
-        words = f"a server of {demand.describe(first)} found no host"
+        words = f"a server of {describe(first)} found no host"
         yield fit.places(fleet, first), 1 + len(others), words
 
 

@@ -1,5 +1,7 @@
 """The hosts that the cloud could do without. Left alone, they empty as their servers end."""
 
+from collections.abc import Set
+
 import numpy as np
 
 from kdqn_daemon.fleet import usage
@@ -30,4 +32,18 @@ def hosts(fleet: Fleet, awake: Mask, marked: Mask, watts: Amounts, now: float) -
             if (room[:, row] <= spare).all():
                 spare -= room[:, row]
                 found[row] = True
+    return found
+
+
+def can_sleep(fleet: Fleet, listed: Set[str], spare_hosts: int) -> set[str]:
+    """Return those of the listed hosts whose zone could do without more than its spares."""
+    capacity = FULLEST * usage.sizes(fleet.usage.capacity)[:2]
+    used, found = usage.sizes(fleet.usage.used)[:2], set()
+    works = fleet.by_row(dict.fromkeys(fleet.disabled, 1)) == 0
+    for zone in {host.zone for host in fleet.hosts}:
+        members = works & fleet.having("zone", zone)
+        largest_first = -np.sort(-capacity[:, members]).cumsum(axis=1)
+        needed = 1 + (largest_first < (used @ members)[:, None]).sum(axis=1).max()
+        if members.sum() > needed + spare_hosts:
+            found |= {fleet.hosts[row].uuid for row in np.flatnonzero(members)} & listed
     return found

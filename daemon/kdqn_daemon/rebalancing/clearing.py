@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kdqn_daemon.fleet import fit
-from kdqn_daemon.fleet.facts import Resident, Server
 from kdqn_daemon.fleet.places import Places
+from kdqn_daemon.fleet.server import Resident, Server
 from kdqn_daemon.fleet.usage import Amounts, Mask
 from kdqn_daemon.rebalancing import moves, worth
 from kdqn_daemon.rebalancing.draft import NEGLIGIBLE, Draft
@@ -29,7 +29,7 @@ class Clearing:
     def __init__(self, draft: Draft, flavor: Server) -> None:
         self._draft, self._flavor, fleet = draft, flavor, draft.fleet
         self._wanted = {name: each for name, each in fit.wanted(fleet, flavor).items() if each}
-        self._places = Places(fleet, [flavor], draft.situation.is_open)
+        self._places = Places(fleet, [flavor], draft.planning.is_open)
         self._before = self._places.now(fleet)
         self._has_home: dict[Hashable, bool] = {}
 
@@ -47,7 +47,7 @@ class Clearing:
         for row in nearest[: 4 * HOSTS_PRICED].tolist():
             residents = list(filter(self._can_leave, self._draft.movable(row)))
             if 0 < len(cover := self._cover(residents, lacking[:, row])) <= most_moves:
-                found.append(Estimate(worth.cost(cover), row, cover))
+                found.append(Estimate(worth.cost(self._draft.fleet, cover), row, cover))
             if len(found) == HOSTS_PRICED:
                 break
         return sorted(found, key=lambda each: each[:2])
@@ -78,7 +78,7 @@ class Clearing:
         held = np.array(
             [[r.claim.get(n, 0) / a for n, a in self._wanted.items()] for r in residents]
         )
-        costs = np.array([worth.cost([each]) for each in residents])
+        costs = np.array([worth.cost(self._draft.fleet, [each]) for each in residents])
         if (lacking := np.maximum(lacking, 0)).max() <= fit.ROUNDING:
             # It is the cells that lack room, and any server that is in one may be in the way.
             merit = held.sum(axis=1) / costs * [bool(each.server.numa_nodes) for each in residents]
@@ -106,8 +106,9 @@ class Clearing:
         return self._has_home[kind]
 
     def _kind(self, resident: Resident) -> Hashable:
-        domain = self._draft.situation.domain[self._draft.fleet.row_of[resident.host]]
-        return resident.size, resident.server[3:], domain
+        domain = self._draft.planning.domain[self._draft.fleet.row_of[resident.host]]
+        server = resident.server
+        return resident.size, server.kind, server.group, domain
 
     def _evict(self, trial: Draft, row: int, reason: str, narrow: Narrow | None) -> bool:
         residents, lacking = trial.movable(row), self._lacking(trial)[:, row]

@@ -7,11 +7,11 @@ import numpy as np
 
 from kdqn_daemon.fleet import usage
 from kdqn_daemon.fleet.state import Fleet
-from kdqn_daemon.fleet.usage import Amounts
+from kdqn_daemon.fleet.usage import Amounts, Mask
 from kdqn_daemon.placement.goals import STRATEGY_GOALS
 from kdqn_daemon.rebalancing import moves, room, worth
 from kdqn_daemon.rebalancing.draft import Draft, Step
-from kdqn_daemon.rebalancing.situation import Situation
+from kdqn_daemon.rebalancing.planning_input import PlanningInput
 
 MARGIN = 1.15  # a destination must bear this many times its load
 FULLEST = 0.9  # beyond this, the next boots would only open the host again
@@ -29,9 +29,9 @@ def _in_cores(figures: list[float | None], cores: Amounts) -> Amounts:
     return np.where(known, values * cores[known].sum() / values[known].sum(), cores)
 
 
-def savings(fleet: Fleet, energy: float, cost: float) -> Amounts:
+def savings(fleet: Fleet, energy: float, cost: float, can_sleep: Mask | bool = True) -> Amounts:
     """Return what an hour of each host standing empty is worth, under those two weights."""
-    watts = _in_cores([host.idle_watts for host in fleet.hosts], fleet.cores)
+    watts = _in_cores([host.idle_watts for host in fleet.hosts], fleet.cores) * can_sleep
     price = _in_cores([host.price_per_hour for host in fleet.hosts], fleet.cores)
     return (energy * watts + cost * price) / (energy + cost)
 
@@ -41,36 +41,37 @@ def candidates(draft: Draft, budget: int) -> list[tuple[float, int]]:
 
     One whose emptying was cut short comes before any other, whatever is left on it.
     """
-    situation, fleet = draft.situation, draft.fleet
-    goal = situation.lifecycle.own_goal(draft.strategy)
-    saving, found = savings(fleet, goal.energy, goal.cost), []
-    if situation.surplus:
-        saving = saving / (1 + IDLE_DISCOUNT * _idle_nearby(situation))
+    planning, fleet = draft.planning, draft.fleet
+    goal = planning.lifecycle.own_goal(draft.strategy)
+    can_sleep = planning.can_sleep is None or planning.among(planning.can_sleep)
+    saving, found = savings(fleet, goal.energy, goal.cost, can_sleep), []
+    if planning.surplus:
+        saving = saving / (1 + IDLE_DISCOUNT * _idle_nearby(planning))
     # Usage that no known server explains, such as an unconfirmed resize, would keep the host on.
     is_known = ~usage.is_in_use(draft.vcpus - usage.sizes(fleet.usage.allocated)[0])
-    for row in (draft.pool & fleet.in_use & is_known).nonzero()[0].tolist():
+    for row in (draft.pool & fleet.in_use & is_known & (saving > 0)).nonzero()[0].tolist():
         residents = fleet.servers_on(row)
         if len(residents) <= budget and all(
             _may_be_packed(draft, r.server.uuid) for r in residents
         ):
-            hours = max(worth.hours_left(each, situation.now) for each in residents)
-            is_begun = fleet.hosts[row].uuid in situation.restraints.half_emptied
+            hours = max(worth.hours_left(each, planning.now) for each in residents)
+            is_begun = fleet.hosts[row].uuid in planning.restraints.half_emptied
             found.append(
-                (math.inf if is_begun else saving[row] * hours / worth.cost(residents), row)
+                (math.inf if is_begun else saving[row] * hours / worth.cost(fleet, residents), row)
             )
     return sorted(found, key=lambda pair: -pair[0])
 
 
-def _idle_nearby(situation: Situation) -> Amounts:
+def _idle_nearby(planning: PlanningInput) -> Amounts:
     """Where empty hosts are kept awake as a reserve, one more would probably not sleep either."""
-    idle = situation.is_open & ~situation.fleet.in_use
-    return np.bincount(situation.domain, idle).astype(float)[situation.domain]
+    idle = planning.is_open & ~planning.fleet.in_use
+    return np.bincount(planning.domain, idle).astype(float)[planning.domain]
 
 
 def _may_be_packed(draft: Draft, server: str) -> bool:
     """A flavor that names another strategy asks for its servers to be left spread."""
-    if own := draft.situation.strategies.get(server):
-        goal = STRATEGY_GOALS.get(own) or draft.situation.lifecycle.own_goal(own)
+    if own := draft.fleet.servers[server].server.strategy:
+        goal = STRATEGY_GOALS.get(own) or draft.planning.lifecycle.own_goal(own)
         if goal.performance + goal.balance > goal.energy + goal.cost + goal.utilisation:
             return False
     return not draft.hindrance(server)
@@ -79,7 +80,7 @@ def _may_be_packed(draft: Draft, server: str) -> bool:
 def empty(draft: Draft, row: int) -> Draft | None:
     """Return a draft without a host's servers, unless that would only undo itself."""
     fleet = draft.fleet
-    domain = draft.situation.domain
+    domain = draft.planning.domain
     others = draft.pool & fleet.in_use & (domain == domain[row])
     others[row] = False
     capacity, used = usage.sizes(fleet.usage.capacity)[:2], usage.sizes(fleet.usage.used)[:2]
@@ -88,7 +89,7 @@ def empty(draft: Draft, row: int) -> Draft | None:
     residents = sorted(draft.movable(row), key=lambda each: each.size[:2], reverse=True)
     if len(residents) < len(fleet.servers_on(row)):
         return None
-    trial, preference, lasting = draft.copy(), 0.0, ~draft.situation.among(draft.situation.surplus)
+    trial, preference, lasting = draft.copy(), 0.0, ~draft.planning.among(draft.planning.surplus)
     for resident in residents:
         mask = trial.cool(resident, trial.destinations(resident) & others, MARGIN)
         if not mask.any():

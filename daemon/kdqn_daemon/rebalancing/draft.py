@@ -1,21 +1,25 @@
 """A plan in the making: some moves, and a copy of the fleet on which they have happened."""
 
 import copy
+import functools
+from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kdqn_daemon.fleet import fit, resources, usage
-from kdqn_daemon.fleet.facts import Resident
+from kdqn_daemon.fleet.server import Resident
 from kdqn_daemon.fleet.usage import Amounts, Mask
+from kdqn_daemon.placement import tiers
 from kdqn_daemon.rebalancing import moves
 from kdqn_daemon.rebalancing.moves import Move
-from kdqn_daemon.rebalancing.situation import Situation, Strategy
+from kdqn_daemon.rebalancing.planning_input import PlanningInput, Strategy
 
 NEGLIGIBLE = 1e-6
 
 
+@functools.lru_cache(64)
 def _in_words(check: str) -> str:
     if check == fit.CELLS or check.isupper():
         return f"short of {resources.noun(check)}"
@@ -29,13 +33,13 @@ class Draft:
     wakes a host if no other will do.
     """
 
-    def __init__(self, situation: Situation, *, is_ordered: bool = False) -> None:
-        self.situation, self.is_ordered = situation, is_ordered
-        self.fleet, self.busy = situation.fleet, situation.load.hosts
+    def __init__(self, planning: PlanningInput, *, is_ordered: bool = False) -> None:
+        self.planning, self.is_ordered = planning, is_ordered
+        self.fleet, self.busy = planning.fleet, planning.load.hosts
         self.moves: list[Move] = []
-        self.strategy: Strategy = situation.strategy
-        self.pool: Mask = situation.is_open  # the hosts between which servers may move
-        self.may_receive: Mask = ~situation.among(situation.restraints.set_aside)
+        self.strategy: Strategy = planning.strategy
+        self.pool: Mask = planning.is_open  # the hosts between which servers may move
+        self.may_receive: Mask = ~planning.among(planning.restraints.set_aside)
         self._moved: frozenset[str] = frozenset()
 
     def copy(self) -> Self:
@@ -56,7 +60,7 @@ class Draft:
 
     @property
     def receivers(self) -> Mask:
-        hosts = self.pool | self.situation.is_asleep if self.is_ordered else self.pool
+        hosts = self.pool | self.planning.is_asleep if self.is_ordered else self.pool
         return hosts & self.may_receive
 
     def name(self, row: int) -> str:
@@ -66,10 +70,10 @@ class Draft:
         """Say why a server must stay where it is."""
         if server in self._moved:
             return "this plan moves it already"
-        restraints = self.situation.restraints
-        if (why := self.situation.held.get(server)) or self.is_ordered:
+        resident, restraints = self.fleet.servers[server], self.planning.restraints
+        if (why := self.planning.hindrance(resident)) or self.is_ordered:
             return why
-        if self.fleet.servers[server].host in restraints.failing:
+        if resident.host in restraints.failing:
             return "a move off its host has failed"
         return restraints.resting.get(server)
 
@@ -77,40 +81,50 @@ class Draft:
         return [each for each in self.fleet.servers_on(row) if not self.hindrance(each.server.uuid)]
 
     def load_of(self, resident: Resident) -> Amounts:
-        return self.situation.load.of(resident, self.fleet.row_of[resident.host])
+        return self.planning.load.of(resident, self.fleet.row_of[resident.host])
 
     def overload(self) -> Amounts:
-        return self.situation.load.overload(self.busy, self.vcpus, np.arange(len(self.busy)))
+        return self.planning.load.overload(self.busy, self.vcpus, np.arange(len(self.busy)))
+
+    def _checks(self, resident: Resident) -> Iterator[tuple[str, Mask | bool]]:
+        """Yield what may keep a server off a host, with the hosts that pass."""
+        planning, fleet, server = self.planning, self.fleet, resident.server
+        source, version = fleet.row_of[resident.host], planning.hypervisor_version
+        yield "disabled, down or opted out", self.pool | planning.is_asleep
+        yield "in another zone or migration domain", planning.domain == planning.domain[source]
+        yield "running an older hypervisor", version >= version[source]
+        bound = server._replace(policy=server.soft_policy) if server.soft_policy else server
+        for name, passes in fit.checks(fleet.all_awake() if fleet.asleep else fleet, bound):
+            yield _in_words(name), passes
+        yield "at its max_instances_per_host", fleet.counts < planning.max_servers
+        yield "short of real memory or disk", planning.backing.allows(fleet, resident)
+        if not self.is_ordered:
+            yield "without some feature of its CPU", planning.has_cpu_of(source)
+            if fleet.usage.devices and not any(map(resources.is_device, server.resources)):
+                rows = np.arange(len(fleet.hosts))
+                for concern in tiers.of_replay(fleet, server, rows, None):
+                    yield "kept for its devices", concern.levels == 0
 
     def destinations(self, resident: Resident) -> Mask:
         """Return the hosts that the server fits, and that no rule of ours keeps it from."""
-        server, restraints = resident.server, self.situation.restraints
-        mask = fit.hosts(self.fleet.all_awake(), server) & self.receivers
-        domain = self.situation.domain
-        mask &= domain == domain[self.fleet.row_of[resident.host]]
-        barred = {resident.host, *restraints.refused.get(server.uuid, ())}
+        mask, restraints = self.receivers, self.planning.restraints
+        for _, passes in self._checks(resident):
+            mask &= passes
+        barred = {resident.host, *restraints.refused.get(resident.server.uuid, ())}
         if not self.is_ordered:
-            barred.update(restraints.left.get(server.uuid, ()))
+            barred.update(restraints.left.get(resident.server.uuid, ()))
         mask[self.fleet.rows_of([host for host in barred if host in self.fleet.row_of])] = False
         return mask
 
     def causes(self, resident: Resident) -> NDArray[np.str_]:
         """Say, for each host that is no destination, what first keeps the server off it."""
-        domain = self.situation.domain
-        bars = {
-            "disabled, down or opted out": ~(self.pool | self.situation.is_asleep),
-            "in another zone or migration domain": domain
-            != domain[self.fleet.row_of[resident.host]],
-            **{
-                _in_words(name): ~passes
-                for name, passes in fit.checks(self.fleet.all_awake(), resident.server)
-            },
-        }
-        return np.select(list(bars.values()), list(bars), "set aside after a failure, or emptied")
+        words, passes = zip(*self._checks(resident), strict=True)
+        fails = [~np.broadcast_to(each, len(self.fleet.hosts)) for each in passes]
+        return np.select(fails, words, "set aside after a failure, or emptied")
 
     def cool(self, resident: Resident, mask: Mask, margin: float = 1) -> Mask:
         """Keep the hosts that the server would not overload, even were they margin times busier."""
-        load, vcpus = self.situation.load, self.vcpus + resident.size.vcpus
+        load, vcpus = self.planning.load, self.vcpus + resident.size.vcpus
         if not load.is_measured:  # then no host gets more crowded than the one that it leaves
             crowding = self.vcpus / self.fleet.cores
             return mask & (
@@ -133,9 +147,13 @@ class Draft:
         fleet, server, load = self.fleet, resident.server, self.load_of(resident)
         source = fleet.row_of[resident.host]
         fleet.remove(server.uuid)
-        awake = mask & self.pool
-        rows = np.append((awake if awake.any() else mask).nonzero()[0], source)
-        scores = self.situation.preferences(fleet, server, rows, self.strategy)
+        for better in (self.planning.has_cpu_of(source), self.pool):
+            mask = mask & better if (mask & better).any() else mask
+        (rows,) = mask.nonzero()
+        if (levels := tiers.assign(tiers.of_replay(fleet, server, rows, None))) is not None:
+            rows = rows[levels == levels.min()]
+        rows = np.append(rows, source)
+        scores = self.planning.preferences(fleet, server, rows, self.strategy)
         row = int(rows[scores[:-1].argmax()])
         if not self.pool[row]:
             fleet.wake(row)

@@ -4,11 +4,11 @@ import collections
 from typing import NamedTuple
 
 from kdqn_daemon.fleet import fit
-from kdqn_daemon.fleet.facts import Resident
-from kdqn_daemon.rebalancing import demand, moves
+from kdqn_daemon.fleet.server import Resident
+from kdqn_daemon.rebalancing import moves
 from kdqn_daemon.rebalancing.clearing import Clearing
 from kdqn_daemon.rebalancing.draft import Draft
-from kdqn_daemon.rebalancing.situation import Situation
+from kdqn_daemon.rebalancing.planning_input import PlanningInput
 
 MOST_MOVES = 12  # to make way for one server
 
@@ -18,9 +18,9 @@ class Drain(NamedTuple):
     stuck: dict[str, str]  # the servers that cannot leave, with why
 
 
-def plan(situation: Situation, row: int) -> Drain:
+def plan(planning: PlanningInput, row: int) -> Drain:
     """Servers with the fewest destinations go first. Others make way for one that has none."""
-    draft, stuck = Draft(situation, is_ordered=True).copy(), {}
+    draft, stuck = Draft(planning, is_ordered=True).copy(), {}
     draft.may_receive[row] = False
     reason = f"drains {draft.name(row)}"
 
@@ -33,9 +33,8 @@ def plan(situation: Situation, row: int) -> Drain:
             continue
         if not draft.destinations(resident).any():
             draft = _with_room(draft, resident) or draft
-        server = resident.server
-        if server.group in situation.soft_groups and not draft.destinations(resident).any():
-            resident = resident._replace(server=server._replace(policy=""))
+        if resident.server.soft_policy and not draft.destinations(resident).any():
+            resident = resident._replace(server=resident.server._replace(soft_policy=""))
         if (mask := draft.destinations(resident)).any():
             cool = draft.cool(resident, mask)
             draft.move(resident, cool if cool.any() else mask, moves.DRAIN, reason)
@@ -48,8 +47,8 @@ def _with_room(draft: Draft, resident: Resident) -> Draft | None:
     reason = f"frees a place for {resident.server.uuid}"
     hosts = draft.pool & draft.may_receive
     hosts &= fit.allowed(draft.fleet, resident.server)
-    hosts &= draft.situation.domain == draft.situation.domain[draft.fleet.row_of[resident.host]]
-    clearing = Clearing(draft, demand.flavor_of(resident.server))
+    hosts &= draft.planning.domain == draft.planning.domain[draft.fleet.row_of[resident.host]]
+    clearing = Clearing(draft, resident.server.shape)
     trials = clearing.trials(clearing.estimates(hosts, MOST_MOVES), MOST_MOVES, reason)
     return next((trial for trial in trials if trial.destinations(resident).any()), None)
 

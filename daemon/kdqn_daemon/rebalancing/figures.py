@@ -4,30 +4,30 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kdqn_daemon.fleet import usage
-from kdqn_daemon.fleet.facts import Server
-from kdqn_daemon.rebalancing import demand, room
+from kdqn_daemon.fleet import demand, usage
+from kdqn_daemon.fleet.server import Server
+from kdqn_daemon.rebalancing import room
 from kdqn_daemon.rebalancing.draft import NEGLIGIBLE, Draft
-from kdqn_daemon.rebalancing.situation import Situation
+from kdqn_daemon.rebalancing.planning_input import PlanningInput
 
 SCARCEST = 3
 
 
-def scarcest(situation: Situation) -> list[Server]:
+def scarcest(planning: PlanningInput) -> list[Server]:
     """Return the flavors that are most likely to find no host."""
-    totals = situation.places.now(situation.fleet).sum(axis=1)
-    pairs = zip(situation.needs, totals, strict=True)
+    totals = planning.places.now(planning.fleet).sum(axis=1)
+    pairs = zip(planning.needs, totals, strict=True)
     losses = sorted(((n.lost_vcpus(total), n.flavor) for n, total in pairs), key=lambda p: -p[0])
     return [flavor for lost, flavor in losses[:SCARCEST] if lost > NEGLIGIBLE]
 
 
 def of(draft: Draft, flavors: Sequence[Server]) -> dict[str, float | None]:
-    fleet, is_open = draft.fleet, draft.situation.is_open
+    fleet, is_open = draft.fleet, draft.planning.is_open
     in_use = [host for host, used in zip(fleet.hosts, fleet.in_use, strict=True) if used]
     shares = usage.sizes(fleet.usage.used)[:2] / usage.sizes(fleet.usage.capacity)[:2]
-    load = draft.situation.load
+    load = draft.planning.load
     # Where every vCPU has a core, no measurement is needed to tell.
-    can_tell = (load.is_known | ~load.shares_cores(draft.vcpus))[is_open].all()
+    can_tell = (load.is_known | ~(load.shares_cores(draft.vcpus) | load.is_closed))[is_open].all()
     overloaded = int(np.count_nonzero(draft.overload()[load.is_known] > NEGLIGIBLE))
     return {
         "hosts_in_use": len(in_use),

@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import NamedTuple
 
+from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.rebalancing import moves
 from kdqn_daemon.rebalancing.moves import Record
 
@@ -22,11 +23,20 @@ class Limits:
     set_aside_seconds: float = 6 * 3600
     least_gain: float = 1  # see worth.py
     cross_zones: bool = False
+    excluded_projects: Set[str] = frozenset()
+    excluded_flavors: Set[str] = frozenset()
 
     @property
     def batch(self) -> int:
         """The daemon plans about this many moves at a time, so that no plan grows stale."""
         return BATCH_ROUNDS * self.moves_at_once
+
+    def opt_out(self, server: Server) -> str:
+        """Say why the server, or the operator, does not want it moved."""
+        if server.flavor in self.excluded_flavors:
+            return "its flavor has opted out"
+        is_excluded = server.project in self.excluded_projects
+        return "its project has opted out" if is_excluded else server.opt_out
 
 
 class Restraints(NamedTuple):

@@ -1,18 +1,16 @@
 """The recent CPU load of hosts and servers, and how much of it is too much."""
 
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Iterable
 
 import numpy as np
 
 from kdqn_daemon.fleet import usage
-from kdqn_daemon.fleet.facts import Resident
+from kdqn_daemon.fleet.history import SAMPLE_SECONDS, SAMPLES, Samples
+from kdqn_daemon.fleet.server import Resident
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Amounts, Mask
 from kdqn_daemon.rebalancing.moves import DONE, Record
 
-SAMPLE_SECONDS = 300
-SAMPLES = 72
 # Each sample is a guess at the next hours: the latest ones most, but a spell may also return.
 _AGES = np.arange(SAMPLES)
 LATEST, USUAL = 0.5**_AGES / (0.5**_AGES).sum(), np.full(SAMPLES, 1 / SAMPLES)
@@ -22,14 +20,6 @@ HOT = 0.9
 NEARLY = 0.1
 WAITING = 1.05  # servers that ask for this many times their host's cores must report waiting
 STEADY_SAMPLES = 3  # load that no server explains is the host's own once it has lasted so long
-
-
-class Samples(NamedTuple):
-    """Busy cores, SAMPLES of them with the latest first. NaN is unknown."""
-
-    hosts: Amounts  # by row, and then by sample
-    servers: Mapping[str, Amounts]  # of those that are measured singly
-    before_moves: Amounts | None = None  # by row: the latest sample, even if a move outdates it
 
 
 def since_moves(samples: Samples, newest: float, fleet: Fleet, past: Iterable[Record]) -> Samples:

@@ -9,12 +9,10 @@ from collections.abc import Callable, Iterator
 from kdqn_daemon.placement.goals import Goal
 from kdqn_daemon.rebalancing import consolidation, relief, room
 from kdqn_daemon.rebalancing.draft import Draft, Step
-from kdqn_daemon.rebalancing.limits import Limits
-from kdqn_daemon.rebalancing.situation import Situation
+from kdqn_daemon.rebalancing.planning_input import PlanningInput
 
 # Takes a draft, the least worth and the most moves of a step. Yields steps, the most urgent first.
 Search = Callable[[Draft, float, int], Iterator[Step]]
-THRIFT = 1
 
 
 def _searches(goal: Goal) -> Iterator[tuple[Search, float]]:
@@ -31,20 +29,20 @@ def _searches(goal: Goal) -> Iterator[tuple[Search, float]]:
     return ((search, weight / most) for search, weight in weights if weight)
 
 
-def plan(situation: Situation, limits: Limits, *, in_batches: bool = False) -> Draft:
+def plan(planning: PlanningInput, *, in_batches: bool = False) -> Draft:
     """Plan what is left of the day's moves, or just the next batch of them."""
-    draft = Draft(situation)
-    budget = limits.moves_per_day - situation.restraints.spent
+    draft, limits = Draft(planning), planning.limits
+    budget = limits.moves_per_day - planning.restraints.spent
     enough = min(budget, limits.batch) if in_batches else budget
-    for strategy, pool in situation.pools.items():
-        goal = situation.lifecycle.own_goal(strategy)
+    for strategy, pool in planning.pools.items():
+        goal = planning.lifecycle.own_goal(strategy)
         for search, weight in _searches(goal) if pool.any() else ():
             draft = draft.within(strategy, pool)
             while len(draft.moves) < enough:
                 left = budget - len(draft.moves)
                 # The fewer moves are left, the more each must gain, so some remain for a crisis.
-                thrift = (limits.moves_per_day / left) ** THRIFT if in_batches else 1
-                bar = limits.least_gain * thrift / weight
+                budget_factor = limits.moves_per_day / left if in_batches else 1
+                bar = limits.least_gain * budget_factor / weight
                 if not (step := next(search(draft, bar, left), None)):
                     break
                 draft = step.draft

@@ -17,7 +17,7 @@ TRIES = 4  # servers of a host
 
 def relieve(draft: Draft, bar: float, budget: int) -> Iterator[Step]:
     """Yield a move off each host whose measured load is too high, the worst host first."""
-    load, now = draft.situation.load, draft.situation.now
+    load, now = draft.planning.load, draft.planning.now
     overload = draft.overload() * (draft.pool & load.is_known)
     for row in np.argsort(-overload, kind="stable")[: np.count_nonzero(overload > NEGLIGIBLE)]:
         if not (residents := draft.movable(row)):
@@ -28,7 +28,9 @@ def relieve(draft: Draft, bar: float, budget: int) -> Iterator[Step]:
         hours = np.array([worth.hours_left(each, now) for each in residents])
         spell = np.minimum(hours, SPELL_HOURS)
         gain = relief @ LATEST * spell + relief @ USUAL * (hours - spell)
-        merit = worth.OVERLOAD_VALUE * gain / [worth.cost([each]) for each in residents]
+        merit = (
+            worth.OVERLOAD_VALUE * gain / [worth.cost(draft.fleet, [each]) for each in residents]
+        )
         for number in np.argsort(-merit, kind="stable")[:TRIES]:
             if merit[number] <= max(bar, NEGLIGIBLE):
                 break
@@ -45,7 +47,7 @@ def relieve(draft: Draft, bar: float, budget: int) -> Iterator[Step]:
 
 def level(draft: Draft, bar: float, budget: int) -> Iterator[Step]:
     """Yield a move off each host that holds far more than its share, the worst host first."""
-    tables, now = draft.fleet.usage, draft.situation.now
+    tables, now = draft.fleet.usage, draft.planning.now
     capacity, used = usage.sizes(tables.capacity)[:2], usage.sizes(tables.used)[:2]
     mean = used[:, draft.pool].sum(axis=1) / capacity[:, draft.pool].sum(axis=1)
     room = capacity * (mean[:, None] + ABOVE_MEAN) - used
@@ -55,7 +57,7 @@ def level(draft: Draft, bar: float, budget: int) -> Iterator[Step]:
         for resident in draft.movable(row):
             eased = min(max(resident.size[:2] / capacity[:, row]), excess[row])
             gain = eased * draft.fleet.cores[row] * worth.hours_left(resident, now)
-            merits.append((gain / worth.cost([resident]), resident))
+            merits.append((gain / worth.cost(draft.fleet, [resident]), resident))
         for merit, resident in sorted(merits, key=lambda pair: -pair[0])[:TRIES]:
             roomy = (room >= np.array(resident.size[:2])[:, None]).all(axis=0)
             mask = draft.cool(resident, draft.destinations(resident) & roomy)

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from kdqn_daemon.fleet import fit
-from kdqn_daemon.fleet.facts import Resident, Server
+from kdqn_daemon.fleet import demand, fit
+from kdqn_daemon.fleet.server import Resident, Server
 from kdqn_daemon.fleet.usage import Mask
-from kdqn_daemon.rebalancing import demand, worth
+from kdqn_daemon.rebalancing import worth
 from kdqn_daemon.rebalancing.clearing import Clearing, Narrow
 from kdqn_daemon.rebalancing.draft import NEGLIGIBLE, Draft, Step
 
@@ -16,13 +16,13 @@ TOLERANCE = 0.05  # of a step's gain, which a destination may lose beyond the be
 
 
 def count(draft: Draft, flavor: Server) -> int:
-    return int(fit.places(draft.fleet, flavor) @ draft.situation.is_open)
+    return int(fit.places(draft.fleet, flavor) @ draft.planning.is_open)
 
 
 def lost_vcpus(draft: Draft) -> float:
     """Return what the cloud is likely to turn away in a period."""
-    totals = draft.situation.places.now(draft.fleet).sum(axis=1)
-    needs = zip(draft.situation.needs, totals, strict=True)
+    totals = draft.planning.places.now(draft.fleet).sum(axis=1)
+    needs = zip(draft.planning.needs, totals, strict=True)
     return float(sum(need.lost_vcpus(total) for need, total in needs))
 
 
@@ -30,10 +30,10 @@ def sparing(tolerance: float) -> Narrow:
     """Keep the destinations where a server takes the least room that flavors need."""
 
     def narrow(draft: Draft, resident: Resident, mask: Mask) -> Mask:
-        places, (rows,) = draft.situation.places, mask.nonzero()
+        places, (rows,) = draft.planning.places, mask.nonzero()
         counts, lost = places.now(draft.fleet), np.zeros(len(rows))
         taken = places.taken(draft.fleet, counts, resident.server, rows).astype(int)
-        for need, total, each in zip(draft.situation.needs, counts.sum(axis=1), taken, strict=True):
+        for need, total, each in zip(draft.planning.needs, counts.sum(axis=1), taken, strict=True):
             lost += need.lost_vcpus(total - np.arange(each.max() + 1))[each]
         kept = mask.copy()
         kept[rows] = lost <= lost.min() + tolerance
@@ -42,16 +42,17 @@ def sparing(tolerance: float) -> Narrow:
     return narrow
 
 
-def _worth(saved_vcpus: float, residents: Sequence[Resident], now: float) -> float:
+def _worth(draft: Draft, saved_vcpus: float, residents: Sequence[Resident]) -> float:
+    now = draft.planning.now
     stay = min(max(worth.hours_left(each, now) for each in residents) / SPELL_HOURS, 1)
-    return worth.REJECTION_VALUE * saved_vcpus * stay / worth.cost(residents)
+    return worth.REJECTION_VALUE * saved_vcpus * stay / worth.cost(draft.fleet, residents)
 
 
 def make_room(draft: Draft, bar: float, budget: int) -> Iterator[Step]:
     """Yield a way to free a place for each scarce flavor, the scarcest first."""
-    now, bar, wants = draft.situation.now, max(bar, NEGLIGIBLE), []
-    totals = draft.situation.places.now(draft.fleet).sum(axis=1)
-    for need, total in zip(draft.situation.needs, totals, strict=True):
+    bar, wants = max(bar, NEGLIGIBLE), []
+    totals = draft.planning.places.now(draft.fleet).sum(axis=1)
+    for need, total in zip(draft.planning.needs, totals, strict=True):
         lost, lost_with_one_more = need.lost_vcpus(np.array([total, total + 1]))
         wants.append((lost - lost_with_one_more, total, need.flavor))
     for saved, total, flavor in sorted(wants, key=lambda want: -want[0]):
@@ -59,10 +60,10 @@ def make_room(draft: Draft, bar: float, budget: int) -> Iterator[Step]:
             return
         clearing = Clearing(draft, flavor)
         estimates = clearing.estimates(draft.pool, budget)
-        hopeful = [each for each in estimates if _worth(saved, each.residents, now) > bar]
+        hopeful = [each for each in estimates if _worth(draft, saved, each.residents) > bar]
         reason = f"frees a place for {demand.describe(flavor)} ({total:g} left)"
         for trial in clearing.trials(hopeful, budget, reason, sparing(TOLERANCE * saved)):
-            merit = _worth(lost_vcpus(draft) - lost_vcpus(trial), trial.moved_since(draft), now)
+            merit = _worth(draft, lost_vcpus(draft) - lost_vcpus(trial), trial.moved_since(draft))
             if merit > bar:
                 yield Step(trial, merit)
 

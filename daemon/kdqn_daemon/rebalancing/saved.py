@@ -12,7 +12,7 @@ from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.rebalancing import moves
 from kdqn_daemon.rebalancing.draft import Draft
 from kdqn_daemon.rebalancing.moves import Move
-from kdqn_daemon.rebalancing.situation import Situation
+from kdqn_daemon.rebalancing.planning_input import PlanningInput
 
 MOST_MOVES = 10_000
 LONGEST_TEXT = 255
@@ -67,9 +67,9 @@ def read(path: Path | str) -> list[Line]:
     ]
 
 
-def recheck(situation: Situation, plan: Sequence[Line]) -> tuple[Draft, dict[str, str]]:
+def recheck(planning: PlanningInput, plan: Sequence[Line]) -> tuple[Draft, dict[str, str]]:
     """Return the moves that still hold, and by server, why each of the others does not."""
-    draft, dropped = Draft(situation, is_ordered=True).copy(), {}
+    draft, dropped = Draft(planning, is_ordered=True).copy(), {}
     rows = {host.name: row for row, host in enumerate(draft.fleet.hosts)}
     for line in plan:
         if fault := _fault(draft, line, rows):
@@ -86,6 +86,8 @@ def _fault(draft: Draft, line: Line, rows: dict[str, int]) -> str | None:
     if not (resident := draft.fleet.servers.get(line.server)):
         return "there is no such server on any host"
     source, row = draft.fleet.row_of[resident.host], rows[line.destination]
+    if draft.fleet.hosts[rows[line.source]].is_down:
+        return f"{line.source} is down"
     if source != rows[line.source] or source == row:
         return f"it is on {draft.name(source)} now"
     if hindrance := draft.hindrance(line.server):
@@ -96,5 +98,5 @@ def _fault(draft: Draft, line: Line, rows: dict[str, int]) -> str | None:
         return f"{line.destination} is {draft.causes(resident)[row]}"
     if draft.cool(resident, mask)[row]:
         return None
-    unknown_load = "" if draft.situation.load.is_known[row] else ", whose load is unknown"
+    unknown_load = "" if draft.planning.load.is_known[row] else ", whose load is unknown"
     return f"it may overload {line.destination}{unknown_load}"

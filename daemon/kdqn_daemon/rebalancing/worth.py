@@ -5,18 +5,25 @@ A core-hour is what an idle core of an average host draws or costs in an hour.
 
 from collections.abc import Iterable
 
-from kdqn_daemon.fleet.facts import Resident
 from kdqn_daemon.fleet.residence import SHORT_LIFE_SECONDS
+from kdqn_daemon.fleet.server import Resident
+from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.placement.history import LONG_LIFE_SECONDS, PRIOR_LONG_SHARE
 
 OVERHEAD_GIB = 8  # any move costs this much beside its memory: the set-up, the pause, the risk
+DISK_SHARE = 0.25  # of a local disk: only its written part is copied, and that just once
 HORIZON_HOURS = 24  # no gain is counted beyond this
 OVERLOAD_VALUE = 20  # of a core's demand above the limit, for an hour
 REJECTION_VALUE = 200  # of a vCPU that is turned away
 
 
-def cost(residents: Iterable[Resident]) -> float:
-    return sum(OVERHEAD_GIB + resident.size.memory_mb / 1024 for resident in residents)
+def cost(fleet: Fleet, residents: Iterable[Resident]) -> float:
+    return sum(OVERHEAD_GIB + e.size.memory_mb / 1024 + _disk_cost(fleet, e) for e in residents)
+
+
+def _disk_cost(fleet: Fleet, resident: Resident) -> float:
+    is_local = resident.size.disk_gb and not fleet.hosts[fleet.row_of[resident.host]].shared_disk
+    return DISK_SHARE * resident.size.disk_gb if is_local else 0
 
 
 def hours_left(resident: Resident, now: float) -> float:

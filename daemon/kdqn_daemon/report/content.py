@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kdqn_daemon.fleet.facts import Cluster, HostFacts
+from kdqn_daemon.fleet.host import Cluster, Host
 from kdqn_daemon.fleet.usage import is_in_use
 from kdqn_daemon.placement import clustering
 from kdqn_daemon.placement.goals import Goal
@@ -45,7 +45,7 @@ class Report:
 
 
 def fillings(
-    fleet: Sequence[HostFacts], clusters: Sequence[Cluster], vcpus: Mapping[str, float]
+    fleet: Sequence[Host], clusters: Sequence[Cluster], vcpus: Mapping[str, float]
 ) -> dict[str, Filling]:
     """vcpus has those that are allocated, by the host's name."""
     facts, found = {host.uuid: host for host in fleet}, {}

@@ -16,8 +16,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from kdqn_daemon.errors import KdqnError
-from kdqn_daemon.fleet.facts import HostFacts, Server, ServerFacts
+from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.fleet.resources import Resources
+from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.placement import goals, measurements
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.placement.news import News
@@ -88,7 +89,7 @@ class Commands:
             "model": ranker.model.fingerprint,
             "hosts": len(self._fleet.hosts),
             "clusters": len(ranker.clusters),
-            "servers": len(self._fleet.servers),
+            "servers": len(self._news.servers),
             "pending": len(self._fleet.bookings),
             "latency_ms": self._latency_ms(),
             "counters": {**placer.counters, "worker_restarts": supervisor.restarts},
@@ -135,6 +136,10 @@ class Commands:
             }
         return listed
 
+    async def huge_pages(self) -> dict[str, float]:
+        """Return the MB that hosts have in huge pages, by name, as far as Nova has told."""
+        return self._placer.known_hosts.huge_pages_mb
+
     async def explain(self, server: str) -> Json | None:
         """Return the server's latest decision record."""
         decision = self._placer.journal.latest(server)
@@ -157,8 +162,8 @@ class Commands:
         return {"goal": lifecycle.goal(strategy)._asdict(), "goal_reason": reason}
 
     async def set_hosts(self, hosts: list[Json]) -> None:
-        """Replace the inventory with these HostFacts."""
-        self._placer.known_hosts.set_hosts([HostFacts(**host) for host in hosts])
+        """Replace the inventory with these hosts."""
+        self._placer.known_hosts.set_hosts([Host(**host) for host in hosts])
 
     async def set_usage(self, usage: dict[str, Resources]) -> None:
         """Take Placement's usage, by host, of the classes that Nova's requests do not report."""
@@ -172,9 +177,10 @@ class Commands:
         self._placer.measure()
 
     async def servers_placed(self, servers: list[Json]) -> None:
-        """These ServerFacts hold now."""
-        async for fields in _giving_way(servers):
-            self._news.placed(ServerFacts(**fields))
+        """These servers run on these hosts now."""
+        async for each in _giving_way(servers):
+            server = Server(each["uuid"], each["resources"], each["project"])
+            self._news.placed(server, each["host"], each["started"])
 
     async def servers_gone(self, servers: list[Json]) -> None:
         """These servers were deleted, or lost their host."""
@@ -183,7 +189,7 @@ class Commands:
 
     async def set_servers(self, servers: list[str], before: float) -> None:
         """Forget every other server that was last reported before that time."""
-        async for server in _giving_way(list(self._fleet.servers.keys() - servers)):
+        async for server in _giving_way(list(self._news.servers - set(servers))):
             self._news.unlisted(server, before)
 
     async def remember(self, servers: list[Json]) -> None:

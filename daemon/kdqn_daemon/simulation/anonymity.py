@@ -3,31 +3,33 @@
 import collections
 import dataclasses
 
-from kdqn_daemon.fleet.facts import Server
 from kdqn_daemon.fleet.history import Flavor, History
-from kdqn_daemon.fleet.nodes import Host
+from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.fleet.resources import Resources
+from kdqn_daemon.fleet.server import Server
 
 CUSTOM = "CUSTOM_"  # other classes and traits are Placement's own
 
 
 def without_names(history: History) -> History:
     """Equal names stay equal. Hosts keep their UUIDs, which no file holds."""
-    aliases = _Aliases()
-    stays = [
-        stay._replace(server=aliases.server(stay.server), flavor=aliases("flavor-", stay.flavor))
-        for stay in history.stays
-    ]
-    flavors = [
-        Flavor(
-            aliases("flavor-", name),
-            aliases.server(server),
-            tuple(sorted({spec.partition(":")[0] for spec in unseen})),
-        )
-        for name, server, unseen in history.flavors
-    ]
-    hosts = list(map(aliases.host, history.hosts))
-    return dataclasses.replace(history, hosts=hosts, stays=stays, flavors=flavors)
+    aliases, load = _Aliases(), history.load
+    return dataclasses.replace(
+        history,
+        allocations=[e._replace(server=aliases.server(e.server)) for e in history.allocations],
+        rejections=[e._replace(server=aliases.server(e.server)) for e in history.rejections],
+        flavors=[
+            Flavor(
+                aliases("flavor-", name),
+                aliases.server(server),
+                tuple(sorted({spec.partition(":")[0] for spec in unseen})),
+            )
+            for name, server, unseen in history.flavors
+        ],
+        hosts=list(map(aliases.host, history.hosts)),
+        load=load
+        and load._replace(servers={aliases("vm-", s): x for s, x in load.servers.items()}),
+    )
 
 
 class _Aliases:
@@ -54,15 +56,20 @@ class _Aliases:
             aggregate=self("aggregate-", server.aggregate),
             group=self("group-", server.group),
             traits=tuple(map(self._custom, server.traits)),
+            name="",
+            flavor=self("flavor-", server.flavor),
+            app=self("app-", server.app),
         )
 
     def host(self, host: Host) -> Host:
-        facts = dataclasses.replace(
-            host.facts,
-            name=self("host-", host.facts.name),
-            capacity=self._resources(host.facts.capacity),
-            zone=self("zone-", host.facts.zone),
-            aggregates=sorted(self("aggregate-", name) for name in host.facts.aggregates),
-            traits=sorted(map(self._custom, host.facts.traits)),
+        return dataclasses.replace(
+            host,
+            name=self("host-", host.name),
+            capacity=self._resources(host.capacity),
+            reserved=self._resources(host.reserved),
+            zone=self("zone-", host.zone),
+            aggregates=sorted(self("aggregate-", name) for name in host.aggregates),
+            traits=sorted(map(self._custom, host.traits)),
+            shared_disk=self("disk-", host.shared_disk),
+            domain=self("domain-", host.domain),
         )
-        return Host(facts, facts.name, "", host.usable, host.numa_cells)

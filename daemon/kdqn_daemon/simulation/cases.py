@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.files import tables
 from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.facts import HostFacts, Server
-from kdqn_daemon.simulation import hardware, lifetimes
-from kdqn_daemon.simulation.hardware import Needs
+from kdqn_daemon.fleet.host import Host
+from kdqn_daemon.fleet.server import Server
+from kdqn_daemon.simulation import columns, lifetimes
 
 Floats = NDArray[np.float64]
 Indexes = NDArray[np.int64]
@@ -43,27 +43,28 @@ class Trace:
     size: Floats  # a row for each VM: vCPUs, memory in MB, disk in GB
     project: NDArray[np.object_]  # empty when unknown
     series: Indexes  # each VM's column in Case.usage
-    # These three may be left out: VMs are then plain and movable, with no recorded host.
+    # These three may be left out: VMs are then plain, movable and new, with no recorded host.
+    # The first has the rest of each Server, as columns.without_size() gives it.
     needs: NDArray[np.object_] = dataclasses.field(default_factory=lambda: objects([]))
     host: NDArray[np.object_] = dataclasses.field(default_factory=lambda: objects([]))
-    movable: NDArray[np.bool_] = dataclasses.field(default_factory=lambda: np.ones(0, bool))
+    age: Floats = dataclasses.field(default_factory=lambda: np.zeros(0))  # at its start
 
     def __post_init__(self) -> None:
-        for name, usual in (("needs", Needs()), ("host", ""), ("movable", True)):
+        for name, usual in (("needs", Server("", resources.Extras())), ("host", ""), ("age", 0)):
             if not len(given := getattr(self, name)):
                 object.__setattr__(self, name, objects([usual] * len(self)).astype(given.dtype))
 
     def __len__(self) -> int:
         return len(self.start)
 
-    def server(self, vm: int) -> Server:
-        """Return a VM as the fleet knows it. Its UUID is its position in the trace."""
+    def server(self, vm: int, uuid: str | None = None) -> Server:
+        """Return a VM as the fleet knows it. In a replay, its UUID is its position."""
         size = resources.Size(*self.size[vm].tolist())
-        return self.needs[vm].server(str(vm), size, self.project[vm])
+        return columns.with_size(self.needs[vm], uuid or str(vm), size, self.project[vm])
 
     def amounts(self, name: str) -> Floats:
         """Return what each VM asks for of a class that is no part of its size."""
-        return np.array([dict(needs.extras).get(name, 0.0) for needs in self.needs])
+        return np.array([needs.resources.get(name, 0.0) for needs in self.needs])
 
     @classmethod
     def merged(cls, traces: Sequence["Trace"]) -> "Trace":
@@ -77,7 +78,7 @@ class Trace:
 
 @dataclasses.dataclass(frozen=True)
 class Case:
-    fleet: Sequence[HostFacts]
+    fleet: Sequence[Host]
     trace: Trace
     # A row for each tick, repeating, of busy shares. Without it every vCPU is fully busy.
     usage: NDArray[np.float32] | None = None
@@ -117,24 +118,25 @@ def sizes(table: tables.Table) -> Floats:
     return np.stack([_positive(table, "vcpus"), _positive(table, "memory_mb"), disk], axis=1)
 
 
-def read_fleet(path: Path | str) -> list[HostFacts]:
+def read_fleet(path: Path | str, is_whole: bool = False) -> list[Host]:
     """Watts and prices may be left empty."""
-    table = tables.read_table(path, FLEET_COLUMNS[:5], advice="kdqn export writes such a file")
-    table.warn_of_others([*FLEET_COLUMNS, *hardware.HOST_COLUMNS])
+    advice = "kdqn export writes such a file"
+    table = tables.read_table(path, FLEET_COLUMNS[:5], advice=advice, is_whole=is_whole)
+    table.warn_of_others([*FLEET_COLUMNS, *columns.HOST_COLUMNS])
     cores, memory, disk = sizes(table).T
     idle, peak, price = (
         table.numbers(name, maximum=most, blank=math.nan)
         for name, most in zip(FLEET_COLUMNS[5:], (MAX_WATTS, MAX_WATTS, LARGEST), strict=True)
     )
     table.require(~(peak < idle), "peak_watts", "is below idle_watts")
-    vcpus = cores * _positive(table, "cpu_allocation_ratio")
-    columns = np.stack([cores, vcpus, memory, disk, idle, peak, price])
+    vcpus = np.round(cores * _positive(table, "cpu_allocation_ratio"), 9)
+    figures = np.stack([cores, vcpus, memory, disk, idle, peak, price])
     hosts = []
-    for name, row in zip(table.keys("host"), columns.T.tolist(), strict=True):
+    for name, row in zip(table.keys("host"), figures.T.tolist(), strict=True):
         costs = [None if math.isnan(figure) else figure for figure in row[4:]]
         capacity = resources.plain(*row[1:4])
-        hosts.append(HostFacts(name, name, row[0], capacity, costs[0], costs[1], costs[2]))
-    return hardware.equipped(hosts, table)
+        hosts.append(Host(name, name, row[0], capacity, costs[0], costs[1], costs[2]))
+    return columns.equipped(hosts, table)
 
 
 def _read_usage(path: Path | str) -> tuple[dict[str, int], NDArray[np.float32]]:
@@ -144,15 +146,7 @@ def _read_usage(path: Path | str) -> tuple[dict[str, int], NDArray[np.float32]]:
     return {name: column for column, name in enumerate(names)}, usage.astype(np.float32)
 
 
-def _movable(table: tables.Table) -> NDArray[np.bool_]:
-    words = np.array([cell.lower() for cell in table.text("movable")])
-    stays = np.isin(words, ["0", "0.0", "0,0", "no", "false"])
-    moves = np.isin(words, ["", "1", "1.0", "1,0", "yes", "true"])
-    table.require(stays | moves, "movable", "is neither 0 nor 1")
-    return moves
-
-
-def _require_recorded_hosts(table: tables.Table, hosts: list[HostFacts], early: NDArray) -> None:
+def _require_recorded_hosts(table: tables.Table, hosts: list[Host], early: NDArray) -> None:
     if early.any() and not table.has("host"):
         raise KdqnError(f"{table.path}: a takeover needs a host column, to say where VMs ran")
     names = {"", *(host.name for host in hosts)}
@@ -165,16 +159,19 @@ def read_case(
     trace: Path | str,
     usage: Path | str | None = None,
     takeover: float | None = None,
+    *,
+    is_whole: bool = False,
 ) -> Case:
     """Read the files of docs/formats.md. Raises KdqnError with the file, line and column."""
-    hosts = read_fleet(fleet)
-    table = tables.read_table(trace, TRACE_COLUMNS[:6] + (("usage",) if usage else ()))
-    table.warn_of_others([*TRACE_COLUMNS, *hardware.SERVER_COLUMNS, "usage", "movable", "host"])
+    hosts = read_fleet(fleet, is_whole)
+    required = TRACE_COLUMNS[:6] + (("usage",) if usage else ())
+    table = tables.read_table(trace, required, is_whole=is_whole)
+    table.warn_of_others([*TRACE_COLUMNS, *columns.SERVER_COLUMNS, "usage", "host", "age"])
     start, end = lifetimes.read(table)
     series, shares = np.zeros(len(table), np.int64), None
     if usage:
-        columns, shares = _read_usage(usage)
-        series = np.array([columns.get(f"{x:g}", -1) for x in table.numbers("usage").tolist()])
+        known, shares = _read_usage(usage)
+        series = np.array([known.get(f"{x:g}", -1) for x in table.numbers("usage").tolist()])
         table.require(series >= 0, "usage", f"is not a column of {usage}")
     names = table.keys("vm")
     vms = Trace(
@@ -184,16 +181,16 @@ def read_case(
         sizes(table),
         np.array(table.text("project"), dtype=object),
         series,
-        objects(hardware.read_needs(table)),
+        objects(columns.read_servers(table)),
         objects(table.text("host")),
-        _movable(table),
+        table.numbers("age", maximum=LARGEST, blank=0),
     )
     if takeover is not None:
         if takeover > start.max():
             raise KdqnError(f"{trace}: no VM starts after the takeover at {takeover:.15g} s")
         _require_recorded_hosts(table, hosts, start < takeover)
     if any(needs.numa_nodes for needs in vms.needs):
-        hosts = [hardware.with_cells(host, hardware.cell_count(host) or 1) for host in hosts]
+        hosts = [host.with_cells(host.cell_count or 1) for host in hosts]
     if (np.diff(start) < 0).any():
         # The rows' order means nothing here, so names break ties, with vm9 before vm10.
         order = sorted(range(len(vms)), key=lambda vm: (start[vm], len(names[vm]), names[vm]))
@@ -214,17 +211,17 @@ def write_columns(
     tables.write_table(path, [names[n] for n in kept], ([row[n] for n in kept] for row in rows))
 
 
-def write_fleet(path: Path | str, fleet: Sequence[HostFacts]) -> None:
+def write_fleet(path: Path | str, fleet: Sequence[Host]) -> None:
     rows = [
         [
             h.name,
             *map(_cell, (h.cores, h.size.memory_mb, h.size.disk_gb, h.size.vcpus / h.cores)),
             *map(_cell, (h.idle_watts, h.peak_watts, h.price_per_hour)),
-            *hardware.host_cells(h),
+            *columns.host_cells(h),
         ]
         for h in fleet
     ]
-    write_columns(path, FLEET_COLUMNS, hardware.HOST_COLUMNS, rows)
+    write_columns(path, FLEET_COLUMNS, columns.HOST_COLUMNS, rows)
 
 
 def write_trace(path: Path | str, trace: Trace, *, with_usage: bool = False) -> None:
@@ -233,12 +230,12 @@ def write_trace(path: Path | str, trace: Trace, *, with_usage: bool = False) -> 
         [
             *(trace.names[vm], *map(_cell, numbers[vm]), trace.project[vm]),
             str(trace.series[vm]) if with_usage else "",
-            *hardware.server_cells(trace.needs[vm]),
-            *("" if trace.movable[vm] else "0", trace.host[vm]),
+            *columns.server_cells(trace.needs[vm]),
+            *(trace.host[vm], _cell(trace.age[vm] or None)),
         ]
         for vm in range(len(trace))
     ]
-    write_columns(path, TRACE_COLUMNS, ("usage", *hardware.SERVER_COLUMNS, "movable", "host"), rows)
+    write_columns(path, TRACE_COLUMNS, ("usage", *columns.SERVER_COLUMNS, "host", "age"), rows)
 
 
 def write_usage(path: Path | str, usage: NDArray[np.float32]) -> None:

@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from kdqn_daemon.fleet import fit
-from kdqn_daemon.fleet.facts import Server
+from kdqn_daemon.fleet.demand import Demand
+from kdqn_daemon.fleet.history import SAMPLE_SECONDS, SAMPLES, Samples
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.placement.lifecycle import Lifecycle
 from kdqn_daemon.rebalancing import limits, load, moves, planner
-from kdqn_daemon.rebalancing.demand import Demand
 from kdqn_daemon.rebalancing.limits import Limits
 from kdqn_daemon.rebalancing.moves import Move, Record
-from kdqn_daemon.rebalancing.situation import Situation, Strategy
+from kdqn_daemon.rebalancing.planning_input import PlanningInput, Strategy
 from kdqn_daemon.simulation.cases import Floats, Indexes
 
 MOVE_SECONDS, MOVE_SECONDS_PER_GIB, MOVES_AT_ONCE = 30, 1, 8
@@ -32,16 +32,12 @@ class Mover(abc.ABC):
     """Decides on moves. Like a policy, it learns of each event only when it happens."""
 
     def __init__(self) -> None:
-        self.held: dict[str, str] = {}  # the running servers that may not move, with why
         self.surplus: Set[str] = frozenset()  # hosts that are left to empty
         self.needs_load = True
 
     @abc.abstractmethod
-    def plan(self, past: list[Record], now: float) -> list[Move]:
+    def plan(self, past: list[Record], demand: Demand, now: float) -> list[Move]:
         """Called each turn at which no move is waiting or under way."""
-
-    def requested(self, server: Server, now: float) -> None:  # noqa: B027
-        """A server was asked for, before or after the takeover."""
 
     def measured(self, measurement: Measurement, now: float) -> None:  # noqa: B027
         """Called every tick, if needs_load."""
@@ -55,51 +51,47 @@ class Rebalancer(Mover):
     ) -> None:
         super().__init__()
         self._lifecycle, self._strategy, self._limits = lifecycle, strategy, allowed
-        self._by_server, self._demand, fleet = by_server, Demand(), lifecycle.fleet
-        self._hosts = np.full((len(fleet.hosts), load.SAMPLES), np.nan)
-        self._vms, self._servers = np.zeros(0, np.int64), np.zeros((0, load.SAMPLES))
+        self._by_server, fleet = by_server, lifecycle.fleet
+        self._hosts = np.full((len(fleet.hosts), SAMPLES), np.nan)
+        self._vms, self._servers = np.zeros(0, np.int64), np.zeros((0, SAMPLES))
         self._measured_at: float | None = None
         self._rests_until = 0.0
         # Where every vCPU has a core, load decides nothing.
         self.needs_load = any(host.size.vcpus > host.cores for host in fleet.hosts)
 
-    def requested(self, server: Server, now: float) -> None:
-        self._demand.requested(server, now)
-
     def measured(self, measurement: Measurement, now: float) -> None:
         # A host's own counters cannot show more than all of its cores.
         seen = np.minimum(measurement.hosts, self._lifecycle.fleet.cores)
         self._hosts, self._measured_at = np.column_stack([seen, self._hosts[:, :-1]]), now
-        servers = np.full((len(measurement.vms), load.SAMPLES), np.nan)
+        servers = np.full((len(measurement.vms), SAMPLES), np.nan)
         _, new, old = np.intersect1d(measurement.vms, self._vms, True, return_indices=True)
         servers[:, 0], servers[new, 1:] = measurement.busy, self._servers[old, :-1]
         self._vms, self._servers = measurement.vms, servers
 
-    def plan(self, past: list[Record], now: float) -> list[Move]:
+    def plan(self, past: list[Record], demand: Demand, now: float) -> list[Move]:
         if now < self._rests_until:
             return []
-        situation = Situation(
+        planning = PlanningInput(
             self._lifecycle,
             self._strategy,
             now,
-            self._demand.needs(now),
+            demand.needs(now),
             self._samples(past),
             limits.restraints(past, self._limits, now),
-            self.held,
-            cross_zones=self._limits.cross_zones,
+            self._limits,
             surplus=self.surplus,
         )
-        planned = planner.plan(situation, self._limits, in_batches=True).moves
+        planned = planner.plan(planning, in_batches=True).moves
         if not planned:  # nothing new is known before the next measurement
-            self._rests_until = (now // load.SAMPLE_SECONDS + 1) * load.SAMPLE_SECONDS
+            self._rests_until = (now // SAMPLE_SECONDS + 1) * SAMPLE_SECONDS
         return planned
 
-    def _samples(self, past: list[Record]) -> load.Samples | None:
+    def _samples(self, past: list[Record]) -> Samples | None:
         if self._measured_at is None:
             return None
         names = map(str, self._vms.tolist())
         servers = dict(zip(names, self._servers, strict=True)) if self._by_server else {}
-        samples = load.Samples(self._hosts, servers)
+        samples = Samples(self._hosts, servers)
         return load.since_moves(samples, self._measured_at, self._lifecycle.fleet, past)
 
 
@@ -112,8 +104,8 @@ def rebalancer(lifecycle: Lifecycle, strategy: Strategy, moves_per_day: int) -> 
 class Migrations:
     """Carries out a mover's plans. A server that is moving holds both of its hosts."""
 
-    def __init__(self, fleet: Fleet, mover: Mover, start: float) -> None:
-        self.mover, self._fleet = mover, fleet
+    def __init__(self, fleet: Fleet, mover: Mover, demand: Demand, start: float) -> None:
+        self.mover, self._fleet, self._demand = mover, fleet, demand
         self.records: list[Record] = []  # of the last limits.MEMORY_SECONDS
         self.keep_off: Indexes = np.zeros(0, np.int64)  # the rows of hosts that are being emptied
         self._open: list[Record] = []
@@ -149,7 +141,8 @@ class Migrations:
             if not self._open:
                 oldest = now - limits.MEMORY_SECONDS
                 self.records = [each for each in self.records if each.planned > oldest]
-                self._open = [Record(move, now) for move in self.mover.plan(self.records, now)]
+                planned = self.mover.plan(self.records, self._demand, now)
+                self._open = [Record(move, now) for move in planned]
                 self.records += self._open
         begun = [r.move for r in moves.startable(self._open, MOVES_AT_ONCE) if self._send(r, now)]
         self.keep_off = self._fleet.rows_of(sorted(moves.being_emptied(self._open)))

@@ -1,102 +1,40 @@
-"""A cloud's history as a case to replay."""
+"""A cloud's history as a case to replay, and back."""
 
 import collections
 import dataclasses
 import itertools
 import math
 import statistics
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.facts import HostFacts, Server
-from kdqn_daemon.fleet.history import UNKNOWN_HOST, History, Stay
-from kdqn_daemon.fleet.nodes import Host
-from kdqn_daemon.fleet.outcomes import Sighting
-from kdqn_daemon.fleet.resources import PCPU, VCPU, Size
+from kdqn_daemon.fleet.history import UNKNOWN_HOST, Allocation, History, Rejection, in_order
+from kdqn_daemon.fleet.host import Status
+from kdqn_daemon.fleet.resources import PCPU, VCPU
+from kdqn_daemon.simulation import columns
 from kdqn_daemon.simulation.cases import TICK_SECONDS, Case, Trace, objects
-from kdqn_daemon.simulation.hardware import Needs
 from kdqn_daemon.words import counted
 
 TAKEOVER_SECONDS = 1  # servers that were already running arrive at time 0
-Usage = Iterable[tuple[int, Mapping[str, float]]]  # times, with each node's busy share of vCPUs
+EARLIER = "~"  # a server's rows before its last are named UUID~1, UUID~2 and so on, going back
+Usage = Iterable[tuple[int, Mapping[str, float]]]  # times, with each host's busy share of vCPUs
 
 
 class NothingToReplay(KdqnError):
     pass
 
 
-def fleet_for(hosts: Iterable[Host], servers: Iterable[Sighting]) -> list[HostFacts]:
-    """A host that is disabled or down is still part of the room that its servers needed."""
-    occupied = {server.node for server in servers}
-    return [host.facts for host in hosts if host.usable or host.facts.name in occupied]
-
-
-def case_of(
-    fleet: Sequence[HostFacts], servers: Iterable[Sighting], since: float, usage: Usage = ()
-) -> Case:
-    """Servers that already ran at since arrive at time 0, oldest first.
-
-    A server has its last size for its whole life. Those that never ran are left out, since
-    nothing says how long they would have stayed. A class that no host is known to have is ignored.
-    """
-    kept = [
-        each
-        for each in servers
-        if each.launched
-        and each.size.vcpus
-        and each.size.memory_mb
-        and (each.ended or since) >= since
-    ]
-    if not fleet or not kept:
-        raise NothingToReplay(f"Nothing to replay: {len(fleet)} hosts and {len(kept)} servers")
-    kept.sort(key=lambda server: (server.started, server.uuid))
-    origin = max(since, kept[0].started) // TICK_SECONDS * TICK_SECONDS
-    start = np.maximum([server.started - origin for server in kept], 0.0)
-    end = np.array([math.inf if each.ended is None else each.ended - origin for each in kept])
-    column = {host.name: number for number, host in enumerate(fleet)}
-    offered = {name for host in fleet for name, amount in host.capacity.items() if amount}
-
-    def needs(server: Sighting) -> Needs:
-        extras = Needs.of(Server("", server.resources), "").extras
-        return Needs(tuple(each for each in extras if each[0] in offered))
-
-    trace = Trace(
-        np.array([server.uuid for server in kept], dtype=object),
-        start,
-        np.maximum(np.ceil(end), start),
-        np.array([server.size for server in kept], dtype=np.float64),
-        np.array([server.project for server in kept], dtype=object),
-        np.array([column.get(server.node or "", len(fleet)) for server in kept]),
-        objects([needs(server) for server in kept]),
-    )
-    return Case(fleet, trace, _usage_table(usage, column, origin, start[-1]))
-
-
-def _usage_table(
-    usage: Usage, column: Mapping[str, int], origin: float, length: float
-) -> NDArray[np.float32] | None:
-    """Return a column for each host, and a last one for servers that were on none of them."""
-    ticks = int(length // TICK_SECONDS) + 1
-    shares = np.full((ticks, len(column) + 1), np.nan, np.float32)
-    for time, by_node in usage:
-        if 0 <= (tick := int(time - origin) // TICK_SECONDS) < ticks:
-            known = by_node.keys() & column.keys()
-            shares[tick, [column[node] for node in known]] = [by_node[node] for node in known]
-    if np.isnan(shares).all():
-        return None
-    # A gap is unknown and not idle: it gets its host's mean, or else the cloud's.
-    measured = np.ma.masked_invalid(shares)
-    return measured.filled(measured.mean(axis=0).filled(measured.mean()).astype(np.float32))
-
-
 def origin(history: History) -> float:
     """Return the moment that is time 0 in the history's case."""
-    first = history.stays[0].start if history.stays else history.now
-    return max(history.since, first) // TICK_SECONDS * TICK_SECONDS
+    firsts = [
+        *(e.start for e in history.allocations[:1]),
+        *(e.time for e in history.rejections[:1]),
+    ]
+    return max(history.since, min(firsts, default=history.now)) // TICK_SECONDS * TICK_SECONDS
 
 
 def of_vcpus(
@@ -104,9 +42,9 @@ def of_vcpus(
 ) -> Iterator[tuple[int, dict[str, float]]]:
     """Nothing measures single VMs, so each is taken to be as busy as its host's average."""
     allocated = sum(history.allocated(name, np.array(times)) for name in (VCPU, PCPU))
-    row_of = {host.facts.uuid: row for row, host in enumerate(history.hosts)}
+    row_of = {host.uuid: row for row, host in enumerate(history.hosts)}
     with np.errstate(divide="ignore"):
-        scales = np.array([host.facts.cores for host in history.hosts]) / allocated
+        scales = np.array([host.cores for host in history.hosts]) / allocated
     for time, shares in of_cores:
         scale = scales[times.index(time)].tolist()
         used = (host for host in shares if scale[row_of[host]] < math.inf)
@@ -118,85 +56,123 @@ def takeover_of(history: History, usage: Usage = ()) -> Case:
 
     Each move or resize is a new request, as it is to Nova's scheduler.
     """
-    zero = origin(history)
-    takeover = TAKEOVER_SECONDS if any(stay.start < zero for stay in history.stays) else 0
-    occupied = {stay.host for stay in history.stays}
-    fleet = [host.facts for host in history.hosts if host.usable or host.facts.uuid in occupied]
+    zero, occupied = origin(history), {each.host for each in history.allocations}
+    # A host that is disabled or down is still part of the room that its servers needed.
+    fleet = [host for host in history.hosts if host.is_usable or host.uuid in occupied]
     column = {host.uuid: number for number, host in enumerate(fleet)}
-    stays = [
-        stay
-        for stay in _with_assumed_ends(history.stays)
-        if all(resources.size(stay.server.resources)[:2])
-        and (not stay.host or stay.host in column or stay.start >= zero + takeover)
+    rows = in_order([*_numbered(history), *_with_assumed_ends(history)])
+    takeover = TAKEOVER_SECONDS if rows and rows[0].start < zero else 0
+    rows = [
+        each
+        for each in rows
+        if all(resources.size(each.server.resources)[:2])
+        and (not each.host or each.host in column or each.start >= zero + takeover)
     ]
-    if not fleet or not stays:
-        raise NothingToReplay(f"Nothing to replay: {len(fleet)} hosts and {len(stays)} servers")
-    start = np.maximum([stay.start - zero for stay in stays], 0.0)
-    names = {"": ""} | {host.uuid: host.name for host in fleet}
+    if not fleet or not rows:
+        raise NothingToReplay(f"Nothing to replay: {len(fleet)} hosts and {len(rows)} servers")
+    created = np.array([each.start - zero for each in rows])
+    start, names = np.maximum(created, 0), {"": ""} | {host.uuid: host.name for host in fleet}
     trace = Trace(
-        objects([stay.server.uuid for stay in stays]),
+        objects([each.server.uuid for each in rows]),
         start,
-        np.maximum([stay.end - zero for stay in stays], start),
-        np.array([resources.size(stay.server.resources) for stay in stays], np.float64),
-        objects([stay.server.project for stay in stays]),
-        np.array([column.get(stay.host, len(fleet)) for stay in stays]),
-        objects([Needs.of(stay.server, stay.flavor) for stay in stays]),
-        objects([names.get(stay.host, UNKNOWN_HOST) for stay in stays]),
-        np.array([stay.movable for stay in stays]),
+        np.maximum([each.end - zero for each in rows], start),
+        np.array([resources.size(each.server.resources) for each in rows], np.float64),
+        objects([each.server.project for each in rows]),
+        np.array([column.get(each.host, len(fleet)) for each in rows]),
+        objects([columns.without_size(each.server) for each in rows]),
+        objects([names.get(each.host, UNKNOWN_HOST) for each in rows]),
+        start - created,
     )
     shares = _usage_table(usage, column, zero, start[-1])
-    return Case(fleet, trace, shares, takeover, [*history.gaps, *_assumptions(history)])
+    return Case(fleet, trace, shares, takeover, list(_assumptions(history)))
 
 
-def _with_assumed_ends(stays: Sequence[Stay]) -> Iterator[Stay]:
+def for_training(history: History, usage: Usage = ()) -> Case:
+    """Every server is placed afresh, once, at its last size.
+
+    A class that no host is known to have is left out, since it would only be rejected.
+    """
+    offered = {name for host in history.hosts for name, amount in host.capacity.items() if amount}
+    offered.update(resources.PLAIN)
+    lives = []
+    for own in history.by_server.values():
+        asked = {n: x for n, x in own[-1].server.resources.items() if n in offered}
+        server = own[-1].server._replace(resources=asked)
+        lives.append(Allocation(server, own[-1].host, own[0].start, own[-1].end))
+    case = takeover_of(dataclasses.replace(history, allocations=in_order(lives)), usage)
+    return dataclasses.replace(case, takeover=None)
+
+
+def _numbered(history: History) -> Iterator[Allocation]:
+    for uuid, own in history.by_server.items():
+        for number, each in enumerate(own[:-1], 1):
+            name = f"{uuid}{EARLIER}{len(own) - number}"
+            yield each._replace(server=each.server._replace(uuid=name))
+        yield own[-1]
+
+
+def _with_assumed_ends(history: History) -> Iterator[Allocation]:
     """A boot that failed gets the median life of its flavor's servers, or else of all."""
     lives = collections.defaultdict(list)
-    for stay in stays:
-        if stay.host:
-            lives[stay.flavor].append(stay.end - stay.start)
+    for each in history.allocations:
+        lives[each.server.flavor].append(each.end - each.start)
     usual = {flavor: statistics.median_low(each) for flavor, each in lives.items()}
     otherwise = statistics.median_low([*itertools.chain(*lives.values())] or [math.inf])
-    for stay in stays:
-        life = usual.get(stay.flavor, otherwise)
-        yield stay if stay.host else stay._replace(end=stay.start + life)
+    for server, time in history.rejections:
+        yield Allocation(server, "", time, time + usual.get(server.flavor, otherwise))
+
+
+def _usage_table(
+    usage: Usage, column: Mapping[str, int], origin: float, length: float
+) -> NDArray[np.float32] | None:
+    """Return a column for each host, and a last one for servers that were on none of them."""
+    ticks = int(length // TICK_SECONDS) + 1
+    shares = np.full((ticks, len(column) + 1), np.nan, np.float32)
+    for time, by_host in usage:
+        if 0 <= (tick := int(time - origin) // TICK_SECONDS) < ticks:
+            known = by_host.keys() & column.keys()
+            shares[tick, [column[host] for host in known]] = [by_host[host] for host in known]
+    if np.isnan(shares).all():
+        return None
+    # A gap is unknown and not idle: it gets its host's mean, or else the cloud's.
+    measured = np.ma.masked_invalid(shares)
+    return measured.filled(measured.mean(axis=0).filled(measured.mean()).astype(np.float32))
 
 
 def _assumptions(history: History) -> Iterator[str]:
-    if failed := sum(not stay.host for stay in history.stays):
+    yield from history.gaps
+    if failed := len(history.rejections):
         yield (
             f"{counted(failed, 'boot')} found no host. "
             "A replay takes each to last as long as most of its flavor."
         )
-    occupied = {stay.host for stay in history.stays}
-    if idle := sum(not host.usable and host.facts.uuid in occupied for host in history.hosts):
+    occupied = {each.host for each in history.allocations}
+    if idle := sum(not host.is_usable and host.uuid in occupied for host in history.hosts):
         yield f"Hosts that held servers but are now disabled or down: {idle}. A replay uses them."
-    if asleep := sum(host.asleep for host in history.hosts):
+    if asleep := sum(host.status == Status.ASLEEP for host in history.hosts):
         yield f"Hosts that were asleep: {asleep}. They count as powered, even in the real figures."
-    if not any(stay.host and stay.end < math.inf for stay in history.stays):
+    if not any(each.end < math.inf for each in history.allocations):
         yield "No deleted server was found. Nova may have archived them."
 
 
-def history_of(case: Case, now: float, disabled: Collection[str] = ()) -> History:
-    """Return what a trace's host column says happened, up to the time now."""
-    trace, names = case.trace, {"": ""} | {host.name: host.uuid for host in case.fleet}
-    columns = trace.names, trace.size.tolist(), trace.project, trace.needs, trace.host
-    times = trace.start.tolist(), trace.end.tolist(), trace.movable.tolist()
-    stays = [
-        Stay(
-            needs.server(name, Size(*size), project),
-            names.get(host, UNKNOWN_HOST),
-            start,
-            end,
-            needs.flavor,
-            movable,
-        )
-        for name, size, project, needs, host, start, end, movable in zip(
-            *columns, *times, strict=True
-        )
-        if start <= now
-    ]
-    hosts = [Host(host, host.name, "", host.name not in disabled) for host in case.fleet]
-    return History(hosts, stays, float(trace.start[0]), now)
+def history_of(case: Case, now: float, zero: float = 0) -> History:
+    """Return what a trace's host column says happened, up to its time now, which is zero + now."""
+    trace, hosts = case.trace, {host.name: host.uuid for host in case.fleet}
+    allocations, rejections = [], []
+    for vm in np.flatnonzero(trace.start <= now).tolist():
+        name, _, number = trace.names[vm].rpartition(EARLIER)
+        is_earlier = bool(name and number.isdecimal())
+        server = trace.server(vm, name if is_earlier else trace.names[vm])
+        start, end = zero + float(trace.start[vm] - trace.age[vm]), float(trace.end[vm])
+        if host := trace.host[vm]:
+            end = zero + end if end <= now else math.inf
+            found = Allocation(server, hosts.get(host, UNKNOWN_HOST), start, end)
+            allocations.append((-int(number) if is_earlier else 0, found))
+        else:
+            rejections.append(Rejection(server, start))
+    ordered = in_order([each for _, each in sorted(allocations, key=lambda pair: pair[0])])
+    since = zero + float(trace.start[0])
+    return History(case.fleet, ordered, since, zero + now, rejections=rejections)
 
 
 def as_known_at(case: Case, moment: float) -> Case:

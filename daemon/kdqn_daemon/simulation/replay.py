@@ -8,7 +8,8 @@ import numpy as np
 
 from kdqn_daemon import progress
 from kdqn_daemon.fleet import fit, resources, usage
-from kdqn_daemon.fleet.facts import Server
+from kdqn_daemon.fleet.demand import Demand
+from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.placement import tiers
 from kdqn_daemon.placement.goals import Goal
@@ -131,8 +132,9 @@ class _Cloud:
         self.case, self.policy, self.mover = case, policy, mover
         self._began = float(case.trace.start[0])
         start = max(case.takeover or 0, self._began)
-        self.migrations = mover and Migrations(policy.fleet, mover, start)
-        self.power = power and Power(policy.fleet, power, self._began, start)
+        self._demand, self._has_planner = Demand(self._began), bool(mover or power)
+        self.migrations = mover and Migrations(policy.fleet, mover, self._demand, start)
+        self.power = power and Power(policy.fleet, power, self._demand, start)
         self.placed = np.full(len(case.trace), REJECTED)
         self.host_of = self.placed.copy()
         self.leaving: list[tuple[float, int]] = []
@@ -146,11 +148,9 @@ class _Cloud:
     def arrive(self, vm: int, now: float) -> None:
         trace, policy = self.case.trace, self.policy
         server = trace.server(vm)
-        if now > self._began:  # an export starts with all that ran already
-            if self.mover:
-                self.mover.requested(server, now)
-            if self.power:
-                self.power.arrivals.requested(server, now)
+        # An export starts with all that ran already, which is no burst.
+        if is_demand := self._has_planner and now > self._began:
+            self._demand.requested(server, now)
         if is_history := now < (self.case.takeover or 0):
             row = self._row_named.get(trace.host[vm], REJECTED)
         else:
@@ -159,12 +159,11 @@ class _Cloud:
             self.actions.append(Action(now, "place", vm, row))
         if row == REJECTED:
             policy.rejected(server, now)
-            if self.power and now > self._began:
-                self.power.rejected(server, now)
+            if is_demand and self.power:
+                self._demand.rejected(server, now)
+                self.power.hear_of_rejection(now)
             return
         self.placed[vm] = self.host_of[vm] = row
-        if self.mover and not trace.movable[vm]:
-            self.mover.held[server.uuid] = "the trace says that it may not move"
         (policy.inherited if is_history else policy.placed)(server, row, now)
         heapq.heappush(self.leaving, (float(trace.end[vm]), vm))
 
@@ -202,7 +201,7 @@ class _Cloud:
         while self.leaving and self.leaving[0][0] <= until:
             when, vm = heapq.heappop(self.leaving)
             if self.power:
-                self.power.arrivals.deleted(self.policy.fleet.servers[str(vm)].server, when)
+                self._demand.deleted(self.policy.fleet.servers[str(vm)].server, when)
             self.policy.fleet.cancel(str(vm))
             self.policy.deleted(str(vm), when)
 

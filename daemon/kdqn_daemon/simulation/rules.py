@@ -6,9 +6,9 @@ from collections.abc import Callable
 import numpy as np
 
 from kdqn_daemon.fleet import resources, usage
-from kdqn_daemon.fleet.facts import Server
 from kdqn_daemon.fleet.load import ASSUMED_BUSY
 from kdqn_daemon.fleet.resources import Size
+from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.simulation.cases import Case, Floats, Indexes
 from kdqn_daemon.simulation.replay import Policy
 

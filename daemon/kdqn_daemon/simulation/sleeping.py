@@ -4,11 +4,10 @@ from collections.abc import Iterator, Set
 
 import numpy as np
 
-from kdqn_daemon.fleet.facts import Server
+from kdqn_daemon.fleet.demand import KEPT_SECONDS, Demand
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.placement.tiers import ForSleep
-from kdqn_daemon.power import arrivals, changes
-from kdqn_daemon.power.arrivals import Arrivals
+from kdqn_daemon.power import changes
 from kdqn_daemon.power.changes import Change
 from kdqn_daemon.power.limits import Limits
 from kdqn_daemon.power.planner import Planner
@@ -20,11 +19,10 @@ HEARING_SECONDS = 5  # from a rejection until the daemon acts on it
 class Power:
     """Every host may sleep. It does so at once, and never fails to wake."""
 
-    def __init__(self, fleet: Fleet, limits: Limits, first: float, takeover: float) -> None:
+    def __init__(self, fleet: Fleet, limits: Limits, demand: Demand, takeover: float) -> None:
         from kdqn_daemon.placement import clustering  # scikit-learn takes a second to load
 
-        self.arrivals, self._fleet, self._limits = Arrivals(first), fleet, limits
-        self._planner = Planner(self.arrivals, limits)
+        self._fleet, self._limits, self._planner = fleet, limits, Planner(demand, limits)
         clusters = clustering.fit(fleet.hosts)
         self._planner.clusters = {host: each.label for each in clusters for host in each.hosts}
         self.powered = np.ones(len(fleet.hosts), bool)
@@ -43,8 +41,7 @@ class Power:
             self._fleet.wake(row)
             self._past.append(Change(ready, self._fleet.hosts[row].uuid, changes.AWAKE))
 
-    def rejected(self, server: Server, now: float) -> None:
-        self.arrivals.rejected(server, now)
+    def hear_of_rejection(self, now: float) -> None:
         if now >= self._takeover:
             self._turn = min(self._turn, now + HEARING_SECONDS)
 
@@ -53,8 +50,8 @@ class Power:
         if now < self._turn:
             return
         self._turn, fleet = now + TURN_SECONDS, self._fleet
-        if self._past and self._past[0].time < now - arrivals.KEPT_SECONDS - changes.DAY:
-            self._forget(now - arrivals.KEPT_SECONDS)
+        if self._past and self._past[0].time < now - KEPT_SECONDS - changes.DAY:
+            self._forget(now - KEPT_SECONDS)
         plan = self._planner.plan(fleet, self._past, fleet.row_of.keys() - awaited, now)
         self.for_sleep = plan.for_sleep
         for host, why in plan.wake.items():

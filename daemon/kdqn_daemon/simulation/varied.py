@@ -7,8 +7,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.random import Generator
 
-from kdqn_daemon.fleet.resources import GPU
-from kdqn_daemon.simulation import hardware, workload
+from kdqn_daemon.fleet.resources import GPU, Extras
+from kdqn_daemon.simulation import workload
 from kdqn_daemon.simulation.cases import Case, Indexes, Trace, objects
 
 TIGHT, ROOMY, SPARSE = (0.93, 1.1), (0.5, 0.85), (0.05, 0.4)  # peak demand over capacity
@@ -45,7 +45,7 @@ def with_cells(case: Case, load: float, random: Generator) -> Case:
     cell = np.median(case.capacity[:, :2], axis=0) / count * random.choice([0.6, 1])
     nodes = np.clip(2 ** np.ceil(np.log2((case.trace.size[:, :2] / cell).max(axis=1))), 1, count)
     nodes *= case.trace.size[:, 0] >= random.choice([1, 1, 1, 4])
-    fleet = [hardware.with_cells(host, count) for host in case.fleet]
+    fleet = [host.with_cells(count) for host in case.fleet]
     return _needing(dataclasses.replace(case, fleet=fleet), numa_nodes=nodes.astype(int).tolist())
 
 
@@ -71,8 +71,8 @@ def with_gpus(case: Case, load: float, random: Generator) -> Case:
 
     limits = np.unique(lots)
     limit = limits[min(bisect.bisect_left(limits, True, key=is_enough), len(limits) - 1)]
-    extras = [((GPU, count),) if count else () for count in (gpus * (lots <= limit)).tolist()]
-    return _needing(dataclasses.replace(case, fleet=fleet), extras=extras)
+    extras = [Extras({GPU: count} if count else {}) for count in (gpus * (lots <= limit)).tolist()]
+    return _needing(dataclasses.replace(case, fleet=fleet), resources=extras)
 
 
 def with_zones(case: Case, load: float, random: Generator) -> Case:

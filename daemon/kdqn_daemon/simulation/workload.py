@@ -9,7 +9,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.facts import HostFacts
+from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.simulation.cases import TICK_SECONDS, Case, Floats, Indexes, Trace
 
 DAY = 86400
@@ -18,7 +18,7 @@ HOST_CORES = (24, 32, 40, 48, 56, 64, 72, 80, 96, 128)
 FLAVOR_VCPUS = np.array([1, 2, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128])
 
 
-def _host_types(random: Generator, ratio: float, gb_per_vcpu: float) -> list[HostFacts]:
+def _host_types(random: Generator, ratio: float, gb_per_vcpu: float) -> list[Host]:
     count = random.choice([1, 2, 3, 3, 3, 4, 5])
     types = []
     for cores in random.choice(HOST_CORES[: 7 if ratio > 1 else None], count).tolist():
@@ -28,12 +28,12 @@ def _host_types(random: Generator, ratio: float, gb_per_vcpu: float) -> list[Hos
         disk = cores * ratio * random.choice([25, 40, 100])
         watts = round(peak * random.uniform(0.22, 0.45)), round(peak)
         capacity = resources.plain(cores * ratio, memory_gb * 1024, int(disk))
-        types.append(HostFacts("", "", cores, capacity, *watts, round(price, 2)))
+        types.append(Host("", "", cores, capacity, *watts, round(price, 2)))
     return types
 
 
 def _flavors(
-    random: Generator, types: Sequence[HostFacts], gb_per_vcpu: float, steepness: float | None
+    random: Generator, types: Sequence[Host], gb_per_vcpu: float, steepness: float | None
 ) -> tuple[Floats, Floats]:
     """Return sizes, and how often each is asked for."""
     most_cores = max(host.cores for host in types)
@@ -132,13 +132,13 @@ def peak_demand(trace: Trace) -> Floats:
     return np.concatenate([-trace.size[ends], trace.size])[order].cumsum(axis=0).max(axis=0)
 
 
-def hosts_needed(trace: Trace, types: Sequence[HostFacts], load: float) -> float:
+def hosts_needed(trace: Trace, types: Sequence[Host], load: float) -> float:
     """Return how many hosts, drawn evenly from types, are filled to load at the trace's peak."""
     mean = np.mean([host.size for host in types], axis=0)
     return float((peak_demand(trace) / np.maximum(mean, 1e-9)).max() / load)
 
 
-def fleet_of(types: Sequence[HostFacts], count: int) -> list[HostFacts]:
+def fleet_of(types: Sequence[Host], count: int) -> list[Host]:
     names = [f"host-{number:0{len(str(count))}}" for number in range(count)]
     return [
         dataclasses.replace(types[number % len(types)], uuid=name, name=name)

@@ -67,7 +67,7 @@ def landing(connection: sa.Connection, record: Record) -> Event | None:
 def with_landing(connection: sa.Connection, record: Record) -> Record:
     if not (event := landing(connection, record)):
         return record
-    uuids = {host.facts.name: host.facts.uuid for host in hosts.load(connection)}
+    uuids = {host.name: host.uuid for host in hosts.load(connection)}
     return record | {"landed": {"uuid": uuids.get(event.node or ""), "host": event.node}}
 
 

@@ -8,8 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import sqlalchemy as sa
 
-from kdqn_daemon.fleet.facts import HostFacts
-from kdqn_daemon.fleet.nodes import Host
+from kdqn_daemon.fleet.host import Host, Status
 from kdqn_daemon.fleet.resources import Resources
 from kdqn_daemon.store import values
 from kdqn_daemon.store.schema import BLOB, METADATA
@@ -28,14 +27,14 @@ def save(connection: sa.Connection, hosts: Sequence[Host]) -> None:
         values.put(connection, "hosts_edition", uuid.uuid4().hex)
 
 
-def edition(connection: sa.Connection) -> str | None:
+def generation(connection: sa.Connection) -> str | None:
     """Changes whenever the inventory does, and is much cheaper to read."""
     return values.get(connection, "hosts_edition")
 
 
 def load(connection: sa.Connection) -> list[Host]:
     rows = values.get(connection, "hosts", [])
-    return [Host(**row | {"facts": HostFacts(**row["facts"])}) for row in rows]
+    return [Host(**row | {"status": Status(row["status"])}) for row in rows]
 
 
 def save_usage(connection: sa.Connection, used: Mapping[str, Resources]) -> None:
@@ -45,13 +44,23 @@ def save_usage(connection: sa.Connection, used: Mapping[str, Resources]) -> None
         values.put(connection, "usage_edition", uuid.uuid4().hex)
 
 
-def usage_edition(connection: sa.Connection) -> str | None:
+def usage_generation(connection: sa.Connection) -> str | None:
     return values.get(connection, "usage_edition")
 
 
 def usage(connection: sa.Connection) -> dict[str, Resources]:
     """By host UUID, what Placement has allocated of the classes outside resources.BASIC."""
     return values.get(connection, "usage", {})
+
+
+def save_huge_pages(connection: sa.Connection, by_name: Mapping[str, float]) -> None:
+    """A scheduler sees only the hosts that have room, so what was known of the others stays."""
+    if (known := huge_pages(connection)) != known | dict(by_name):
+        values.put(connection, "huge_pages", known | dict(by_name))
+
+
+def huge_pages(connection: sa.Connection) -> dict[str, float]:
+    return values.get(connection, "huge_pages", {})
 
 
 def add_busy_shares(connection: sa.Connection, time: int, shares: Mapping[str, float]) -> None:

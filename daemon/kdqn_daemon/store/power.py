@@ -5,8 +5,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from kdqn_daemon.fleet.demand import KEPT_SECONDS
 from kdqn_daemon.placement.tiers import ForSleep
-from kdqn_daemon.power import arrivals, changes
+from kdqn_daemon.power import changes
 from kdqn_daemon.power.changes import Change
 from kdqn_daemon.store import values
 from kdqn_daemon.store.schema import METADATA, NAME, SERIAL, TIME, UUID
@@ -70,7 +71,7 @@ def latest(connection: sa.Connection, limit: int, name: str | None = None) -> li
 
 
 def prune(connection: sa.Connection, before: float, now: float) -> None:
-    old = CHANGES.c.time < min(before, now - arrivals.KEPT_SECONDS)
+    old = CHANGES.c.time < min(before, now - KEPT_SECONDS)
     kept = connection.scalars(_LATEST.where(old)).all()
     connection.execute(CHANGES.delete().where(old, CHANGES.c.id.not_in(kept)))
 

@@ -4,11 +4,13 @@ import collections
 import dataclasses
 import time
 from collections.abc import Collection, Iterable
+from typing import Any
 
 import sqlalchemy as sa
 
 from kdqn_daemon.fleet import outcomes, resources
-from kdqn_daemon.fleet.outcomes import Event, Request, Sighting
+from kdqn_daemon.fleet.outcomes import Event, ServerRecord
+from kdqn_daemon.fleet.server import Request, Server
 from kdqn_daemon.store.schema import METADATA, NAME, SERIAL, TIME, UUID
 
 SERVERS = sa.Table(
@@ -38,13 +40,13 @@ EVENTS = sa.Table(
 _RUNNING = SERVERS.c.ended.is_(None)
 
 
-def record(connection: sa.Connection, reports: Collection[Sighting | Event]) -> list[Event]:
+def record(connection: sa.Connection, reports: Collection[ServerRecord | Event]) -> list[Event]:
     """Store up to a page of reports, and return the events that were news."""
-    sightings = [report for report in reports if isinstance(report, Sighting)]
-    known = {old.uuid: old for old in find(connection, [new.uuid for new in sightings])}
+    records = [report for report in reports if isinstance(report, ServerRecord)]
+    known = {old.uuid: old for old in find(connection, [new.uuid for new in records])}
     news: list[Event] = []
     updated = {}
-    for new in sightings:
+    for new in records:
         if outcomes.supersedes(new, old := known.get(new.uuid), time.time()):
             news += outcomes.changes(new, old)
             known[new.uuid] = updated[new.uuid] = new
@@ -59,29 +61,41 @@ def record(connection: sa.Connection, reports: Collection[Sighting | Event]) -> 
     if news:
         # Numbered here, so that writers on two Galera nodes collide and one of them tries again.
         # With numbers from the server, both would commit, and perhaps the higher one first.
-        numbered = enumerate(map(dataclasses.asdict, news), last_event(connection) + 1)
+        numbered = enumerate(map(_row, news), last_event(connection) + 1)
         connection.execute(EVENTS.insert(), [row | {"id": number} for number, row in numbered])
     return [event for event in news if event.kind != "recounted"]
 
 
+def _row(event: Event) -> dict[str, Any]:
+    if not event.request:
+        return vars(event).copy()
+    request = event.request._asdict()
+    server = request.pop("server")
+    request |= {"resources": server.resources, "project": server.project, "zone": server.zone}
+    return vars(event) | {"request": request}
+
+
 def _event(row: sa.Row) -> Event:
-    return Event(row.server, row.kind, row.time, row.node, row.request and Request(**row.request))
+    if request := row.request:
+        asked = request.pop("resources") or {}, request.pop("project"), request.pop("zone")
+        request = Request(Server(row.server, *asked), **request)
+    return Event(row.server, row.kind, row.time, row.node, request)
 
 
-def _select(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> list[Sighting]:
+def _select(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> list[ServerRecord]:
     query = sa.select(SERVERS).where(condition).order_by(SERVERS.c.started, SERVERS.c.uuid)
-    return [Sighting(*row) for row in connection.execute(query)]
+    return [ServerRecord(*row) for row in connection.execute(query)]
 
 
-def find(connection: sa.Connection, uuids: Iterable[str]) -> list[Sighting]:
+def find(connection: sa.Connection, uuids: Iterable[str]) -> list[ServerRecord]:
     return _select(connection, SERVERS.c.uuid.in_(list(uuids)))
 
 
-def running(connection: sa.Connection) -> list[Sighting]:
+def running(connection: sa.Connection) -> list[ServerRecord]:
     return _select(connection, _RUNNING)
 
 
-def running_since(connection: sa.Connection, since: float) -> list[Sighting]:
+def running_since(connection: sa.Connection, since: float) -> list[ServerRecord]:
     """Return the servers that have run at any time since then, oldest first."""
     return _select(connection, SERVERS.c.launched & (_RUNNING | (SERVERS.c.ended >= since)))
 

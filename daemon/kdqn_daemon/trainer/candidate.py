@@ -6,10 +6,11 @@ from pathlib import Path
 
 from oslo_config import cfg
 
+from kdqn_daemon.backends import histories
 from kdqn_daemon.learning import promotion
 from kdqn_daemon.learning.settings import Settings
 from kdqn_daemon.simulation import past
-from kdqn_daemon.store import hosts, models, servers
+from kdqn_daemon.store import models
 from kdqn_daemon.store.database import Database
 
 DAY = 86400
@@ -20,9 +21,8 @@ def learn(conf: cfg.ConfigOpts) -> str | None:
     database, now = Database(conf), time.time()
     since = now - min(conf.learning.history_days, conf.database.retention_days) * DAY
     with database.reading() as connection:
-        history = servers.running_since(connection, since)
-        fleet = past.fleet_for(hosts.load(connection), history)
-        case = past.case_of(fleet, history, since, hosts.busy_shares_since(connection, since))
+        history = histories.recorded(connection, since)
+        case = past.for_training(history, histories.recorded_usage(connection, history))
         rival = models.load_in_use(connection, conf.placement.model_path)
     # A new seed for each new history, so that a failed attempt is not simply repeated.
     settings = Settings(seed=len(case.trace), effort=conf.learning.effort, threads=1)

@@ -12,9 +12,10 @@ from prometheus_client import Metric
 
 from kdqn_daemon import conf as options
 from kdqn_daemon.cloud import connection
-from kdqn_daemon.fleet.nodes import Host
+from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.serving import control
 from kdqn_daemon.store.database import Database
+from kdqn_daemon.worker.collecting import Collection
 from kdqn_daemon.worker.leadership import Leadership
 
 QUIET_LIBRARIES = ["alembic=WARN", "oslo_db=ERROR", "tooz=WARN"]
@@ -26,6 +27,7 @@ class Context:
         self.argv = argv or []  # gives a child process the same configuration
         self.database = Database(conf, migrate=True)
         self.leadership = Leadership(conf, self.database)
+        self.collection = Collection(self)  # only the leader's jobs ask it
         self.stopping = threading.Event()
         self.notes: dict[str, str] = {}  # by job, for kdqn status
         self.healthy: dict[str, bool] = {}  # by job: did its last run succeed?
@@ -41,7 +43,7 @@ class Context:
 
     def node_of(self, name: str | None) -> str | None:
         """Return the hypervisor's name, given that or the name of its compute service."""
-        nodes = [host.facts.name for host in self.hosts if host.service == name]
+        nodes = [host.name for host in self.hosts if host.service == name]
         return nodes[0] if len(nodes) == 1 else name
 
     def daemon(self, command: str, /, **arguments: Any) -> Any:

@@ -5,10 +5,10 @@ import time
 
 import pytest
 
-from kdqn_daemon.fleet.nodes import Host
+from kdqn_daemon.fleet.host import Status
 from kdqn_daemon.power import changes
 from kdqn_daemon.store import hosts, power
-from kdqn_daemon.worker.jobs.headroom import HeadroomGauge
+from kdqn_daemon.worker.jobs import headroom
 from tests.unit.export_fixtures import host, server
 from tests.unit.worker_fixtures import make_context
 from tools import daemon_thread
@@ -35,7 +35,7 @@ def context(tmp_path):
 
 def test_each_host_is_listed_and_what_is_not_measured_is_unknown(context, kdqn):
     with context.database.writing() as connection:
-        hosts.save(connection, [Host(host("off", zone="west"), "off", "", False)])
+        hosts.save(connection, [host("off", zone="west", status=Status.DISABLED)])
     rows, _ = kdqn("hosts", *context.argv, "-f", "json")
     columns = "host", "zone", "servers", "memory_pct", "load_pct", "watts", "state"
     assert [tuple(map(row.get, columns)) for row in rows] == [
@@ -49,7 +49,7 @@ def test_each_host_is_listed_and_what_is_not_measured_is_unknown(context, kdqn):
 
 
 def test_a_zone_with_no_known_watts_has_no_sample_of_them(context):
-    HeadroomGauge(context)()
+    headroom.measure(context)
     found = {
         (sample.name, *sample.labels.values()): sample.value
         for metric in context.zone_metrics

@@ -4,7 +4,6 @@ import pytest
 from kdqn_daemon.capacity import refusal
 from kdqn_daemon.fleet import fit
 from kdqn_daemon.fleet.history import Flavor
-from kdqn_daemon.simulation import hardware
 from tests.unit.export_fixtures import export, fleet_of, history, host, server, stay
 
 HOSTS = [
@@ -64,7 +63,7 @@ def test_a_zone_whose_hosts_are_all_too_small_is_not_fragmented():
 
 
 def test_a_server_wider_than_a_numa_cell():
-    fleet = fleet_of([hardware.with_cells(HOSTS[0], 2)])
+    fleet = fleet_of([HOSTS[0].with_cells(2)])
     found = refusal.diagnose(fleet, server(6, 1, numa_nodes=1))
     assert (found.kind, found.steps[-1].limit) == ("too large", fit.CELLS)
     assert "NUMA" in found.reason and "NUMA" in found.would_help[0]

@@ -5,7 +5,7 @@ import types
 import pytest
 
 from kdqn_daemon.cloud import connection, servers
-from kdqn_daemon.fleet.outcomes import Request
+from kdqn_daemon.fleet.server import Request, Server
 
 LISTED = {
     "id": "vm",
@@ -30,7 +30,9 @@ def test_a_listed_rejection_has_what_was_asked_for():
     (found,) = servers.outcomes(
         [LISTED | fault | {"OS-SRV-USG:launched_at": None, servers.ZONE: "east"}]
     )
-    assert found.request == Request({"VCPU": 1, "MEMORY_MB": 512}, "project", "east")
+    assert found.request == Request(
+        Server(found.server, {"VCPU": 1, "MEMORY_MB": 512}, "project", "east")
+    )
 
 
 def test_a_server_that_is_moving_or_in_a_dead_cell_says_nothing():

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from kdqn_daemon.fleet import bookings
-from kdqn_daemon.fleet.facts import HostFacts, Server
+from kdqn_daemon.fleet.host import Host
+from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.fleet.state import Fleet
 
 WEB = bookings.members("web")
@@ -10,7 +11,7 @@ WEB = bookings.members("web")
 
 @pytest.fixture
 def fleet():
-    return Fleet([HostFacts("host", "host", 1000, {"VCPU": 1000})])
+    return Fleet([Host("host", "host", 1000, {"VCPU": 1000})])
 
 
 def book(fleet, name, vcpus, level, members=0, builds=0, expires=100):

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from kdqn_daemon.fleet import fit
-from kdqn_daemon.fleet.facts import HostFacts, Server
+from kdqn_daemon.fleet.host import Host
+from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.fleet.state import Fleet
 
 SMALL = {"VCPU": 2, "MEMORY_MB": 2048}
@@ -10,7 +11,7 @@ CELLS = {"VCPU@0": 4, "MEMORY_MB@0": 4096, "VCPU@1": 4, "MEMORY_MB@1": 4096}
 
 
 def host(name, more=(), **facts):
-    return HostFacts(name, name, 8, {"VCPU": 8, "MEMORY_MB": 8192, **dict(more)}, **facts)
+    return Host(name, name, 8, {"VCPU": 8, "MEMORY_MB": 8192, **dict(more)}, **facts)
 
 
 @pytest.mark.parametrize(

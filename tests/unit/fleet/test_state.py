@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 from kdqn_daemon.fleet import fit, resources
-from kdqn_daemon.fleet.facts import HostFacts, Server
+from kdqn_daemon.fleet.host import Host
+from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.simulation.workload import fleet_of
 
-HOSTS = fleet_of([HostFacts("", "", 64, resources.plain(64, 262144, 1000))], 5)
+HOSTS = fleet_of([Host("", "", 64, resources.plain(64, 262144, 1000))], 5)
 SMALL = resources.plain(2, 4096, 10)
 
 
@@ -65,7 +66,7 @@ def test_nothing_done_to_a_copy_touches_the_original(seed):
     churn(twin, random)
     twin.residence.age(5000)
     twin.load.measure(np.ones(5), np.ones(5), 1)
-    twin.set_hosts([*HOSTS[2:], HostFacts("new", "new", 1, {"VGPU": 1})])
+    twin.set_hosts([*HOSTS[2:], Host("new", "new", 1, {"VGPU": 1})])
     twin.sleep(3)
     assert contents(fleet) == before != contents(twin)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.resources import GPU, MEMORY_MB, VCPU
+from kdqn_daemon.fleet.resources import GPU, MEMORY_MB, VCPU, Extras
 from kdqn_daemon.learning import episodes, kernel
 from kdqn_daemon.placement.goals import AUTO_GOALS, STRATEGY_GOALS, Goal
 from kdqn_daemon.placement.model import Model
@@ -108,6 +108,6 @@ def test_a_lost_gpu_counts_as_its_share_of_the_cloud(case):
     host = dataclasses.replace(case.fleet[0], capacity=resources.plain(100, 1e6, 0) | {GPU: 1})
     trace = case.trace.take(slice(3))
     trace = dataclasses.replace(trace, end=np.full(3, np.inf), size=np.tile([1.0, 1, 0], (3, 1)))
-    trace.needs[:2] = [trace.needs[0]._replace(extras=((GPU, 1),))] * 2
+    trace.needs[:2] = [trace.needs[0]._replace(resources=Extras({GPU: 1}))] * 2
     run = kernel.run(episodes.prepare(Case([host], trace)), Model.load(), CAPACITY)
     assert (run.metrics.rejected_pct, run.lost_pct) == pytest.approx((100 / 3, 100 * 100 / 201))

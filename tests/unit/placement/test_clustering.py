@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.facts import HostFacts
+from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.placement import clustering
 from kdqn_daemon.placement.cluster_memory import ClusterMemory
 from kdqn_daemon.simulation.workload import fleet_of
 
-COMPUTE = HostFacts("", "", 128, resources.plain(128, 131072, 1000))
-MEMORY = HostFacts("", "", 32, resources.plain(32, 524288, 1000))
-STORAGE = HostFacts("", "", 32, resources.plain(32, 131072, 8000))
+COMPUTE = Host("", "", 128, resources.plain(128, 131072, 1000))
+MEMORY = Host("", "", 32, resources.plain(32, 524288, 1000))
+STORAGE = Host("", "", 32, resources.plain(32, 131072, 8000))
 
 
 def by_label(clusters):
@@ -33,7 +33,7 @@ def test_identical_hosts_are_one_cluster(count):
 
 
 def test_an_outlier_neither_seeds_a_cluster_nor_merges_the_real_ones():
-    giant = HostFacts("giant", "giant", 900, resources.plain(900, 9e6, 90000))
+    giant = Host("giant", "giant", 900, resources.plain(900, 9e6, 90000))
     fleet = fleet_of([COMPUTE, MEMORY], 200)
     sizes = [len(cluster.hosts) for cluster in clustering.fit([*fleet, giant])]
     assert sizes == [101, 100]

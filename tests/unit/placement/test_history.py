@@ -1,8 +1,8 @@
 import pytest
 
 from kdqn_daemon.fleet import residence, resources
-from kdqn_daemon.fleet.facts import Server
 from kdqn_daemon.fleet.resources import Size
+from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.placement import history
 
 SMALL, LARGE = Size(1, 2048, 0), Size(16, 65536, 0)

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.facts import HostFacts, Server
+from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.fleet.resources import Size
+from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.placement import clustering
 from kdqn_daemon.placement.goals import Goal
@@ -14,8 +15,8 @@ from kdqn_daemon.placement.ranking import Query, Ranker
 from kdqn_daemon.simulation.workload import fleet_of
 from tests.unit.fleet.test_state import churn, contents
 
-FRUGAL = HostFacts("", "", 64, resources.plain(64, 262144, 1000), 50, 200, 1.0)
-HUNGRY = HostFacts("", "", 32, resources.plain(32, 65536, 4000), 150, 400, 3.0)
+FRUGAL = Host("", "", 64, resources.plain(64, 262144, 1000), 50, 200, 1.0)
+HUNGRY = Host("", "", 32, resources.plain(32, 65536, 4000), 150, 400, 3.0)
 SIZE = Size(2, 4096, 10)
 SERVER = Server("vm", resources.plain(*SIZE), "project")
 
@@ -45,8 +46,8 @@ def test_narrowing_keeps_enough_hosts_and_every_better_tier(seed):
 
 
 def test_unknown_watts_are_not_zero_watts():
-    same_but_unknown = HostFacts("", "", 64, resources.plain(64, 262144, 1000))
-    hungry = HostFacts("", "", 64, resources.plain(64, 262144, 1000), 150, 400, 3.0)
+    same_but_unknown = Host("", "", 64, resources.plain(64, 262144, 1000))
+    hungry = Host("", "", 64, resources.plain(64, 262144, 1000), 150, 400, 3.0)
     order = ranked(fleet_of([same_but_unknown, hungry, FRUGAL], 3), "energy", limit=3).order
     assert order.tolist() == [2, 0, 1]
 

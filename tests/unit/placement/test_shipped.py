@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.facts import HostFacts
+from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.learning import episodes, kernel
 from kdqn_daemon.placement import goals
@@ -54,7 +54,7 @@ def test_capacity_keeps_room_for_a_flavor_that_it_has_not_seen(ratio):
     for cores, vcpus, gb, spare in itertools.product([16, 64], [2, 4, 8], [1, 2, 4], [1, 2]):
         taken = cores * ratio - 2 * vcpus
         capacity = resources.plain(cores * ratio, 1024 * spare * (taken + 2 * vcpus * gb), 100)
-        fleet = Fleet([HostFacts(name, name, cores, capacity) for name in "ab"])
+        fleet = Fleet([Host(name, name, cores, capacity) for name in "ab"])
         for row in (0, 1) if taken else ():
             fleet.place(server(taken, taken, f"old {row}"), row, 0)
         fleet.place(server(vcpus, vcpus * gb, "first"), 0, 0)

@@ -5,7 +5,7 @@ import pytest
 from nova.pci.stats import PciDeviceStats
 
 from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.facts import HostFacts
+from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.fleet.resources import Size
 from tools.nova_handlers import CONF, Scheduler, host_state, objects, request_spec
 
@@ -17,7 +17,7 @@ GPU = {"vendor_id": "10de", "product_id": "1eb8"}
 
 
 def host(name, vcpus=32, gib=64, used=(0, 0), **fields):
-    facts = HostFacts(name, name, vcpus, resources.plain(vcpus, gib * 1024, 1000))
+    facts = Host(name, name, vcpus, resources.plain(vcpus, gib * 1024, 1000))
     return host_state(facts, (used[0], used[1] * 1024, 0), **fields)
 
 

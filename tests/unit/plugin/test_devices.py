@@ -6,7 +6,7 @@ import random
 import pytest
 
 from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.facts import HostFacts
+from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.fleet.resources import Size
 from nova_kdqn import names
 from tests.unit.plugin.cloud import burst, enable, host, wanting_devices, with_devices
@@ -76,8 +76,8 @@ def test_an_operator_who_turned_the_pci_weigher_off_is_obeyed(nova):
 def test_devices_that_only_placement_knows_are_spared_too(daemon, nova, taken, wanted):
     capacity = resources.plain(32, 65536, 1000)
     facts = [
-        HostFacts("vgpu", "vgpu", 32, capacity | {"VGPU": 2}),
-        HostFacts("plain", "plain", 32, capacity),
+        Host("vgpu", "vgpu", 32, capacity | {"VGPU": 2}),
+        Host("plain", "plain", 32, capacity),
     ]
     daemon.call("set_hosts", hosts=[vars(each) for each in facts])
     daemon.call("set_usage", usage={"vgpu": {"VGPU": taken}})

@@ -5,7 +5,7 @@ import dataclasses
 import pytest
 
 from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.facts import HostFacts
+from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.fleet.resources import Size
 from nova_kdqn import names
 from tests.unit.plugin.cloud import SMALL, aggregate, burst, host
@@ -33,14 +33,14 @@ def test_a_default_kvm_host_has_no_dedicated_cpus(daemon, nova):
 
 def test_with_a_cloud_its_usage_is_novas_less_what_it_reserves(daemon, nova):
     capacity, reserved = resources.plain(62 * 4, 262144 - 512, 1000), resources.plain(2, 512, 0)
-    list_hosts(daemon, HostFacts("a", "a", 64, capacity, reserved=reserved))
+    list_hosts(daemon, Host("a", "a", 64, capacity, reserved=reserved))
     look_at(daemon, nova, [host("a", 64, 256, used=(62, 8.5), cpu_allocation_ratio=4)])
     assert seen(daemon, "a", "used") == resources.plain(60, 8192, 0)
     assert seen(daemon, "a", "capacity") == capacity
 
 
 def test_a_ratio_set_in_placement_changes_the_capacity_and_not_the_usage(daemon, nova):
-    list_hosts(daemon, HostFacts("a", "a", 64, resources.plain(64, 524288, 1000)))
+    list_hosts(daemon, Host("a", "a", 64, resources.plain(64, 524288, 1000)))
     look_at(daemon, nova, [host("a", 64, 512, used=(8, 200000 / 1024), ram_allocation_ratio=1.5)])
     assert [seen(daemon, "a", each)["MEMORY_MB"] for each in ("used", "capacity")] == [
         200000,

@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks import agreement
 from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.facts import HostFacts
+from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.fleet.resources import Size
 from kdqn_daemon.simulation import workload
 from nova_kdqn import names as shared_names
@@ -96,7 +96,7 @@ def test_a_burst_never_overfills_a_host(nova, strategy):
 
 def test_the_candidate_limit_hides_no_host_from_the_inventory(daemon, nova):
     facts = [
-        HostFacts(f"h{n}", f"h{n}", 32, resources.plain(32, 65536 * (1 + 3 * (n > 9)), 1000))
+        Host(f"h{n}", f"h{n}", 32, resources.plain(32, 65536 * (1 + 3 * (n > 9)), 1000))
         for n in range(100)
     ]
     daemon.call("set_hosts", hosts=[dataclasses.asdict(each) for each in facts])

@@ -7,20 +7,23 @@ import functools
 import numpy as np
 
 from kdqn_daemon.fleet import fit
+from kdqn_daemon.fleet.demand import Demand
+from kdqn_daemon.fleet.history import SAMPLES, Samples
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.placement.lifecycle import Lifecycle
 from kdqn_daemon.placement.model import Model
-from kdqn_daemon.rebalancing.demand import Demand
-from kdqn_daemon.rebalancing.load import SAMPLES, Samples
-from kdqn_daemon.rebalancing.situation import Situation
-from kdqn_daemon.simulation import hardware
+from kdqn_daemon.rebalancing.limits import Limits
+from kdqn_daemon.rebalancing.planning_input import PlanningInput
 from tests.unit.export_fixtures import DAY, NOW, host, server
 
 shipped = functools.cache(Model.load)
 
 
-def situation_of(fleet, strategy, asked=(), busy=None, **more):
+def planning_input_of(fleet, strategy, asked=(), busy=None, held=(), **more):
     """asked were requested hourly for a day. busy has each server's steady share of its vCPUs."""
+    for name in held:
+        resident = fleet.servers[name]
+        fleet.servers[name] = resident._replace(server=resident.server._replace(held=held[name]))
     lifecycle, demand, samples = Lifecycle(fleet, shipped()), Demand(), None
     for hour in range(24):
         for each in asked:
@@ -34,7 +37,7 @@ def situation_of(fleet, strategy, asked=(), busy=None, **more):
         samples = Samples(hosts, cores)
         lifecycle.measured(hosts[:, 0], NOW)
     fleet.residence.age(NOW)
-    return Situation(lifecycle, strategy, NOW, demand.needs(NOW), samples, **more)
+    return PlanningInput(lifecycle, strategy, NOW, demand.needs(NOW), samples, **more)
 
 
 def holding(hosts, **residents):
@@ -47,13 +50,15 @@ def holding(hosts, **residents):
 
 
 def random_cloud(seed):
-    """Return a fleet, and the other arguments of situation_of()."""
+    """Return a fleet, and the other arguments of planning_input_of()."""
     random, hosts = np.random.default_rng(seed), []
     for number in range(12):
         vcpus = int(random.choice([16, 32]))
         watts = {"idle_watts": int(random.integers(60, 140)), "peak_watts": 400}
-        facts = host(f"h{number}", vcpus, 2 * vcpus, zone="ab"[number % 2], **watts)
-        hosts.append(hardware.with_cells(dataclasses.replace(facts, cores=vcpus / 2), 2))
+        facts = host(
+            f"h{number}", vcpus, 2 * vcpus, zone="ab"[number % 2], opted_out=number == 1, **watts
+        )
+        hosts.append(dataclasses.replace(facts, cores=vcpus / 2).with_cells(2))
     fleet = Fleet(hosts)
     for number in range(int(random.integers(25, 60))):
         vcpus, group = int(random.choice([1, 2, 2, 4, 8])), int(random.integers(12))
@@ -68,8 +73,7 @@ def random_cloud(seed):
         "asked": [server(28, 56), server(14, 28, zone="a")],
         "busy": {name: random.choice([0.1, 0.6, 1]) for name in fleet.servers},
         "held": {name: "it is locked" for name in fleet.servers if random.random() < 0.1},
-        "closed": {"h1"},
-        "cross_zones": bool(seed % 2),
+        "limits": Limits(1000, cross_zones=bool(seed % 2)),
     }
 
 

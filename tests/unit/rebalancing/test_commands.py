@@ -5,7 +5,7 @@ import pytest
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.rebalancing import saved
 from tests.unit.export_fixtures import export, history, host, server, spread_cloud, stay
-from tests.unit.rebalancing.clouds import holding, situation_of
+from tests.unit.rebalancing.clouds import holding, planning_input_of
 from tests.unit.worker_fixtures import make_context
 
 
@@ -50,11 +50,11 @@ def test_a_pause_lasts_until_it_is_resumed(kdqn, tmp_path):
 
 def test_each_move_of_a_saved_plan_is_checked_after_those_before_it(tmp_path):
     residents = {name: [server(3, 1, f"on-{name}")] for name in "abcd"}
-    situation = situation_of(holding([host(n) for n in "abcd"], **residents), "auto")
+    planning = planning_input_of(holding([host(n) for n in "abcd"], **residents), "auto")
     (tmp_path / "plan.csv").write_text(
         "Server;Source;Destination\non-a;a;b\non-c;c;b\non-d;a;c\ngone;a;c\non-b;b;z\n"
     )
-    draft, dropped = saved.recheck(situation, saved.read(tmp_path / "plan.csv"))
+    draft, dropped = saved.recheck(planning, saved.read(tmp_path / "plan.csv"))
     assert [move.server for move in draft.moves] == ["on-a"]
     assert dropped == {
         "on-c": "b is short of vCPUs",

@@ -8,7 +8,7 @@ from kdqn_daemon.placement.goals import Goal
 from kdqn_daemon.rebalancing import drain, planner
 from kdqn_daemon.rebalancing.limits import Limits, Restraints
 from tests.unit.export_fixtures import NOW, host, server
-from tests.unit.rebalancing.clouds import carry_out, holding, situation_of
+from tests.unit.rebalancing.clouds import carry_out, holding, planning_input_of
 
 WATTS = {"idle_watts": 100, "peak_watts": 300}
 
@@ -24,7 +24,8 @@ def servers(prefix, *sizes):
 
 def planned(fleet, strategy, allowed=Limits(), **given):  # noqa: B008
     return [
-        move[:3] for move in planner.plan(situation_of(fleet, strategy, **given), allowed).moves
+        move[:3]
+        for move in planner.plan(planning_input_of(fleet, strategy, limits=allowed, **given)).moves
     ]
 
 
@@ -70,13 +71,20 @@ def test_the_busy_server_leaves_an_overloaded_host_for_one_that_can_bear_it():
 @pytest.mark.parametrize("budget", [4, 8])
 def test_the_daemon_keeps_no_moves_back_while_servers_starve(budget):
     fleet = holding(hosts("abcd", 32, cores=8), a=servers("a", *[1] * 20))
-    situation = situation_of(fleet, "sla", busy=dict.fromkeys(fleet.servers, 1))
-    assert len(planner.plan(situation, Limits(budget, 8), in_batches=True).moves) == budget
+    planning = planning_input_of(fleet, "sla", busy=dict.fromkeys(fleet.servers, 1))
+    assert (
+        len(
+            planner.plan(
+                dataclasses.replace(planning, limits=Limits(budget, 8)), in_batches=True
+            ).moves
+        )
+        == budget
+    )
 
 
 def test_a_drain_first_moves_what_is_in_the_way():
     fleet = holding(hosts("abc"), a=servers("a", 12), b=servers("b", 6), c=servers("c", 8))
-    found = drain.plan(situation_of(fleet, "auto"), 0)
+    found = drain.plan(planning_input_of(fleet, "auto"), 0)
     first, second = found.draft.moves
     assert (second.server, second.destination, found.stuck) == ("a0", first.source, {})
     carry_out(fleet, found.draft.moves)
@@ -85,6 +93,6 @@ def test_a_drain_first_moves_what_is_in_the_way():
 def test_a_drain_says_why_a_server_cannot_leave():
     fleet = holding(hosts("abc"), a=servers("a", 12, 1), b=servers("b", 16))
     fleet.disabled = {"c"}
-    stuck = drain.plan(situation_of(fleet, "auto", held={"a1": "it is locked"}), 0).stuck
+    stuck = drain.plan(planning_input_of(fleet, "auto", held={"a1": "it is locked"}), 0).stuck
     assert stuck["a1"] == "it is locked"
     assert "1 short of vCPUs" in stuck["a0"] and "1 disabled" in stuck["a0"]

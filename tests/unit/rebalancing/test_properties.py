@@ -6,16 +6,17 @@ import dataclasses
 import numpy as np
 import pytest
 
-from kdqn_daemon.rebalancing import drain, limits, moves, planner, recall, room
+from kdqn_daemon.rebalancing import drain, from_history, limits, moves, planner, room
 from kdqn_daemon.rebalancing.draft import Draft
 from kdqn_daemon.rebalancing.limits import DAY, Limits, Restraints
 from kdqn_daemon.rebalancing.moves import Record
-from kdqn_daemon.rebalancing.situation import Situation
+from kdqn_daemon.rebalancing.planning_input import PlanningInput
 from kdqn_daemon.simulation import moving, replay, rules, workload
 from tests.unit.export_fixtures import NOW, history, host, server, stay
-from tests.unit.rebalancing.clouds import carry_out, random_cloud, shipped, situation_of
+from tests.unit.rebalancing.clouds import carry_out, planning_input_of, random_cloud, shipped
 
 STRATEGIES = ("energy", "capacity", "sla", "load", "auto")
+ENERGY = from_history.Placing("energy", shipped())
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
@@ -23,14 +24,15 @@ def test_no_step_breaks_a_rule_or_the_budget(strategy):
     made = 0
     for seed in range(12):
         fleet, given = random_cloud(seed)
-        before, budget = dict(fleet.servers), 2 + seed
-        planned = planner.plan(situation_of(fleet, strategy, **given), Limits(budget)).moves
+        given["limits"] = dataclasses.replace(given["limits"], moves_per_day=(budget := 2 + seed))
+        planning, before = planning_input_of(fleet, strategy, **given), dict(fleet.servers)
+        planned = planner.plan(planning).moves
         assert fleet.servers == before and len(planned) <= budget
         for move in planned:
             assert move.server not in given["held"]
             assert not {move.source, move.destination} & {"h0", "h1"}
             zones = {fleet.hosts[fleet.row_of[host]].zone for host in move[1:3]}
-            assert given["cross_zones"] or len(zones) == 1
+            assert given["limits"].cross_zones or len(zones) == 1
         carry_out(fleet, planned)
         made += len(planned)
     assert made > 5
@@ -39,13 +41,13 @@ def test_no_step_breaks_a_rule_or_the_budget(strategy):
 @pytest.mark.parametrize("seed", range(12))
 def test_a_drain_and_an_order_for_room_break_no_rule(seed):
     fleet, given = random_cloud(seed)
-    situation, row = situation_of(fleet, "auto", **given), 2 + seed % 10
-    found, drained = drain.plan(situation, row), fleet.copy()
+    planning, row = planning_input_of(fleet, "auto", **given), 2 + seed % 10
+    found, drained = drain.plan(planning, row), fleet.copy()
     carry_out(drained, found.draft.moves)
     assert {each.server.uuid for each in drained.servers_on(row)} == found.stuck.keys()
     flavor = server(16, 32)
-    draft = room.room_for(Draft(situation, is_ordered=True), flavor, 99, 10)
-    gained = room.count(draft, flavor) - room.count(Draft(situation), flavor)
+    draft = room.room_for(Draft(planning, is_ordered=True), flavor, 99, 10)
+    gained = room.count(draft, flavor) - room.count(Draft(planning), flavor)
     assert len(draft.moves) <= 10 and (gained > 0) == bool(draft.moves)
     carry_out(fleet, draft.moves)
 
@@ -54,22 +56,21 @@ def test_a_drain_and_an_order_for_room_break_no_rule(seed):
 def any_model(request, monkeypatch):
     if request.param == "arbitrary":
         dice = np.random.default_rng(0)
-        monkeypatch.setattr(Situation, "preferences", lambda *given: dice.random(len(given[3])))
+        monkeypatch.setattr(PlanningInput, "preferences", lambda *given: dice.random(len(given[3])))
 
 
 def until_rest(seed, strategy, *, sees_history):
     """Return each server's hosts in turn. The planner has no record of its own moves."""
-    (fleet, given), stays = random_cloud(seed), []
+    fleet, given = random_cloud(seed)
     visited = {name: [each.host] for name, each in fleet.servers.items()}
     for _ in range(10):
-        known = Restraints(left=recall.hosts_left(stays if sees_history else (), NOW, {}))
-        situation = situation_of(fleet, strategy, restraints=known, **given)
-        if not (planned := planner.plan(situation, Limits(1000)).moves):
+        known = Restraints(left={name: {*visited[name][:-1]} for name in visited if sees_history})
+        planning = planning_input_of(fleet, strategy, restraints=known, **given)
+        if not (planned := planner.plan(planning).moves):
             return visited.values()
         carry_out(fleet, planned)
         for move in planned:
             visited[move.server].append(move.destination)
-            stays.append(stay(server(1, 1, f"{move.server}~{len(stays)}"), move.source, 1, 1))
     pytest.fail("It does not come to rest")
 
 
@@ -89,18 +90,18 @@ def test_novas_history_alone_keeps_a_server_from_going_back(any_model, strategy)
 @pytest.mark.parametrize(("days_ago", "destinations"), [(2, []), (8, ["a"])])
 def test_a_host_that_a_server_left_is_barred_for_a_week(days_ago, destinations):
     stays = [
-        stay(server(1, 2, "s~1"), "a", 20, 20 - days_ago),
+        stay(server(1, 2, "s"), "a", 20, 20 - days_ago),
         stay(server(1, 2, "s"), "b", days_ago),
     ]
     cloud = history([host("a"), host("b")], stays)
-    draft = Draft(recall.situation(cloud, shipped(), "energy", Limits()))
+    draft = Draft(from_history.planning_input(cloud, ENERGY, Limits()))
     rows = np.flatnonzero(draft.destinations(draft.fleet.servers["s"]))
     assert [draft.name(row) for row in rows] == destinations
 
 
 def test_a_request_that_no_empty_host_could_take_is_no_demand():
     stays = [stay(server(999, 1, "absurd"), "", 1, 0), stay(server(2, 2, "refused"), "", 1, 0)]
-    found = recall.situation(history([host("a")], stays), shipped(), "energy", Limits())
+    found = from_history.planning_input(history([host("a")], stays), ENERGY, Limits())
     assert [need.flavor.resources["VCPU"] for need in found.needs] == [2]
     assert [flavor.vcpus for flavor in found.lifecycle.history.demand.mix.flavors] == [2]
 
@@ -113,8 +114,8 @@ def test_no_server_goes_back_however_the_load_and_the_strategy_swing(seed):
     for strategy in ("energy", "load", "sla") * 2:
         given["busy"] = {name: random.choice([0.05, 1]) for name in fleet.servers}
         restraints = limits.restraints(past, allowed, NOW)
-        situation = situation_of(fleet, strategy, restraints=restraints, **given)
-        planned = planner.plan(situation, allowed).moves
+        planning = planning_input_of(fleet, strategy, restraints=restraints, **given)
+        planned = planner.plan(planning).moves
         carry_out(fleet, planned)
         past += [Record(move, NOW, moves.DONE, NOW, NOW) for move in planned]
         for move in planned:

@@ -27,8 +27,8 @@ def test_servers_stay_where_they_are_and_every_host_is_powered(kdqn, tmp_path):
 @pytest.mark.parametrize("flags", [[], ["--takeover", 0]])
 def test_kwh_still_counts_an_empty_host_as_off(kdqn, tmp_path, flags):
     cloud = spread_cloud(days=1)
-    spare = dataclasses.replace(cloud.hosts[0].facts, uuid="spare", name="spare")
-    hosts = [*cloud.hosts, dataclasses.replace(cloud.hosts[0], facts=spare)]
+    spare = dataclasses.replace(cloud.hosts[0], uuid="spare", name="spare")
+    hosts = [*cloud.hosts, spare]
     rows, _ = compare(kdqn, export(tmp_path, dataclasses.replace(cloud, hosts=hosts)), *flags)
     assert rows["really happened"]["empty_hosts"] == 1
     for row in rows.values():

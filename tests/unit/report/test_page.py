@@ -4,12 +4,13 @@ import time
 
 from kdqn_daemon.cli.main import main
 from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.facts import HostFacts
-from kdqn_daemon.fleet.nodes import Host
-from kdqn_daemon.fleet.outcomes import Event, Request
+from kdqn_daemon.fleet.history import Rejection
+from kdqn_daemon.fleet.host import Host
+from kdqn_daemon.fleet.outcomes import Event
+from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.placement.goals import AUTO_GOALS
 from kdqn_daemon.simulation import cases, replay, rules, workload
-from kdqn_daemon.store import decisions, hosts, models, scaling, servers
+from kdqn_daemon.store import decisions, models, scaling, servers
 from tests import histories
 from tests.unit.export_fixtures import export, spread_cloud
 from tests.unit.worker_fixtures import make_context
@@ -49,9 +50,8 @@ def test_the_daemons_page_counts_agreement_and_lists_models_and_groups(tmp_path)
         for n in range(5)
     ]
     with context.database.writing() as connection:
-        facts = (HostFacts(name, name, 32, resources.plain(32, 65536, 100)) for name in "ab")
-        hosts.save(connection, [Host(each, each.name, "", True) for each in facts])
-        servers.record(connection, histories.sightings(60, 1, now, [(2, 4096, 1)]))
+        facts = (Host(name, name, 32, resources.plain(32, 65536, 100)) for name in "ab")
+        histories.store(connection, histories.lives(60, 1, now, [(2, 4096, 1)]), list(facts))
         servers.record(connection, [Event(f"s{n}", "placed", now, "abbb"[n]) for n in range(4)])
         decisions.add(connection, "run", records)
         models.add(connection, models.Entry("feedbead", now, "rival", 9, 9, 0.5, True), b"")
@@ -70,11 +70,9 @@ def test_a_disabled_host_still_gives_room_to_the_servers_that_ran_on_it(tmp_path
 
 def test_the_daemons_page_counts_the_boots_that_found_no_host(tmp_path):
     context, now = make_context(tmp_path, "mode = shadow"), time.time()
-    asked = Request(resources.plain(16, 512, 1))
+    failed = [Rejection(Server(f"s{n}", resources.plain(16, 512, 1)), now - 60) for n in range(3)]
     with context.database.writing() as connection:
-        histories.store_a_cloud_with_a_disabled_host(connection)
-        refusals = [Event(f"s{n}", "rejected", now - 60, request=asked) for n in range(3)]
-        servers.record(connection, refusals)
+        histories.store_a_cloud_with_a_disabled_host(connection, failed)
     page = report(tmp_path, "--config-file", tmp_path / "kdqn.conf")
     assert "Really, 3 VMs found no host (75.00%)." in page
     assert "Verdict on going active: too early to say" in page

@@ -3,7 +3,7 @@
 import pytest
 
 from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.facts import Server
+from kdqn_daemon.fleet.server import Server
 from nova_kdqn import protocol
 from tests.unit.serving.test_sockets import REPORT, REQUEST, ask
 from tools import daemon_thread

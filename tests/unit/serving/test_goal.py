@@ -6,7 +6,7 @@ import time
 import pytest
 
 from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.facts import HostFacts
+from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.placement import goals
 from kdqn_daemon.placement.clock import Clock
 from kdqn_daemon.placement.model import Model
@@ -24,7 +24,7 @@ def daemon():
     """Two zones of four hosts. Each host in the north holds one small server."""
     with daemon_thread.running() as running:
         zones = ["north"] * 4 + ["south"] * 4
-        facts = [HostFacts(f"u{n}", f"h{n}", 64, HOST, zone=zone) for n, zone in enumerate(zones)]
+        facts = [Host(f"u{n}", f"h{n}", 64, HOST, zone=zone) for n, zone in enumerate(zones)]
         running.call("set_hosts", hosts=[dataclasses.asdict(each) for each in facts])
         place(running, SIZE, range(4))
         yield running

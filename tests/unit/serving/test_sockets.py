@@ -11,7 +11,7 @@ import pytest
 
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.facts import HostFacts, ServerFacts
+from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.placement import candidates, journal
 from kdqn_daemon.serving import protocol_1, ranking_server
 from nova_kdqn import client, protocol
@@ -99,7 +99,7 @@ def test_keys_and_columns_of_a_later_release_are_ignored(daemon):
 
 def test_a_custom_class_needs_no_change_to_the_protocol(daemon):
     facts = [
-        HostFacts(u, u, 8, resources.plain(32, 16384, 100) | {"CUSTOM_X": 1}) for u in REQUEST.hosts
+        Host(u, u, 8, resources.plain(32, 16384, 100) | {"CUSTOM_X": 1}) for u in REQUEST.hosts
     ]
     daemon.call("set_hosts", hosts=[dataclasses.asdict(each) for each in facts])
     wanted = {"resources": SIZE | {"CUSTOM_X": 1}, "strategy": "energy"}
@@ -201,9 +201,10 @@ def test_an_unknown_admin_command_is_named(daemon, command):
 
 def test_an_outcome_settles_the_booking_and_completes_the_record(daemon):
     other = 1 - ask(daemon, message()).order[0]
-    landed = ServerFacts("server", REQUEST.hosts[other], resources.plain(2, 4096, 10), "", 0)
+    landed = {"uuid": "server", "host": REQUEST.hosts[other], "project": "", "started": 0}
+    landed["resources"] = resources.plain(2, 4096, 10)
     for _ in range(2):
-        daemon.call("servers_placed", servers=[dataclasses.asdict(landed)])
+        daemon.call("servers_placed", servers=[landed])
     assert daemon.call("explain", server="server")["landed"]["host"] == REQUEST.names[other]
     status = daemon.call("status")
     assert (status["pending"], status["servers"]) == (0, 1)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.facts import HostFacts
+from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.placement.goals import Goal
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation import replay, rules, workload
@@ -16,7 +16,7 @@ def learned(case, strategy):
 
 
 def test_the_metrics_of_a_worked_case():
-    fleet = workload.fleet_of([HostFacts("", "", 4, resources.plain(8, 8192, 0), 100, 300, 6.0)], 2)
+    fleet = workload.fleet_of([Host("", "", 4, resources.plain(8, 8192, 0), 100, 300, 6.0)], 2)
     trace = Trace(
         names=np.array(["a", "too big", "b"], dtype=object),
         start=np.array([0.0, 10, 600]),

@@ -9,7 +9,7 @@ def test_made_up_clouds_have_gpus_cells_zones_and_groups_that_their_vms_ask_for(
     for trait in (varied.with_gpus, varied.with_cells, varied.with_zones, varied.with_groups):
         case = trait(case, 0.8, random)
     needs, cards = case.trace.needs, max(host.capacity.get(GPU, 0) for host in case.fleet)
-    assert 0 < max(dict(each.extras).get(GPU, 0) for each in needs) <= cards
+    assert 0 < max(each.resources.get(GPU, 0) for each in needs) <= cards
     assert any(each.numa_nodes for each in needs)
     assert {""} < {each.zone for each in needs} <= {"", *(host.zone for host in case.fleet)}
     assert {each.policy for each in needs} == {"", "anti-affinity"}

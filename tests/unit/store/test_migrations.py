@@ -4,10 +4,11 @@ import json
 import sqlalchemy as sa
 from alembic import command
 
-from kdqn_daemon.fleet.facts import HostFacts
-from kdqn_daemon.fleet.nodes import Host
-from kdqn_daemon.fleet.outcomes import Event, Sighting
-from kdqn_daemon.store import hosts, migrations, servers
+from kdqn_daemon.fleet.history import Allocation
+from kdqn_daemon.fleet.host import Host
+from kdqn_daemon.fleet.outcomes import Event, ServerRecord
+from kdqn_daemon.fleet.server import Server
+from kdqn_daemon.store import history, hosts, migrations, servers
 from tests.unit.worker_fixtures import make_context
 
 FACTS = {"uuid": "u", "name": "a", "cores": 8, "vcpus": 32, "memory_mb": 1024, "disk_gb": 50}
@@ -28,13 +29,15 @@ def check_upgrade(database):
         for statement in ROWS:
             connection.exec_driver_sql(statement)
     with database.writing() as connection:
-        facts = HostFacts("u", "a", 8, {"VCPU": 32, "MEMORY_MB": 1024, "DISK_GB": 50}, 90)
-        assert hosts.load(connection) == [Host(facts, "a", "", usable=True)]
+        facts = Host("u", "a", 8, {"VCPU": 32, "MEMORY_MB": 1024, "DISK_GB": 50}, 90)
+        assert hosts.load(connection) == [dataclasses.replace(facts, service="a")]
+        asked = Server("vm", {"VCPU": 2, "MEMORY_MB": 512, "DISK_GB": 20}, "ours")
+        assert history.load(connection).allocations == [Allocation(asked, "u", 5)]
         assert servers.events_of(connection, "huge") == [Event("huge", "rejected", 11)]
         (old,) = servers.running(connection)
         assert old.resources == {"VCPU": 2, "MEMORY_MB": 512, "DISK_GB": 20}
 
-        pinned = Sighting("vm", 20, "ours", {"PCPU": 3, "MEMORY_MB": 512}, "a", started=5)
+        pinned = ServerRecord("vm", 20, "ours", {"PCPU": 3, "MEMORY_MB": 512}, "a", started=5)
         assert servers.record(connection, [pinned]) == []
         assert servers.running(connection) == [pinned]
         servers.record(connection, [dataclasses.replace(pinned, seen=30, resources={"VCPU": 3})])

@@ -4,10 +4,10 @@ import time
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from kdqn_daemon.fleet.outcomes import Event, Sighting
+from kdqn_daemon.fleet.outcomes import Event, ServerRecord
 from kdqn_daemon.store import servers
 
-BOOTED = Sighting("vm", 10, "project", {"VCPU": 2, "CUSTOM_FPGA": 1}, "a", started=5)
+BOOTED = ServerRecord("vm", 10, "project", {"VCPU": 2, "CUSTOM_FPGA": 1}, "a", started=5)
 LIFE = [
     BOOTED,
     dataclasses.replace(BOOTED, seen=20, node="b", resources={"PCPU": 4}),

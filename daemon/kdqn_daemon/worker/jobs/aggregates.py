@@ -12,7 +12,7 @@ LOG = log.getLogger(__name__)
 
 
 def _wanted(context: Context) -> Mapping[str, set[str]]:
-    service = {host.facts.uuid: host.service for host in context.hosts}
+    service = {host.uuid: host.service for host in context.hosts}
     return {
         context.conf.aggregates.prefix + cluster["label"]: members
         for cluster in context.daemon("clusters")

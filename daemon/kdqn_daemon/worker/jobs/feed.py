@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from kdqn_daemon.fleet.facts import ServerFacts
-from kdqn_daemon.fleet.outcomes import Event, Request, Sighting
+from kdqn_daemon.fleet.outcomes import Event, ServerRecord
+from kdqn_daemon.fleet.server import Request, Server
 from kdqn_daemon.store import hosts, servers
 from kdqn_daemon.worker.context import Context
 
@@ -23,30 +23,33 @@ def _batches(items: Sequence[Any]) -> Iterator[Sequence[Any]]:
 class Feeder:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._edition: str | None = None
-        self._usage_edition: str | None = None
+        self._generation: str | None = None
+        self._usage_generation: str | None = None
         self._last_event: int | None = None
         self._provider: dict[str, str] = {}  # by node or service name
 
     def __call__(self) -> None:
         with self._context.database.reading() as connection:
-            edition, usage_edition = hosts.edition(connection), hosts.usage_edition(connection)
-        if edition is None:  # the leader has not read the hosts yet
+            generation, usage_generation = (
+                hosts.generation(connection),
+                hosts.usage_generation(connection),
+            )
+        if generation is None:  # the leader has not read the hosts yet
             return
-        if edition != self._edition:
+        if generation != self._generation:
             self._send_hosts_and_servers()
-            self._edition, self._usage_edition = edition, None
+            self._generation, self._usage_generation = generation, None
         while self._send_events():
             pass
         # After the servers, since Placement's figures already count them.
-        if usage_edition != self._usage_edition:
+        if usage_generation != self._usage_generation:
             with self._context.database.reading() as connection:
                 usage = hosts.usage(connection)
-            usable = set(self._provider.values())
+            usable = {host.uuid for host in self._context.hosts if host.is_usable}
             self._context.daemon(
                 "set_usage", usage={uuid: usage[uuid] for uuid in usable & usage.keys()}
             )
-            self._usage_edition = usage_edition
+            self._usage_generation = usage_generation
 
     def _send_hosts_and_servers(self) -> None:
         context, began = self._context, time.time()
@@ -56,13 +59,14 @@ class Feeder:
             last_event = servers.last_event(connection)
             inventory = hosts.load(connection)
             known = servers.running_since(connection, since)
-        usable = [host for host in inventory if host.usable]
-        listed = [dataclasses.asdict(host.with_cell_count()) for host in usable]
+        usable = [host for host in inventory if host.is_usable]
+        # A host that sleeps keeps its cluster.
+        listed = [dataclasses.asdict(host) | {"status": "up"} for host in usable]
         context.daemon("set_hosts", hosts=listed)
         context.hosts = inventory
         context.hosts_known.set()
-        self._provider = {host.service: host.facts.uuid for host in usable}
-        self._provider |= {host.facts.name: host.facts.uuid for host in usable}
+        self._provider = {host.service: host.uuid for host in inventory}
+        self._provider |= {host.name: host.uuid for host in inventory}
         if first:
             self._send_lifetimes([each for each in known if each.started >= since])
         running = [server for server in known if server.ended is None]
@@ -71,7 +75,7 @@ class Feeder:
         if first:
             self._last_event = last_event
 
-    def _send_lifetimes(self, recent: list[Sighting]) -> None:
+    def _send_lifetimes(self, recent: list[ServerRecord]) -> None:
         fields = ("uuid", "resources", "project", "started", "ended")
         past = [{field: getattr(server, field) for field in fields} for server in recent]
         for batch in _batches(past[-REMEMBERED:]):
@@ -92,28 +96,28 @@ class Feeder:
         self._last_event = max(events)
         return True
 
-    def _send_failure(self, event: Event, server: Sighting | None) -> None:
+    def _send_failure(self, event: Event, server: ServerRecord | None) -> None:
         if event.kind == "rejected":
-            request = event.request or Request(move=server is not None)
-            if request.resources is None and server:  # a live migration asks for what it has
-                request = dataclasses.replace(
-                    request, resources=server.resources, project=server.project
-                )
-            self._context.daemon("rejected", server=event.server, **dataclasses.asdict(request))
+            request = event.request or Request(Server("", {}), move=server is not None)
+            asked = request.server
+            if server and not asked.resources:  # a live migration asks for what it has
+                asked = asked._replace(resources=server.resources, project=server.project)
+            fields = {"resources": asked.resources, "project": asked.project, "zone": asked.zone}
+            self._context.daemon(
+                "rejected", **request._asdict() | fields | {"server": event.server}
+            )
         elif event.kind == "build_failed" and event.node in self._provider:
             host = self._provider[event.node]
             self._context.daemon("build_failed", server=event.server, host=host)
 
-    def _send_servers(self, sightings: Sequence[Sighting]) -> None:
+    def _send_servers(self, records: Sequence[ServerRecord]) -> None:
         placed, gone = [], []
-        for server in sightings:
+        for server in records:
             if server.ended is not None:
                 gone.append({"uuid": server.uuid, "ended": server.ended})
             elif host := self._provider.get(server.node or ""):
-                facts = ServerFacts(
-                    server.uuid, host, server.resources, server.project, server.started
-                )
-                placed.append(dataclasses.asdict(facts))
+                fields = ("uuid", "resources", "project", "started")
+                placed.append({name: getattr(server, name) for name in fields} | {"host": host})
         for batch in _batches(placed):
             self._context.daemon("servers_placed", servers=batch)
         for batch in _batches(gone):

@@ -1,7 +1,6 @@
 """The job that works out the metrics of each zone: its room, its empty hosts and its watts."""
 
-import math
-import time
+import collections
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,12 +8,12 @@ import numpy as np
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from kdqn_daemon.backends.hosts import with_power
-from kdqn_daemon.capacity import outlook
-from kdqn_daemon.cloud import connection, flavors
-from kdqn_daemon.fleet import fit
-from kdqn_daemon.fleet.facts import HostFacts
-from kdqn_daemon.fleet.history import Flavor
-from kdqn_daemon.fleet.state import Fleet
+from kdqn_daemon.capacity import outlook, room
+from kdqn_daemon.cloud import connection
+from kdqn_daemon.fleet import evacuation, fit
+from kdqn_daemon.fleet.history import History
+from kdqn_daemon.fleet.host import Status
+from kdqn_daemon.store import history
 from kdqn_daemon.worker.context import Context
 
 Listed = Mapping[str, Any]  # a host, from the daemon's hosts command
@@ -34,50 +33,49 @@ SUMS: dict[str, tuple[str, Callable[[Listed], float | None]]] = {
 }
 
 
-class HeadroomGauge:
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self._hosts: list[HostFacts] = []
-        self._flavors: list[Flavor] = []
-        self._read_at = -math.inf
+def measure(context: Context) -> None:
+    metrics: list[Metric] = []
+    try:
+        listed = context.daemon("hosts")
+        if connection.is_configured(context.conf):
+            with context.database.reading() as database:
+                listed = with_power(database, listed)
+                stored = history.load(database, only=[h.uuid for h in context.hosts if h.is_down])
+            metrics += [*_down(stored), *([_headroom(stored, listed)] if stored.flavors else [])]
+        metrics += _of_hosts(list(listed.values()))
+    finally:  # what failed is unknown, and not as before
+        context.zone_metrics = metrics
 
-    def __call__(self) -> None:
-        metrics: list[Metric] = []
-        try:
-            listed = self._context.daemon("hosts")
-            if self._context.conf.power.mode != "off":
-                with self._context.database.reading() as database:
-                    listed = with_power(database, listed)
-            metrics += _of_hosts(list(listed.values()))
-            if self._context.hosts and connection.is_configured(self._context.conf):
-                self._read_flavors()
-                metrics.append(self._headroom(listed))
-        finally:  # what failed is unknown, and not as before
-            self._context.zone_metrics = metrics
 
-    def _read_flavors(self) -> None:
-        context = self._context
-        if time.monotonic() - self._read_at >= context.conf.cloud.inventory_interval:
-            with connection.translating("read the flavors"):
-                catalogue = flavors.Catalogue(context.cloud, context.hosts)
-                self._flavors = catalogue.flavors()
-            self._hosts = [host.facts for host in catalogue.hosts()]
-            self._read_at = time.monotonic()
+def _down(stored: History) -> Iterator[Metric]:
+    counts = collections.Counter(each.host for each in stored.allocations)
+    down = [h for h in stored.hosts if h.status == Status.DOWN or (h.is_down and counts[h.uuid])]
+    text = "Hosts that are down, but for those that are disabled and empty."
+    yield GaugeMetricFamily("kdqn_down_hosts", text, len(down))
+    text = "The servers on each of those."
+    metric = GaugeMetricFamily("kdqn_down_host_servers", text, labels=["host"])
+    for host in down:
+        metric.add_metric([host.name], counts[host.uuid])
+    yield metric
 
-    def _headroom(self, listed: Mapping[str, Listed]) -> Metric:
-        fleet = Fleet([host for host in self._hosts if host.uuid in listed])
-        used = [listed[host.uuid]["used"] for host in fleet.hosts]
-        by_class = {n: np.array([each.get(n, 0) for each in used]) for n in fleet.usage.classes}
-        fleet.report(np.arange(len(used)), by_class)
-        text = "Servers of a flavor that still fit, in the zones that could hold one."
-        metric = GaugeMetricFamily("kdqn_headroom_servers", text, labels=["zone", "flavor"])
-        zones = outlook.parts(fleet, "zone")
-        for name, server, _ in self._flavors:
-            now, at_most = (fit.places(fleet, server, if_empty=empty) for empty in (False, True))
-            for zone, among in zones.items():
-                if at_most[among].any():
-                    metric.add_metric([zone, name], now[among].sum())
-        return metric
+
+def _headroom(stored: History, listed: Mapping[str, Listed]) -> Metric:
+    """The serving process has the freshest usage, and the records have the dead hosts' servers."""
+    fleet = stored.fleet()
+    fleet.disabled |= fleet.row_of.keys() - listed.keys()
+    known = [host.uuid for host in fleet.hosts if host.uuid in listed]
+    used = {n: np.array([listed[h]["used"].get(n, 0) for h in known]) for n in fleet.usage.classes}
+    fleet.report(fleet.rows_of(known), used)
+    evacuation.allow_for_down_hosts(fleet)
+    text = "Servers of a flavor that still fit, in the zones that could hold one."
+    metric = GaugeMetricFamily("kdqn_headroom_servers", text, labels=["zone", "flavor"])
+    zones = outlook.parts(fleet, "zone")
+    for name, server, _ in stored.flavors:
+        at_most = fit.places(fleet, server, if_empty=True)
+        for zone, among in zones.items():
+            if at_most[among].any():
+                metric.add_metric([zone, name], room.count(fleet, server, among))
+    return metric
 
 
 def _of_hosts(hosts: Sequence[Listed]) -> Iterator[Metric]:

@@ -2,8 +2,8 @@
 
 import time
 
-from kdqn_daemon.cloud import load
 from kdqn_daemon.cloud.prometheus import Prometheus, PrometheusError
+from kdqn_daemon.collector import load
 from kdqn_daemon.store import hosts, servers
 from kdqn_daemon.worker.context import Context
 
@@ -39,9 +39,9 @@ class LoadReader:
         with self._context.database.writing() as connection:
             allocated = servers.vcpus_by_node(connection)
             shares = {
-                facts.name: min(busy[facts.uuid] * facts.cores / allocated[facts.name], 1)
-                for facts in (host.facts for host in self._context.hosts)
-                if facts.uuid in busy and allocated.get(facts.name)
+                host.name: min(busy[host.uuid] * host.cores / allocated[host.name], 1)
+                for host in self._context.hosts
+                if host.uuid in busy and allocated.get(host.name)
             }
             hosts.add_busy_shares(
                 connection, int(time.time() // SAMPLE_SECONDS * SAMPLE_SECONDS), shares

@@ -8,7 +8,7 @@ from oslo_log import log
 
 from kdqn_daemon.cloud import notifications
 from kdqn_daemon.errors import KdqnError
-from kdqn_daemon.fleet.outcomes import Event, Sighting
+from kdqn_daemon.fleet.outcomes import Event, ServerRecord
 from kdqn_daemon.store import servers
 from kdqn_daemon.worker.context import Context
 
@@ -49,7 +49,7 @@ class Listener:
         except Exception as error:
             self._fault = error
 
-    def _keep(self, outcome: Sighting | Event) -> None:
+    def _keep(self, outcome: ServerRecord | Event) -> None:
         self._last_heard = time.monotonic()
         outcome = dataclasses.replace(outcome, node=self._context.node_of(outcome.node))
         # Tried again here, since a quorum queue drops a message that comes back too often.

@@ -1,7 +1,6 @@
 """The leader's jobs that choose hosts to sleep and wake, switch them, and read their watts."""
 
 import collections
-import dataclasses
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -10,19 +9,18 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
-from kdqn_daemon.backends import switcher
-from kdqn_daemon.cloud import bmcs, inventory, servers
-from kdqn_daemon.cloud import history as cloud_history
+from kdqn_daemon.backends import power_controller
+from kdqn_daemon.cloud import bmcs
 from kdqn_daemon.cloud.compute_services import Services
-from kdqn_daemon.cloud.listing import Listing
+from kdqn_daemon.collector.reader import CELL_DOWN
 from kdqn_daemon.conf import power as options
 from kdqn_daemon.errors import KdqnError
-from kdqn_daemon.fleet import usage
-from kdqn_daemon.fleet.history import History
-from kdqn_daemon.fleet.nodes import Host
+from kdqn_daemon.fleet import evacuation, usage
+from kdqn_daemon.fleet.demand import KEPT_SECONDS, Demand
+from kdqn_daemon.fleet.host import Host, Status
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.placement.tiers import ForSleep
-from kdqn_daemon.power import arrivals, changes, recall, reserve
+from kdqn_daemon.power import changes, reserve
 from kdqn_daemon.power.planner import Planner
 from kdqn_daemon.store import hosts, moves, values
 from kdqn_daemon.store import power as store
@@ -30,7 +28,7 @@ from kdqn_daemon.store import servers as stored_servers
 from kdqn_daemon.worker.context import Context
 
 FRESH_SECONDS = 900  # the longest from the start of a read to a sleep that rests on it
-OVERLAP_SECONDS = 1800  # it may take a boot so long to show how it ended
+STALLED = (changes.UNANSWERED, changes.FAILED)
 HURRIED_SECONDS = 3  # between plans, however many boots are rejected
 
 
@@ -48,15 +46,8 @@ class Planning:
     def __init__(self, context: Context, clock: Callable[[], float] = time.time) -> None:
         conf = context.conf
         self._context, self._conf, self._clock = context, conf, clock
-        self._bmcs, self._listing = (
-            bmcs.File(conf),
-            Listing(context.cloud, conf.cloud.audit_interval),
-        )
-        patterns = {cost: conf.hosts[cost] for cost in inventory.RUNNING_COSTS}
-        self._inventory = inventory.Reader(context.cloud, patterns)
+        self._bmcs, self._planner = bmcs.File(conf), Planner(Demand(), options.limits(conf))
         self._planned, self._news = 0.0, (0.0, 0)
-        self._planner: Planner | None = None
-        self._read_at = 0.0
         self._status: dict[str, Any] = {}
 
     def __call__(self) -> str:
@@ -65,7 +56,7 @@ class Planning:
             lately = stored_servers.rejections_since(
                 connection, now - self._conf.power.wake_seconds
             )
-            failed = [e.id for e in store.present(connection).values() if e.state == changes.FAILED]
+            failed = [e.id for e in store.present(connection).values() if e.state in STALLED]
         news = max((each.time for each in lately), default=0), max(failed, default=0)
         is_hurried = any(new > old for new, old in zip(news, self._news, strict=True))
         wait = min(self._conf.power.interval, HURRIED_SECONDS if is_hurried else float("inf"))
@@ -81,35 +72,26 @@ class Planning:
             raise KdqnError(self._status["reason"])
         return f"{self._status['state']}: {self._status['reason']}"
 
-    def _read(self, now: float, idle_watts: Mapping[str, float]) -> History:
-        cloud = self._context.cloud
-        since = self._read_at - OVERLAP_SECONDS if self._planner else now - arrivals.KEPT_SECONDS
-        if down := servers.hosts_in_down_cells(cloud):
-            raise KdqnError(f"Cannot see the whole cloud: the cell of {min(down)} is down")
-        listed = self._listing.read(since)
-        found = cloud_history.read(cloud, since, listed=listed, reader=self._inventory)
-        return dataclasses.replace(found, hosts=inventory.with_idle_watts(found.hosts, idle_watts))
-
     def _plan(self, began: float) -> dict[str, Any]:
         context, listed = self._context, self._bmcs()
         with context.database.reading() as connection:  # first, so that a later change is seen
-            past = store.since(connection, began - arrivals.KEPT_SECONDS)
-            idle_watts = store.idle_watts(connection)
-        history = self._read(began, idle_watts)
+            past = store.since(connection, began - KEPT_SECONDS)
+        if CELL_DOWN in (history := context.collection.history()).hazards:
+            raise KdqnError(CELL_DOWN)
         # In shadow mode Nova spreads servers over every host that is awake.
         records = self._conf.power.mode == "record" or context.daemon("status")["mode"] == "shadow"
-        present, by_uuid = changes.latest(past), {host.facts.uuid: host for host in history.hosts}
+        present, by_uuid = changes.latest(past), {host.uuid: host for host in history.hosts}
         fleet = history.fleet()
         ours = {host for host, each in present.items() if each.state in changes.OPEN}
-        fleet.disabled |= {uuid for uuid, host in by_uuid.items() if host.asleep} - ours
+        fleet.disabled |= {h.uuid for h in history.hosts if h.status == Status.ASLEEP} - ours
+        evacuation.allow_for_down_hosts(fleet)  # which may take a sleeping host, and so wake it
         nodes = collections.Counter(host.service for host in history.hosts)
-        marked = {h for h, e in by_uuid.items() if e.facts.name in listed and nodes[e.service] == 1}
+        marked = {h for h, e in by_uuid.items() if e.name in listed and nodes[e.service] == 1}
         with context.database.reading() as connection:
             awaited = {each.move.destination for each in moves.under_way(connection)}
         _measure(fleet, served := context.daemon("hosts"), began)
-        known = recall.update(self._planner.arrivals if self._planner else None, history)
-        limits, self._read_at = options.limits(self._conf), began
-        planner = self._planner = self._planner or Planner(known, limits)
+        planner, limits = self._planner, options.limits(self._conf)
+        planner.demand.read(history)
         planner.clusters = {uuid: e["cluster"] for uuid, e in served.items() if e["cluster"]}
         may_sleep = (marked - awaited) & planner.clusters.keys()  # others may have unseen devices
         wake, sleep, asked, kept = planner.plan(fleet, past, may_sleep, history.now)
@@ -122,11 +104,11 @@ class Planning:
             if context.leadership.leads(connection):
                 store.save_for_sleep(connection, ForSleep() if records or is_paused else asked, now)
                 for host, why in wake.items():
-                    store.add(connection, switcher.woken(present[host], why, now))
+                    store.add(connection, power_controller.woken(present[host], why, now))
                 for host, why in () if is_paused or now - began > FRESH_SECONDS else sleep.items():
                     store.add(connection, changes.after(present, by_uuid[host], state, why, now))
             present = store.present(connection)
-        unknown = sorted(listed.keys() - {by_uuid[host].facts.name for host in marked})
+        unknown = sorted(listed.keys() - {by_uuid[host].name for host in marked})
         return {
             "state": "learning" if planner.is_learning else "recording" if records else "active",
             "reason": planner.summary()
@@ -143,7 +125,7 @@ def switching(context: Context) -> Callable[[], None]:
         with context.database.reading() as connection:
             return hosts.load(connection)
 
-    steps = switcher.Switcher(
+    steps = power_controller.PowerController(
         context.conf,
         Services(context.cloud),
         context.database,
@@ -151,11 +133,7 @@ def switching(context: Context) -> Callable[[], None]:
         lambda connection: _may_sleep(context, connection),
     )
 
-    def step() -> None:
-        steps.adopt(stored_hosts)
-        steps.step()
-
-    return step
+    return lambda: steps.step(inventory=stored_hosts)
 
 
 class Meter:
@@ -165,12 +143,12 @@ class Meter:
 
     def __call__(self) -> str:
         listed, database = self._bmcs(), self._context.database
-        with ThreadPoolExecutor(switcher.THREADS) as pool:
+        with ThreadPoolExecutor(power_controller.THREADS) as pool:
             read = zip(listed, pool.map(bmcs.Bmc.watts, listed.values()), strict=True)
             watts = {name: each for name, each in read if each}
         with database.writing() as connection:
             away = {e.name for e in store.present(connection).values() if e.state in changes.OPEN}
-            working = {host.facts.name for host in hosts.load(connection) if host.usable} - away
+            working = {host.name for host in hosts.load(connection) if host.is_usable} - away
             empty = working - stored_servers.vcpus_by_node(connection).keys()
             store.save_watts(connection, watts, time.time())
             # One that was empty the last time too is not busy starting, or cleaning up.

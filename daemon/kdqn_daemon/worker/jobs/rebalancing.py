@@ -6,12 +6,15 @@ from collections.abc import Callable
 
 import sqlalchemy as sa
 
-from kdqn_daemon.backends import situations
+from kdqn_daemon.backends import planning
 from kdqn_daemon.backends.mover import Mover
+from kdqn_daemon.cloud import bmcs
 from kdqn_daemon.cloud.live_migration import LiveMigrations
+from kdqn_daemon.collector import load
 from kdqn_daemon.conf import rebalancing as options
 from kdqn_daemon.errors import KdqnError
-from kdqn_daemon.rebalancing import limits, moves, planner
+from kdqn_daemon.power import surplus
+from kdqn_daemon.rebalancing import from_history, limits, moves, planner
 from kdqn_daemon.store import models, power, values
 from kdqn_daemon.store import moves as store
 from kdqn_daemon.worker.context import Context
@@ -26,7 +29,7 @@ class Planning:
 
     def __init__(self, context: Context, clock: Callable[[], float] = time.time) -> None:
         self._context, self._conf, self._clock = context, context.conf, clock
-        self._live = situations.Live(context.conf, context.cloud)
+        self._bmcs = bmcs.File(context.conf)
         self._planned = self._due = self._saved_at = 0.0
         self._verdict = self._saved = ("idle", "it has not planned yet")
 
@@ -71,7 +74,7 @@ class Planning:
         conf, database, allowed = self._conf, self._context.database, options.limits(self._conf)
         with database.reading() as connection:
             model = models.load_in_use(connection, conf.placement.model_path)
-        how = situations.placing(conf, model, need_daemon=True)
+        how = planning.placing(conf, model, need_daemon=True)
         # In shadow mode Nova places by its own rules, and would undo the moves.
         only_recorded = conf.rebalancing.mode == "record" or how.is_shadow
         with database.reading() as connection:
@@ -79,14 +82,24 @@ class Planning:
             last, asked = store.latest(connection, 1), _for_sleep(self._context, connection)
         if limits.restraints(records, allowed, began).spent >= allowed.moves_per_day:
             return "waiting", "the day's moves are spent"
-        situation = self._live.read(how, records).situation
-        situation = dataclasses.replace(situation, surplus=set(asked.get("surplus", ())))
-        planned = planner.plan(situation, allowed, in_batches=True).moves
+        history = load.with_recent(self._context.collection.history(), conf)
+        if history.hazards:
+            raise KdqnError(history.hazards[0])
+        given = from_history.planning_input(history, how, allowed, records)
+        # Emptying a host saves no energy unless it can then sleep.
+        listed = self._bmcs() if conf.power.mode != "off" else {}
+        marked = {host.uuid for host in history.hosts if host.name in listed}
+        can_sleep = surplus.can_sleep(given.fleet, marked, conf.power.spare_hosts)
+        given = dataclasses.replace(given, surplus={*asked.get("surplus", ())}, can_sleep=can_sleep)
+        planned = planner.plan(given, in_batches=True).moves
         if self._clock() - began > FRESH_SECONDS:
             raise KdqnError(f"Reading the cloud took over {FRESH_SECONDS} s, so the plan is stale")
         if not planned:
-            return "idle", "no move is worth its cost"
-        names, now = {host.uuid: host.name for host in situation.fleet.hosts}, self._clock()
+            why = ["no move is worth its cost", *({load.NO_SERVER_LOAD} & {*history.gaps})]
+            if not can_sleep and given.lifecycle.own_goal(how.strategy).energy:
+                why.append("no host is emptied to save energy, since none could then sleep")
+            return "idle", "; ".join(why)
+        names, now = {host.uuid: host.name for host in history.hosts}, self._clock()
         with database.writing() as connection:
             switches = store.switches(connection)
             is_overtaken = (

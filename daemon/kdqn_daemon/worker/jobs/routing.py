@@ -15,11 +15,12 @@ from typing import Any
 
 from kdqn_daemon.apps import strategies
 from kdqn_daemon.apps.deployment import Deployment, Part
-from kdqn_daemon.cloud import haproxy, heat, sites
+from kdqn_daemon.cloud import haproxy, heat
 from kdqn_daemon.cloud.clouds import Clouds
 from kdqn_daemon.cloud.connection import CloudError
 from kdqn_daemon.cloud.demand import Meter
 from kdqn_daemon.cloud.heat_groups import HeatGroup
+from kdqn_daemon.collector import sites
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.files import text
 from kdqn_daemon.store import applications

@@ -7,9 +7,8 @@ import pytest
 
 from kdqn_daemon.cloud import notifications
 from kdqn_daemon.cloud import servers as nova
-from kdqn_daemon.fleet.facts import HostFacts
-from kdqn_daemon.fleet.nodes import Host
-from kdqn_daemon.fleet.outcomes import Sighting
+from kdqn_daemon.fleet.host import Host, Status
+from kdqn_daemon.fleet.outcomes import ServerRecord
 from kdqn_daemon.store import hosts, servers
 from kdqn_daemon.worker.jobs.feed import Feeder
 from tests.unit.cloud import payloads
@@ -25,7 +24,8 @@ def now():
 
 
 def host(name, usable=True):
-    return Host(HostFacts(name, name, 8, {"VCPU": 8, "MEMORY_MB": 1024}), name, "", usable)
+    status = Status.UP if usable else Status.DISABLED
+    return Host(name, name, 8, {"VCPU": 8, "MEMORY_MB": 1024}, service=name, status=status)
 
 
 class Feed:
@@ -69,7 +69,7 @@ def test_a_rejected_boot_is_sent_once_with_what_it_asked_for(feed):
 
 
 def test_each_refused_move_is_sent_with_the_size_that_it_wanted(feed):
-    feed.store(servers.record, [Sighting(payloads.SERVER, 1, "ours", SMALL, "a", started=1)])
+    feed.store(servers.record, [ServerRecord(payloads.SERVER, 1, "ours", SMALL, "a", started=1)])
     resize = payloads.no_valid_host(16, image=None, num_instances=5)
     for request_id, payload in [("req-1", resize)] * 2 + [("req-2", payloads.no_valid_host())]:
         feed.notify(MOVE, payload, request_id)
@@ -81,7 +81,7 @@ def test_each_refused_move_is_sent_with_the_size_that_it_wanted(feed):
 
 
 def test_usage_follows_the_servers_and_is_sent_only_when_it_or_the_hosts_change(feed):
-    feed.store(servers.record, [Sighting("vm", 1, "ours", SMALL, "a", started=1)])
+    feed.store(servers.record, [ServerRecord("vm", 1, "ours", SMALL, "a", started=1)])
     feed.store(hosts.save_usage, {"a": {"VGPU": 1}})
     (_, placed), usage = feed.commands()
     assert placed["servers"][0]["resources"] == SMALL
@@ -95,7 +95,7 @@ def test_usage_follows_the_servers_and_is_sent_only_when_it_or_the_hosts_change(
 def test_lifetimes_name_their_servers_so_that_a_new_worker_counts_none_twice(tmp_path):
     feed, started = Feed(tmp_path), time.time() - 9000
     feed.store(hosts.save, [host("a")])
-    feed.store(servers.record, [Sighting("vm", 1, "ours", SMALL, "a", started)])
+    feed.store(servers.record, [ServerRecord("vm", 1, "ours", SMALL, "a", started)])
     assert dict(feed.commands())["remember"]["servers"] == [
         {"uuid": "vm", "resources": SMALL, "project": "ours", "started": started, "ended": None}
     ]

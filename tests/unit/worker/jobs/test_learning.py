@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from kdqn_daemon.store import models, servers, values
+from kdqn_daemon.store import models, values
 from kdqn_daemon.worker.jobs import learning
 from tests import histories
 from tests.unit.worker_fixtures import add_model, make_context, model_in_use
@@ -31,7 +31,7 @@ def test_what_becomes_of_a_candidate(tmp_path, monkeypatch, won, options, meanwh
     context.leadership.campaign()
     assert learning.train_when_due(context) == "waiting for history: 0 of 40 boots"
     with context.database.writing() as connection:
-        servers.record(connection, histories.sightings(40, 1, time.time(), [(1, 512, 1)]))
+        histories.store(connection, histories.lives(40, 1, time.time(), [(1, 512, 1)]))
     assert learning.train_when_due(context) == learning.train_when_due(context)
     context.leadership.resign()
     assert (len(runs), model_in_use(context)) == (1, serving)

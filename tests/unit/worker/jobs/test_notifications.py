@@ -4,7 +4,7 @@ import types
 import pytest
 
 from kdqn_daemon.cloud import notifications
-from kdqn_daemon.fleet.outcomes import Sighting
+from kdqn_daemon.fleet.outcomes import ServerRecord
 from kdqn_daemon.store import servers
 from kdqn_daemon.worker.jobs import notifications as job
 from tests.unit.worker_fixtures import make_context
@@ -23,7 +23,7 @@ def deliver(context, monkeypatch):
     return handlers[0]
 
 
-BOOTED = Sighting("vm", 10, "project", {"VCPU": 1}, "a", started=5)
+BOOTED = ServerRecord("vm", 10, "project", {"VCPU": 1}, "a", started=5)
 
 
 def running(context):

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from kdqn_daemon.cloud import sites
 from kdqn_daemon.cloud.connection import CloudError
+from kdqn_daemon.collector import sites
 from kdqn_daemon.worker.jobs.routing import Router
 
 

@@ -1,16 +1,87 @@
-"""The host that a failed move is blamed on."""
+"""The History's allocations, and the host that a failed move is blamed on."""
+
+import collections
+from collections.abc import Iterator
+from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
 
-from kdqn_daemon.store.schema import UUID
+from kdqn_daemon.store.schema import NAME, TIME, UUID
 
 revision = "0007"
 down_revision = "0006"
 
+GAP = "Servers that ended before the upgrade have no group, and keep their last size and zone."
+VALUES = sa.table("shared_values", sa.column("name"), sa.column("value", sa.JSON))
+
 
 def upgrade() -> None:
     # MariaDB cannot undo a change of tables, so a step may be there from a run that was cut short.
-    if "blamed" not in {each["name"] for each in sa.inspect(op.get_bind()).get_columns("moves")}:
+    connection = op.get_bind()
+    if "blamed" not in {each["name"] for each in sa.inspect(connection).get_columns("moves")}:
         op.add_column("moves", sa.Column("blamed", UUID))
+    allocations = op.create_table(
+        "allocations",
+        sa.Column("server", NAME, primary_key=True),
+        sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("host", UUID),
+        sa.Column("started", TIME, nullable=False),
+        sa.Column("ended", TIME),
+        sa.Column("details", sa.JSON, nullable=False),
+        if_not_exists=True,
+    )
+    op.create_index("ix_allocations_host", "allocations", ["host"], if_not_exists=True)
     op.execute("UPDATE moves SET blamed = destination WHERE state = 'failed'")
+    shared = {row.name: row.value for row in connection.execute(sa.select(VALUES))}
+    hosts = list(map(_flat, shared.get("hosts", [])))
+    if rows := list(_allocations(connection, {host["name"]: host for host in hosts})):
+        connection.execute(allocations.delete())
+        connection.execute(allocations.insert(), rows)
+    times = [row["ended"] or row["started"] for row in rows]
+    changes = {"hosts": hosts} if hosts else {}
+    if rows:
+        now = shared.get("polled_until") or max(times)
+        changes |= {"history": {"since": 0, "now": now, "gaps": [GAP]}}  # type: ignore[dict-item]
+    for name, value in changes.items():
+        connection.execute(VALUES.delete().where(VALUES.c.name == name))
+        connection.execute(VALUES.insert().values(name=name, value=value))
+
+
+def _flat(host: dict[str, Any]) -> dict[str, Any]:
+    if "facts" not in host:
+        return host
+    status = "asleep" if host.get("asleep") else "up" if host["usable"] else "disabled"
+    names = {"service": host["service"], "address": host["address"]}
+    return host["facts"] | names | {"status": status, "cells": host.get("numa_cells", 0)}
+
+
+def _allocations(connection: sa.Connection, hosts: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    columns = ("server", "number", "host", "started", "ended", "details")
+    events, servers = (
+        sa.Table(name, sa.MetaData(), sa.Column(json, sa.JSON), autoload_with=connection)
+        for name, json in (("events", "request"), ("servers", "resources"))
+    )
+    arrivals, failed = collections.defaultdict(list), {}
+    for event in connection.execute(events.select().order_by(events.c.id)):
+        if event.kind == "placed":
+            arrivals[event.server].append((float(event.time), event.node))
+        elif (asked := event.request) and asked.get("resources") and not asked.get("move"):
+            details = {
+                name: asked[name] for name in ("resources", "project", "zone") if asked[name]
+            }
+            failed[event.server] = event.server, 0, None, event.time, event.time, details
+    for server in connection.execute(servers.select().where(servers.c.launched)):
+        failed.pop(server.uuid, None)
+        end, zone = server.ended, hosts.get(server.node, {}).get("zone", "")
+        details = {"resources": server.resources, "project": server.project, "zone": zone}
+        own = arrivals[server.uuid][:-1]
+        nodes = [*(node for _, node in own), server.node]
+        starts = [server.started, *(time for time, _ in arrivals[server.uuid][1:])]
+        starts = sorted(min(max(each, server.started), end or each) for each in starts)
+        for number, (node, *times) in enumerate(
+            zip(nodes, starts, [*starts[1:], end], strict=True)
+        ):
+            host = hosts.get(node, {}).get("uuid", "unknown")
+            yield dict(zip(columns, (server.uuid, number, host, *times, details), strict=True))
+    yield from (dict(zip(columns, row, strict=True)) for row in failed.values())

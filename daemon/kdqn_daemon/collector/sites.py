@@ -13,10 +13,11 @@ from openstack.connection import Connection
 from kdqn_daemon.apps.application import App
 from kdqn_daemon.apps.sites import Amounts, Room, Site
 from kdqn_daemon.capacity import room
-from kdqn_daemon.cloud import history
 from kdqn_daemon.cloud.clouds import Clouds
 from kdqn_daemon.cloud.connection import CloudError, get_json, translating
-from kdqn_daemon.fleet.facts import Server
+from kdqn_daemon.collector.reader import Collector
+from kdqn_daemon.fleet import evacuation
+from kdqn_daemon.fleet.server import Server
 
 THREADS = 16
 FLAVOR_PARAMETER = "flavor"
@@ -139,13 +140,13 @@ def _with_hosts(site: Site, hosts: list[dict[str, Any]]) -> Site:
 
 def _room(cloud: Connection, site: Site, app: App) -> Room:
     """Count as kdqn capacity does: by the template's flavor, or else by the replica's size."""
-    found = history.read(cloud, time.time(), every_server=False)
+    found = Collector(cloud, is_quick=True).read(time.time())
     sizes = {kind: app.replica.get(name, 0) * unit for name, (kind, unit) in CLASSES.items()}
     server = Server("", sizes)
     if wanted := (app.parameters | site.parameters).get(FLAVOR_PARAMETER):
         name = getattr(cloud.compute.find_flavor(wanted), "name", None)
         server = next((each.server for each in found.flavors if each.name == name), server)
-    fleet = found.fleet()
+    evacuation.allow_for_down_hosts(fleet := found.fleet())
     among = fleet.having("zone", site.zone) if site.zone else np.ones(len(fleet.hosts), bool)
     fits, limit, _ = room.measure(fleet, server, among)
     if limit in server.resources:

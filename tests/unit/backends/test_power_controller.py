@@ -6,18 +6,17 @@ import random
 
 import pytest
 
-from kdqn_daemon.backends import switcher
+from kdqn_daemon.backends import power_controller
 from kdqn_daemon.cloud.bmc import Power
 from kdqn_daemon.cloud.bmcs import BmcError
 from kdqn_daemon.cloud.compute_services import DRAINED, SLEEPING, Service
 from kdqn_daemon.errors import KdqnError
-from kdqn_daemon.fleet.nodes import Host
 from kdqn_daemon.power import changes
 from kdqn_daemon.store import power as store
 from tests.unit.export_fixtures import host
 from tests.unit.worker_fixtures import make_context
 
-HOST = Host(host("a"), "a", "", True)
+HOST = host("a", service="a")
 SETTLE, WAKE, DOWN_AFTER = 60, 600, 60
 
 
@@ -128,7 +127,7 @@ class Daemon:
     def start(self):
         world, context = self.world, self._context
         parts = world, context.database, lambda: {"a": world}, lambda _: self.may_sleep
-        self._switcher = switcher.Switcher(context.conf, *parts, lambda: world.now)
+        self._controller = power_controller.PowerController(context.conf, *parts, lambda: world.now)
 
     @property
     def state(self):
@@ -140,15 +139,14 @@ class Daemon:
         with self._context.database.writing() as connection:
             present, now = store.present(connection), self.world.now
             if "a" in present and present["a"].state in changes.WAKEABLE:
-                store.add(connection, switcher.woken(present["a"], "", now))
+                store.add(connection, power_controller.woken(present["a"], "", now))
             elif "a" not in present or present["a"].state not in changes.OPEN:
                 store.add(connection, changes.after(present, HOST, changes.CHOSEN, "", now))
 
     def run(self, seconds, every=30):
         for _ in range(seconds // every):
             try:
-                self._switcher.adopt(lambda: [HOST])
-                self._switcher.step()
+                self._controller.step(inventory=lambda: [HOST])
             except KdqnError:
                 pass
             except Killed:

@@ -79,7 +79,7 @@ def test_what_is_written_reads_back_the_same(tmp_path):
     again = cases.read_case(tmp_path / "f.csv", tmp_path / "t.csv")
     assert again.fleet == fleet
     assert again.trace.needs.tolist() == case.trace.needs.tolist()
-    assert again.trace.movable.tolist() == [False, True, True]
+    assert [bool(each.held) for each in again.trace.needs] == [True, False, False]
     assert again.trace.host.tolist() == ["big", "", ""]
 
 

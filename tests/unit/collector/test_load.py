@@ -1,13 +1,12 @@
 import pytest
 
-from kdqn_daemon.cloud import load
 from kdqn_daemon.cloud.prometheus import Sample
+from kdqn_daemon.collector import load
 from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.facts import HostFacts
-from kdqn_daemon.fleet.nodes import Host
+from kdqn_daemon.fleet.host import Host
 
 HOSTS = [
-    Host(HostFacts(uuid, name, 8, resources.plain(8, 1024, 10)), name, address, usable=True)
+    Host(uuid, name, 8, resources.plain(8, 1024, 10), service=name, address=address)
     for uuid, name, address in [
         ("one", "cn1.east.example.org", "127.0.0.11"),
         ("twin", "cn1.west.example.org", "127.0.0.12"),

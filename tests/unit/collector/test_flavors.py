@@ -4,15 +4,15 @@ import types
 
 import pytest
 
-from kdqn_daemon.cloud import connection, flavors
+from kdqn_daemon.cloud import connection
+from kdqn_daemon.collector import flavors
+from kdqn_daemon.collector.hosts import Inventory
 from kdqn_daemon.fleet import fit
-from kdqn_daemon.fleet.nodes import Host
 from kdqn_daemon.fleet.state import Fleet
 from tests.unit.export_fixtures import host
 
 SCOPE = flavors.SCOPE
 ANSWER = {
-    "flavors": [],
     "aggregates": [
         {"name": "disks", "hosts": ["a", "b"], "metadata": {"disk": "ssd, nvme"}},
         {"name": "new", "hosts": ["b", "c"], "metadata": {"year": "2025"}},
@@ -36,15 +36,18 @@ ANSWER = {
 def test_extra_specs_bind_a_flavor_to_hosts(monkeypatch, specs, places, unseen):
     monkeypatch.setattr(connection, "get_json", lambda *_, **__: ANSWER)
     hosts = [
-        Host(host(name, aggregates=names), name, "", True, cells)
+        host(name, aggregates=names, service=name, cells=cells)
         for name, names, cells in [
             ("a", ["disks"], 2),
             ("b", ["disks", "new"], 4),
             ("c", ["new"], 1),
         ]
     ]
-    catalogue = flavors.Catalogue(types.SimpleNamespace(compute=None, placement=None), hosts)
+    cloud = types.SimpleNamespace(
+        compute=types.SimpleNamespace(flavors=lambda **_: []), placement=0
+    )
+    catalogue = flavors.Catalogue(cloud, Inventory(hosts, ANSWER["aggregates"], set(), []))
     size = {"vcpus": 4, "ram": 512, "disk": 1, "ephemeral": 0, "swap": ""}
     flavor = catalogue.flavor({"name": "f", "extra_specs": specs, **size})
-    fleet = Fleet([each.facts for each in catalogue.hosts()])
+    fleet = Fleet(catalogue.hosts())
     assert (fit.places(fleet, flavor.server).tolist(), flavor.unseen) == (places, unseen)

@@ -8,7 +8,7 @@ import pytest
 from kdqn_daemon.apps import deployment, planning
 from kdqn_daemon.apps.application import App
 from kdqn_daemon.apps.sites import Room
-from kdqn_daemon.cloud import sites
+from kdqn_daemon.collector import sites
 from kdqn_daemon.errors import KdqnError
 from tests.unit.apps.samples import site
 

@@ -3,26 +3,26 @@
 import collections
 import dataclasses
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from openstack.connection import Connection
 from oslo_utils import specs_matcher
 
-from kdqn_daemon.cloud import connection, fields, placement
+from kdqn_daemon.cloud import fields, placement
+from kdqn_daemon.collector.hosts import ISOLATING_KEYS, Inventory
 from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.facts import Server
 from kdqn_daemon.fleet.history import Flavor
-from kdqn_daemon.fleet.nodes import Host
+from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.fleet.resources import DISK_GB, PCPU, VCPU, Resources
-from kdqn_daemon.simulation import hardware
+from kdqn_daemon.fleet.server import Server
+from nova_kdqn import names
 
-MICROVERSION = "2.61"  # a list of flavors has their extra specs
 SCOPE = "aggregate_instance_extra_specs:"
 TRAIT_SPEC = re.compile(r"trait[a-zA-Z0-9_-]{0,64}:([A-Z0-9_]+)")
 DEVICE_SPECS = ("pci_passthrough:alias", "accel:device_profile")
 UNSEEN_SPECS = (*DEVICE_SPECS, "capabilities:", "hw:mem_page_size", "hw:numa_cpus", "hw:numa_mem")
-ISOLATING_KEYS = ("filter_tenant_id", "instance_type", "trait:", "max_instances_per_host")
+SMALL_PAGES = ("", "small", "any", "4", "4kb")
 
 Json = Mapping[str, Any]
 
@@ -30,16 +30,18 @@ Json = Mapping[str, Any]
 class Catalogue:
     """Nova does not say which filters are enabled, so extra specs are taken at their word."""
 
-    def __init__(self, cloud: Connection, hosts: Sequence[Host]) -> None:
-        self._cloud, self._hosts = cloud, hosts
-        self._aggregates = self._get("/os-aggregates")["aggregates"]
-        self.listed = list(self._pages())  # oldest first
+    def __init__(self, cloud: Connection, inventory: Inventory) -> None:
+        self._cloud, self.inventory, hosts = cloud, inventory, inventory.hosts
+        self._aggregates = inventory.aggregates
+        listed = cloud.compute.flavors(details=True, is_public=None, sort_key="id")
+        self.listed = [each.to_dict(original_names=True) for each in listed]  # oldest first
+        self._devices: dict[str, Resources] = {}  # by flavor
         self._with_trait: dict[str, set[str]] = {}  # UUIDs of hosts
         self._bindings: dict[tuple[tuple[str, str], ...], str] = {}
         self._added: dict[str, list[str]] = collections.defaultdict(list)  # aggregates by service
-        self._has_dedicated_cpus = any(host.facts.capacity.get(PCPU) for host in hosts)
-        self._has_local_disks = all(DISK_GB in host.facts.capacity for host in hosts)
-        self._knows_cells = all(host.numa_cells for host in hosts)
+        self._has_dedicated_cpus = any(host.capacity.get(PCPU) for host in hosts)
+        self._has_local_disks = all(DISK_GB in host.capacity for host in hosts)
+        self._knows_cells = all(host.cells for host in hosts)
         self._needs_cells = False
 
     def flavors(self) -> list[Flavor]:
@@ -50,7 +52,10 @@ class Catalogue:
 
     def flavor(self, described: Json, from_volume: bool = False) -> Flavor:
         """Take a flavor from the list, or from inside a server."""
-        specs, claim = described.get("extra_specs", {}), fields.flavor_claim(described, from_volume)
+        specs, claim = (
+            described.get("extra_specs") or {},
+            fields.flavor_claim(described, from_volume),
+        )
         unseen = [key for key in specs if key.startswith(UNSEEN_SPECS)]
         asked = str(specs.get("hw:numa_nodes", ""))
         nodes = (
@@ -61,43 +66,62 @@ class Catalogue:
         if PCPU in claim and not self._has_dedicated_cpus:
             claim, unseen = resources.with_cpus_as(VCPU, claim), [*unseen, "hw:cpu_policy"]
         self._needs_cells |= bool(nodes)
+        name = described.get("original_name") or described["name"]
+        if devices := self._devices.get(name, {}):
+            unseen = [spec for spec in unseen if spec not in DEVICE_SPECS]
+        strategy = specs.get(names.STRATEGY_KEY)
         server = Server(
             "",
-            self.on_host(claim),
+            self.on_host({**claim, **devices}),
             aggregate=self._aggregate(specs),
             numa_nodes=nodes,
             traits=tuple(sorted(set(self._traits(specs)))),
+            huge_pages=str(specs.get("hw:mem_page_size", "")).lower() not in SMALL_PAGES,
+            flavor=name,
+            strategy=strategy if strategy in names.STRATEGIES else "",
+            app=specs.get(names.APP_KEY, ""),
         )
-        name = described.get("original_name") or described["name"]
         return Flavor(name, server, tuple(sorted(unseen)))
 
+    def learn_devices(self, described: Json, claims: Iterable[Resources]) -> None:
+        """Only nova.conf defines a PCI alias, but a running server shows what it stands for."""
+        if described.get("extra_specs", {}).keys() & DEVICE_SPECS:
+            for claim in claims:
+                if found := {name: claim[name] for name in claim if resources.is_device(name)}:
+                    self._devices[described["original_name"]] = found
+
     def on_host(self, claim: Resources) -> Resources:
-        return claim if self._has_local_disks else {**claim, DISK_GB: 0}
+        """Return it in the one form that an export keeps too."""
+        size = resources.size(claim)
+        size = size if self._has_local_disks else size._replace(disk_gb=0)
+        return resources.Extras.of(claim).beside(size)
 
     def hosts(self) -> list[Host]:
         """Return the hosts with the traits, aggregates and cells that flavors asked for so far."""
         hosts = []
-        for host in self._hosts:
-            facts = dataclasses.replace(
-                host.facts,
-                aggregates=sorted([*host.facts.aggregates, *self._added.get(host.service, [])]),
-                traits=sorted(t for t, has in self._with_trait.items() if host.facts.uuid in has),
+        for host in self.inventory.hosts:
+            labelled = dataclasses.replace(
+                host,
+                aggregates=sorted([*host.aggregates, *self._added.get(host.service, [])]),
+                traits=sorted(t for t, has in self._with_trait.items() if host.uuid in has),
             )
-            facts = hardware.with_cells(facts, host.numa_cells * self._needs_cells)
-            hosts.append(dataclasses.replace(host, facts=facts))
+            hosts.append(labelled.with_cells(host.cells * self._needs_cells))
         return hosts
 
     def gaps(self) -> Iterator[str]:
         if not self._has_local_disks:
             yield "Some hosts have no disk of their own in Placement, so disk is not counted."
         isolated = sum(
-            any(key.startswith(ISOLATING_KEYS) for key in aggregate["metadata"])
+            any(
+                key.startswith((*ISOLATING_KEYS, "max_instances_per_host"))
+                for key in aggregate["metadata"]
+            )
             for aggregate in self._aggregates
         )
         if isolated:
             yield (
                 f"{isolated} aggregates may admit only some projects, flavors or numbers of "
-                "servers. That is not checked."
+                "servers. Moves heed that, but a replay and the counts of room do not."
             )
 
     def _traits(self, specs: Mapping[str, str]) -> Iterator[str]:
@@ -125,15 +149,6 @@ class Catalogue:
                     self._added[service].append(name)
             self._bindings[wanted] = name
         return self._bindings.get(wanted, "")
-
-    def _pages(self) -> Iterator[Json]:
-        query = {"is_public": "none", "sort_key": "id"}
-        while page := self._get("/flavors/detail", **query)["flavors"]:
-            yield from page
-            query["marker"] = page[-1]["id"]
-
-    def _get(self, path: str, **query: str) -> Any:
-        return connection.get_json(self._cloud.compute, path, MICROVERSION, **query)
 
 
 def _matches(aggregate: Json, key: str, wanted: str) -> bool:

@@ -16,7 +16,7 @@ from kdqn_daemon.cloud.bmc import Power
 from kdqn_daemon.cloud.bmcs import Bmc, BmcError
 from kdqn_daemon.cloud.compute_services import NOT_WAKING, SLEEPING, Service, Services
 from kdqn_daemon.errors import KdqnError
-from kdqn_daemon.fleet.nodes import Host
+from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.power import changes
 from kdqn_daemon.power.changes import Change
 from kdqn_daemon.store import power as store
@@ -28,6 +28,8 @@ REPEAT_SECONDS = 60  # between requests to a BMC, which may ignore one
 SILENCE_TIMEOUTS = 4  # of a BMC, before another host is woken as well
 FOUND_OFF = "kdqn: someone else powered it off"
 
+Inventory = Callable[[], Sequence[Host]]
+
 
 def woken(change: Change, why: str, now: float) -> Change:
     """Return the change that wakes a host. One that was not shut down only needs enabling."""
@@ -38,7 +40,7 @@ def woken(change: Change, why: str, now: float) -> Change:
     return change._replace(time=now, state=state, reason=why)
 
 
-class Switcher:
+class PowerController:
     """may_sleep is asked inside each write that leads toward a shutdown."""
 
     def __init__(
@@ -54,22 +56,23 @@ class Switcher:
         self._bmcs, self._may_sleep, self._clock = bmcs, may_sleep, clock
         self._asked: dict[int, float] = {}  # by change: when its BMC was last asked to switch
 
-    def adopt(self, inventory: Callable[[], Sequence[Host]]) -> None:
+    def adopt(self, inventory: Inventory, services: Mapping[str, Service | None]) -> None:
         """Take back hosts that Nova shows as ours but the records do not, as after their loss."""
         with self._database.reading() as connection:
             present = store.present(connection)
         known = {each.service for each in present.values() if each.state in changes.OPEN}
-        found = {
-            n: s for n, s in self._services.read().items() if s and s.is_ours and n not in known
-        }
+        found = {n: s for n, s in services.items() if s and s.is_ours and n not in known}
         for host in inventory() if found else ():
             if service := found.get(host.service):
                 state = changes.ASLEEP if service.reason == SLEEPING else changes.FAILED
                 first = changes.after(present, host, state, "Nova shows it as ours", self._clock())
                 self._store(first._replace(heartbeat=service.heartbeat))
 
-    def step(self, only: Collection[str] | None = None) -> None:
+    def step(self, only: Collection[str] | None = None, inventory: Inventory | None = None) -> None:
         """only has UUIDs. Raises KdqnError after it has tried every host, and can be run again."""
+        services = None
+        if inventory:
+            self.adopt(inventory, services := self._services.read())
         with self._database.reading() as connection:
             present = store.present(connection)
         due = [
@@ -79,7 +82,7 @@ class Switcher:
         ]
         self._asked = {each.id: self._asked[each.id] for each in due if each.id in self._asked}
         if due:
-            services = self._services.read()
+            services = services or self._services.read()
             with ThreadPoolExecutor(THREADS) as pool:
                 steps = [pool.submit(self._advance, each, services) for each in due]
             for each in steps:
