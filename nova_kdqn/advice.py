@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from oslo_log import log
 
-from nova_kdqn import client, describe, last_word, protocol, reports
+from nova_kdqn import client, describe, operator_weighers, protocol, reports
 from nova_kdqn.conf import CONF
 from nova_kdqn.describe import HostState, RequestSpec
 
@@ -17,12 +17,12 @@ BREAKER = client.Breaker()
 class Advice(NamedTuple):
     ranking: Sequence[HostState] = ()  # all the hosts, best first; none if Nova decides alone
     shortlisted: int = 0  # how many of them the filter passed on
-    has_last_word: bool = False  # it already holds the votes of the operator's weighers
+    has_operator_weights: bool = False  # it already holds the votes of the operator's weighers
 
 
 class Answer(NamedTuple):
     ranking: list[HostState]
-    has_last_word: bool
+    has_operator_weights: bool
     is_active: bool
     decision: int
 
@@ -48,7 +48,7 @@ def _ask(hosts: Sequence[HostState], spec: RequestSpec, fields: dict[str, Any]) 
         BREAKER.fell_back()
         return None
     columns, aggregates, locations, metadata = reports.of(spec, hosts)
-    if preference := last_word.configured().preference(spec, hosts, metadata):
+    if preference := operator_weighers.configured().preference(spec, hosts, metadata):
         columns["preference"] = preference
     bound = describe.bound_aggregate(spec, aggregates, metadata)
     request = request._replace(aggregates=aggregates, locations=locations, aggregate=bound)
@@ -85,7 +85,7 @@ def _advice(hosts: Sequence[HostState], spec: RequestSpec, shortlisted: int) -> 
     answer = ask(hosts, spec)
     if not (answer and answer.is_active):
         return Advice()
-    return Advice(answer.ranking, shortlisted, answer.has_last_word)
+    return Advice(answer.ranking, shortlisted, answer.has_operator_weights)
 
 
 def hand_over(spec: RequestSpec, advice: Advice) -> None:

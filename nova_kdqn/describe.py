@@ -132,7 +132,7 @@ def hosts_needed() -> int:
     return CONF.scheduler.max_attempts + CONF.filter_scheduler.host_subset_size
 
 
-def is_telling(spec: RequestSpec, metadata: Mapping[str, str]) -> bool:
+def affects_ranking(spec: RequestSpec, metadata: Mapping[str, str]) -> bool:
     """Say whether an aggregate's metadata names a strategy, or has a key that the flavor wants."""
     wanted = [key.removeprefix(BINDING) for key in field(spec.flavor, "extra_specs") or ()]
     return not metadata.keys().isdisjoint([names.STRATEGY_KEY, *wanted])

@@ -6,7 +6,16 @@ from collections.abc import Iterable, Sequence
 from nova.scheduler import filters
 from oslo_log import log
 
-from nova_kdqn import advice, conf, describe, last_word, later_filters, loading, screening, weighers
+from nova_kdqn import (
+    advice,
+    conf,
+    describe,
+    later_filters,
+    loading,
+    operator_weighers,
+    screening,
+    weighers,
+)
 from nova_kdqn.describe import HostState, RequestSpec
 
 LOG = log.getLogger(__name__)
@@ -49,7 +58,7 @@ class KdqnFilter(filters.BaseHostFilter):
 
 def _later_filters(name: str) -> list[later_filters.Filter]:
     """Raises ValueError if narrowing could cost a boot, or let in a host unfiltered."""
-    enabled, configured = conf.CONF.filter_scheduler.enabled_filters, last_word.configured()
+    enabled, configured = conf.CONF.filter_scheduler.enabled_filters, operator_weighers.configured()
     if enabled.count(name) != 1:
         raise ValueError("enabled_filters must name it once")
     if not (configured.include_ours and weighers.can_put_back()):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from oslo_log import log
 
-from nova_kdqn import advice, describe, last_word, later_filters, reports, unfiltered
+from nova_kdqn import advice, describe, later_filters, operator_weighers, reports, unfiltered
 from nova_kdqn.advice import Advice
 from nova_kdqn.describe import HostState, RequestSpec
 
@@ -60,7 +60,7 @@ class _Screening:
                 *(describe.field(self._spec, "instance_uuid"), dict(self._run.refusals)),
             )
             return []
-        if last_word.configured().voters(reports.aggregate_metadata(offered)):
+        if operator_weighers.configured().voters(reports.aggregate_metadata(offered)):
             self._check(offered)  # their votes are scaled over the hosts that pass
         self._settle_aggregates(offered)
         answer = self._ranked(self._left(offered))
@@ -73,7 +73,7 @@ class _Screening:
             # Nova changes the spec, and may then look far down for alternates in the winner's cell.
             run = later_filters.Run(self._later, self._spec.obj_clone(), 0)
         unfiltered.guard(rest, run.admits, self._new)
-        advice.hand_over(self._spec, Advice(answer.ranking, len(best), answer.has_last_word))
+        advice.hand_over(self._spec, Advice(answer.ranking, len(best), answer.has_operator_weights))
         return best
 
     def all_left(self) -> list[HostState]:
@@ -90,7 +90,7 @@ class _Screening:
     def _settle_aggregates(self, hosts: list[HostState]) -> None:
         """An aggregate counts if it has every host that passes, so look for one outside it."""
         for aggregate in next(iter(self._passed)).aggregates:
-            if describe.is_telling(self._spec, describe.field(aggregate, "metadata") or {}):
+            if describe.affects_ranking(self._spec, describe.field(aggregate, "metadata") or {}):
                 outside = [h for h in hosts if id(aggregate) not in map(id, h.aggregates)]
                 if self._passed.keys().isdisjoint(outside):
                     self._walk(outside, 1, len(hosts))

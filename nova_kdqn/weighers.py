@@ -16,7 +16,7 @@ RANKS = 100
 class KdqnWeigher(weights.BaseHostWeigher):
     """Weighs hosts by their place in the daemon's ranking; without one, all weigh 0.
 
-    Places and not scores, so that each step is wide enough to outvote the stock spreaders.
+    FreeSlots and not scores, so that each step is wide enough to outvote the stock spreaders.
     """
 
     minval = 0
@@ -33,8 +33,8 @@ class KdqnWeigher(weights.BaseHostWeigher):
         self, weighed_obj_list: list[Any], weight_properties: RequestSpec
     ) -> list[float]:
         hosts = [weighed.obj for weighed in weighed_obj_list]
-        ranking, shortlisted, has_last_word = advice.for_weigher(hosts, weight_properties)
-        if has_last_word:
+        ranking, shortlisted, has_operator_weights = advice.for_weigher(hosts, weight_properties)
+        if has_operator_weights:
             # Nova has scaled those votes over the short list alone, which can change their sum.
             for weighed in weighed_obj_list:
                 weighed.weight = 0.0

@@ -7,6 +7,7 @@ import pytest
 
 from kdqn_daemon.cloud import compute_services
 from kdqn_daemon.power import changes
+from kdqn_daemon.power.changes import PowerState
 from kdqn_daemon.store import moves
 from kdqn_daemon.store import power as store
 from tests.live.driving import eventually, prometheus, run, run_json
@@ -30,7 +31,7 @@ class Hosts:
     def states(self):
         with self._database.reading() as connection:
             present = {each.name: each.state for each in store.present(connection).values()}
-        return {host: present.get(host, changes.AWAKE) for host in MARKED}
+        return {host: present.get(host, PowerState.AWAKE) for host in MARKED}
 
     def having(self, state):
         return [host for host, found in self.states().items() if found == state]
@@ -54,7 +55,7 @@ class Hosts:
         assert not self.service(host).is_up
 
     def await_asleep(self, hosts):
-        eventually(lambda: self.having(changes.ASLEEP) == self.off() == hosts)
+        eventually(lambda: self.having(PowerState.ASLEEP) == self.off() == hosts)
 
     def forget(self):
         with self._database.writing() as connection:
@@ -80,7 +81,7 @@ def hosts(cloud, any_daemon, servers):
 def test_a_spread_cloud_sleeps_and_wakes_as_demand_rises(any_daemon, flavor, servers, hosts):
     boot_on(servers, MARKED)
     any_daemon.restart(CONSOLIDATING.replace("cost", "energy") + SLEEPING + "spare_hosts = 1\n")
-    asleep = eventually(lambda: len(found := hosts.having(changes.ASLEEP)) == 2 and found)
+    asleep = eventually(lambda: len(found := hosts.having(PowerState.ASLEEP)) == 2 and found)
     hosts.await_asleep(asleep)
     assert not set(servers.hosts(servers.ids)) & set(asleep)
     assert {hosts.service(host).reason for host in asleep} == {compute_services.SLEEPING}
@@ -97,7 +98,7 @@ def test_a_spread_cloud_sleeps_and_wakes_as_demand_rises(any_daemon, flavor, ser
     # Each takes the spare host, so the next one is woken before anything is rejected.
     landed = []
     for awake in (2, 3, 4):
-        eventually(lambda awake=awake: len(hosts.having(changes.AWAKE)) == awake)
+        eventually(lambda awake=awake: len(hosts.having(PowerState.AWAKE)) == awake)
         landed += servers.hosts([servers.request(whole, availability_zone="zone-a")])
     assert sorted(landed[1:]) == asleep and not hosts.off()
     reasons = [each["reason"] for each in run_json("kdqn", "power", "history", asleep[0])]
@@ -115,7 +116,7 @@ def test_a_rejection_wakes_a_third_host_after_two_fail(any_daemon, flavor, serve
 
     # A tenant tries again until it works.
     refused = servers.refused(whole, availability_zone="zone-a")
-    eventually(lambda: hosts.story("a2")[-1].state != changes.ASLEEP)
+    eventually(lambda: hosts.story("a2")[-1].state != PowerState.ASLEEP)
     assert "found no host" in hosts.story("a2")[4].reason
     assert run_json("kdqn", "explain", refused)["rejection"]["kind"] == "asleep"
 
@@ -124,7 +125,7 @@ def test_a_rejection_wakes_a_third_host_after_two_fail(any_daemon, flavor, serve
         return found["status"] == "ACTIVE" and found["id"]
 
     assert servers.hosts([eventually(boots, every=10)]) == ["a4"]
-    eventually(lambda: hosts.having(changes.FAILED) == ["a2", "a3"])
+    eventually(lambda: hosts.having(PowerState.FAILED) == ["a2", "a3"])
     assert "silent" in hosts.story("a2")[-1].reason
     hosts.let_an_hour_pass("a3")
     eventually(lambda: hosts.service("a3").reason == compute_services.NOT_WAKING)
@@ -139,7 +140,7 @@ def test_a_boot_that_races_with_a_sleep_keeps_its_host_on(cloud, any_daemon, ser
     servers.act(stopped, "os-stop")
     servers.hosts([stopped], "SHUTOFF")
     any_daemon.restart(SLEEPING + "settle_seconds = 20\n")
-    eventually(lambda: hosts.having(changes.DISABLED) == ["a3", "a4"])
+    eventually(lambda: hosts.having(PowerState.DISABLED) == ["a3", "a4"])
     (layout.FAULTS / "a4").write_text("silent")
     provider = next(cloud.placement.resource_providers(name="a3")).id
     claim = {"allocations": {provider: {"resources": {"VCPU": 1, "MEMORY_MB": 512}}}}
@@ -148,8 +149,8 @@ def test_a_boot_that_races_with_a_sleep_keeps_its_host_on(cloud, any_daemon, ser
     assert cloud.placement.put(path, json=claim, microversion="1.12").ok
     try:
         for host in ("a3", "a4"):
-            eventually(lambda host=host: changes.AWAKE in [e.state for e in hosts.story(host)])
-            assert changes.STOPPING not in [each.state for each in hosts.story(host)]
+            eventually(lambda host=host: PowerState.AWAKE in [e.state for e in hosts.story(host)])
+            assert PowerState.STOPPING not in [each.state for each in hosts.story(host)]
         assert not hosts.off() and not hosts.story("a2") and hosts.service("a3").is_enabled
     finally:
         cloud.placement.delete(path)
@@ -171,15 +172,15 @@ def test_each_step_survives_kill_9(any_daemon, second_daemon, servers, set_servi
         processes.stop(leader.name)  # SIGKILL for the worker too
         leader.start()
 
-    for state in (changes.CHOSEN, changes.DISABLED, changes.STOPPING, changes.ASLEEP):
+    for state in (PowerState.CHOSEN, PowerState.DISABLED, PowerState.STOPPING, PowerState.ASLEEP):
         kill_the_leader_at(state)
     hosts.await_asleep(["a4"])
     for daemon in daemons:
         daemon.restart(SLEEPING + "interval = 5\nwake_seconds = 120\nspare_hosts = 1\n")
-    for state in (changes.WAKING, changes.STARTING):
+    for state in (PowerState.WAKING, PowerState.STARTING):
         kill_the_leader_at(state)
-    eventually(lambda: hosts.story("a4")[-1].state == changes.AWAKE)
-    assert [each.state for each in hosts.story("a4")] == [*changes.OPEN[:-2], changes.AWAKE]
+    eventually(lambda: hosts.story("a4")[-1].state == PowerState.AWAKE)
+    assert [each.state for each in hosts.story("a4")] == [*changes.OPEN[:-2], PowerState.AWAKE]
     boot_on(servers, ["a4"])
     assert not hosts.story("a3") and hosts.service("a3").reason == "a new disk"
     second_daemon.reset()
@@ -216,6 +217,6 @@ def test_a_drain_wakes_its_only_destination_and_a_drained_host_sleeps_on(
     refused = servers.refused(whole, availability_zone="zone-a")
     eventually(lambda: any_daemon.rejections(refused))
     run("kdqn", "drain", "a3", "--cancel")
-    eventually(lambda: hosts.story("a3")[-1].state == changes.AWAKE)
+    eventually(lambda: hosts.story("a3")[-1].state == PowerState.AWAKE)
     assert hosts.off() == ["a2"] and hosts.service("a2").is_drained
     run("kdqn", "drain", "a2", "--cancel")

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from benchmarks.stand_ins import StandIns
-from kdqn_daemon.backends import app_rollout
+from kdqn_daemon.actions import app_rollout
 from kdqn_daemon.cli import main
 from kdqn_daemon.collector import sites
 from kdqn_daemon.store import applications

@@ -65,7 +65,7 @@ def survey(
 
 def _largest(fleet: Fleet, server: Server, among: Mask) -> int | None:
     """It is the one that could hold the most such servers; of equals, the fullest."""
-    most = fit.places(fleet, server, if_empty=True) * among
+    most = fit.free_slots(fleet, server, if_empty=True) * among
     if not most.any():
         return None
     total, free = fleet.usage.total(MEMORY_MB), fleet.usage.free(MEMORY_MB)

@@ -49,7 +49,7 @@ def diagnose(
     relaxed = {
         rule: places > 0
         for rule, changed in _relaxations(server)
-        if (places := fit.places(fleet, changed)).sum() >= count
+        if (places := fit.free_slots(fleet, changed)).sum() >= count
     }
     kind = _kind(fleet, server, count, list(relaxed))
     size = resources.in_words(server.resources)
@@ -90,9 +90,9 @@ def _relaxations(server: Server) -> Iterator[tuple[str, Server]]:
 
 
 def _kind(fleet: Fleet, server: Server, count: int, helpful: list[str]) -> str:
-    if fit.places(fleet, server).sum() >= count:
+    if fit.free_slots(fleet, server).sum() >= count:
         return "unseen"
-    if fleet.asleep and fit.places(fleet.all_awake(), server).sum() >= count:
+    if fleet.asleep and fit.free_slots(fleet.all_awake(), server).sum() >= count:
         return "asleep"
     if not _could_hold(fleet, Server("", server.resources, numa_nodes=server.numa_nodes)).any():
         return "too large"
@@ -115,7 +115,7 @@ def _kind(fleet: Fleet, server: Server, count: int, helpful: list[str]) -> str:
 
 def _could_hold(fleet: Fleet, server: Server) -> Mask:
     """Return the hosts that could take the server if they were empty and in service."""
-    places = fit.places_by_limit(fleet, server, if_empty=True).values()
+    places = fit.free_slots_by_limit(fleet, server, if_empty=True).values()
     return np.all(list(places), axis=0) & fit.allowed(fleet, server, ignoring="disabled")
 
 
@@ -169,7 +169,7 @@ def _largest(fleet: Fleet, server: Server) -> Iterator[str]:
 
 def _nearly(fleet: Fleet, server: Server, count: int) -> Iterator[str]:
     """Yield the least that the operator, or whoever asked, would have had to change."""
-    if fits := int(fit.places(fleet, server).sum()):
+    if fits := int(fit.free_slots(fleet, server).sum()):
         yield f"There was room for {fits} of the {count}."
     asked = {name: amount for name, amount in fit.wanted(fleet, server).items() if amount}
     lacking = {name: np.maximum(asked[name] - fleet.usage.free(name), 0) for name in asked}
@@ -192,7 +192,7 @@ def _smaller(fleet: Fleet, server: Server, count: int, flavors: Sequence[Flavor]
             (flavor.server.aggregate, flavor.server.traits) == (server.aggregate, server.traits)
             and other.resources.keys() == asked.keys()
             and all(other.resources[n] <= asked[n] for n in asked.keys() - {resources.DISK_GB})
-            and fit.places(fleet, other._replace(numa_nodes=flavor.server.numa_nodes)).sum()
+            and fit.free_slots(fleet, other._replace(numa_nodes=flavor.server.numa_nodes)).sum()
             >= count
         ):
             yield f"The flavor {flavor.name} would have fitted."

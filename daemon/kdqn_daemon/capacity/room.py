@@ -20,7 +20,7 @@ class Room(NamedTuple):
 
 def count(fleet: Fleet, server: Server, among: Mask) -> int:
     """Placement counts a shared disk once for each of its hosts, and this does not."""
-    places = fit.places(fleet, server) * among
+    places = fit.free_slots(fleet, server) * among
     total = places.sum()
     if wanted := server.resources.get(DISK_GB):
         for rows in fleet.sharing_disks:
@@ -32,8 +32,8 @@ def count(fleet: Fleet, server: Server, among: Mask) -> int:
 def measure(fleet: Fleet, server: Server, among: Mask) -> Room:
     if not (usable := among & fit.allowed(fleet, server)).any():
         return Room(0, _last_rule(fleet, server, among), {})
-    places = fit.places(fleet, server)[usable]
-    by_limit = fit.places_by_limit(fleet, server)
+    places = fit.free_slots(fleet, server)[usable]
+    by_limit = fit.free_slots_by_limit(fleet, server)
     limits, counts = list(by_limit), np.array(list(by_limit.values()))[:, usable]
     binding = counts.argmin(axis=0)
     stranded = {}

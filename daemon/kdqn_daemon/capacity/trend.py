@@ -38,7 +38,7 @@ class Trend:
 
     def runs_out(self, fleet: Fleet, server: Server, among: Mask) -> RunsOut | None:
         """Return None if the history is too short. fleet may differ from it by a what-if."""
-        fitting = among & (fit.places(fleet, server) > 0)
+        fitting = among & (fit.free_slots(fleet, server) > 0)
         if not fitting.any():
             return RunsOut(0, 0)
         if self.days < FEWEST_DAYS:

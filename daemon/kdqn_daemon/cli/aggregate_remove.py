@@ -21,7 +21,7 @@ class Remove(base.Lister):
         base.add_config_file(parser)
 
     def take_action(self, args: argparse.Namespace) -> Any:
-        from kdqn_daemon.backends import aggregates
+        from kdqn_daemon.actions import aggregates
         from kdqn_daemon.cloud import connection
         from kdqn_daemon.store.database import Database
 

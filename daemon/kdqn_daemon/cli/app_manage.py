@@ -108,7 +108,7 @@ class Delete(RolloutCommand):
         base.add_config_file(parser)
 
     def take_action(self, args: argparse.Namespace) -> Rows:
-        from kdqn_daemon.backends import app_rollout
+        from kdqn_daemon.actions import app_rollout
         from kdqn_daemon.cloud.clouds import Clouds
         from kdqn_daemon.store import applications
         from kdqn_daemon.store.database import Database

@@ -31,8 +31,8 @@ class Plan(base.Lister):
         _add_inputs(parser)
 
     def take_action(self, args: argparse.Namespace) -> app_manage.Rows:
+        from kdqn_daemon.actions import app_planning
         from kdqn_daemon.apps import objectives
-        from kdqn_daemon.backends import app_planning
         from kdqn_daemon.cloud.clouds import Clouds
         from kdqn_daemon.store import applications
         from kdqn_daemon.store.database import Database, DatabaseError
@@ -84,7 +84,7 @@ class Deploy(app_manage.RolloutCommand):
         app_manage.add_timeout(parser)
 
     def take_action(self, args: argparse.Namespace) -> app_manage.Rows:
-        from kdqn_daemon.backends import app_planning, app_rollout
+        from kdqn_daemon.actions import app_planning, app_rollout
         from kdqn_daemon.cloud import app_stacks
         from kdqn_daemon.cloud.clouds import Clouds
         from kdqn_daemon.store import applications

@@ -37,6 +37,7 @@ class Lister(Command, lister.Lister):
 
     def produce_output(self, parsed_args: argparse.Namespace, column_names: Any, data: Any) -> int:
         """Keep names from running as formulas in a spreadsheet, or as codes in a terminal."""
+        data = ([str(each) if isinstance(each, str) else each for each in row] for row in data)
         if parsed_args.formatter not in wording.STRUCTURED:
             data = ([wording.cell(each, parsed_args.formatter) for each in row] for row in data)
         return super().produce_output(parsed_args, column_names, list(data))

@@ -90,7 +90,7 @@ def _history(args: argparse.Namespace) -> "History":
         return exports.history_of(args.fleet, args.trace)
     if args.export:
         return exports.read_history(args.export)
-    from kdqn_daemon.backends import histories
+    from kdqn_daemon.actions import histories
 
     conf = cloud_arguments.optional_config(args)
     return histories.quick(

@@ -32,7 +32,7 @@ class Drain(base.CheckingLister):
         moving.add_cloud(parser)
 
     def take_action(self, args: argparse.Namespace) -> Any:
-        from kdqn_daemon.backends import draining
+        from kdqn_daemon.actions import draining
         from kdqn_daemon.rebalancing import saved
 
         drain = draining.Drain(*moving.arguments(args), args.host, not args.ignore_opt_outs)

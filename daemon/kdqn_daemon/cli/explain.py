@@ -6,22 +6,24 @@ from typing import Any
 from kdqn_daemon.cli import base, cloud_arguments, wording
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.rebalancing import moves
+from kdqn_daemon.rebalancing.moves import MoveState, Purpose
 
 MOVED = {
-    moves.WAITING: "is about to be moved to another host",
-    moves.SENT: "is being moved to another host",
-    moves.DONE: "was moved to another host while it ran,",
+    MoveState.WAITING: "is about to be moved to another host",
+    MoveState.SENT: "is being moved to another host",
+    MoveState.DONE: "was moved to another host while it ran,",
     **dict.fromkeys(moves.FAULTS, "could not be moved to another host. The move was"),
     **dict.fromkeys(
-        [moves.SKIPPED, moves.CANCELLED, moves.RECORDED], "was not moved, though a move was planned"
+        [MoveState.SKIPPED, MoveState.CANCELLED, MoveState.RECORDED],
+        "was not moved, though a move was planned",
     ),
 }
 PURPOSES = {
-    moves.CONSOLIDATE: "to let the cloud run on fewer hosts",
-    moves.ROOM: "to make room for other servers",
-    moves.RELIEVE: "to ease the load on its host",
-    moves.DRAIN: "to empty its host for maintenance",
-    moves.ORDERED: "at an operator's request",
+    Purpose.CONSOLIDATE: "to let the cloud run on fewer hosts",
+    Purpose.ROOM: "to make room for other servers",
+    Purpose.RELIEVE: "to ease the load on its host",
+    Purpose.DRAIN: "to empty its host for maintenance",
+    Purpose.ORDERED: "at an operator's request",
 }
 
 
@@ -50,13 +52,15 @@ def _latest_move(record: dict[str, Any]) -> dict[str, Any] | None:
     """Return it unless something else has happened to the server since."""
     others = [each["time"] for each in (record, record["rejection"] or {}) if "time" in each]
     made = [
-        each for each in record["moves"] if each["state"] in (moves.SENT, moves.DONE, *moves.FAULTS)
+        each
+        for each in record["moves"]
+        if each["state"] in (MoveState.SENT, MoveState.DONE, *moves.FAULTS)
     ]
     if not others:
         return (made or record["moves"])[-1]
     return (
         made[-1]
-        if made and (made[-1]["state"] == moves.SENT or made[-1]["time"] >= max(others))
+        if made and (made[-1]["state"] == MoveState.SENT or made[-1]["time"] >= max(others))
         else None
     )
 
@@ -159,7 +163,7 @@ class Explain(base.ShowOne):
 
 
 def _from_cloud(args: argparse.Namespace) -> dict[str, Any]:
-    from kdqn_daemon.backends import explain
+    from kdqn_daemon.actions import explain
     from kdqn_daemon.cloud import connection
 
     conf = cloud_arguments.optional_config(args) if args.os_cloud else base.load_config(args)
@@ -176,7 +180,7 @@ def _from_cloud(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _from_export(args: argparse.Namespace) -> dict[str, Any]:
-    from kdqn_daemon.backends import rejections
+    from kdqn_daemon.actions import rejections
 
     if not (found := rejections.exported(args.export, args.server)):
         raise KdqnError(f"{args.export} has no failed boot of {args.server!r}. Give its UUID.")

@@ -33,7 +33,7 @@ class Export(base.ShowOne):
         base.add_config_file(parser)
 
     def take_action(self, args: argparse.Namespace) -> Any:
-        from kdqn_daemon.backends import export
+        from kdqn_daemon.actions import export
         from kdqn_daemon.cloud import connection
         from kdqn_daemon.simulation import exports
 

@@ -17,7 +17,7 @@ class Hosts(base.Lister):
         base.add_config_file(parser)
 
     def take_action(self, args: argparse.Namespace) -> Any:
-        from kdqn_daemon.backends import hosts
+        from kdqn_daemon.actions import hosts
         from kdqn_daemon.fleet import resources
 
         shares = "vcpus_pct", "memory_pct", "disk_pct"

@@ -22,7 +22,7 @@ def add_cloud(parser: argparse.ArgumentParser) -> None:
 
 def arguments(args: argparse.Namespace) -> tuple["cfg.ConfigOpts", "Connection", Callable]:
     """Return those of an order. Its news goes to standard error, so that JSON stays whole."""
-    from kdqn_daemon.backends import mover, power_controller
+    from kdqn_daemon.actions import mover, power_controller
 
     for module in (mover, power_controller):  # they would say each thing twice
         logging.getLogger(module.__name__).setLevel(logging.WARNING)

@@ -28,6 +28,7 @@ class Status(base.CheckingLister):
 
     def take_action(self, args: argparse.Namespace) -> Any:
         from kdqn_daemon.power import changes
+        from kdqn_daemon.power.changes import PowerState
         from kdqn_daemon.store import power, values
         from kdqn_daemon.store.database import Database
 
@@ -36,7 +37,7 @@ class Status(base.CheckingLister):
             present, is_paused = power.present(connection).values(), power.is_paused(connection)
             last = values.get(connection, power.STATUS, {})
         away = [each for each in present if each.state in changes.OPEN]
-        failed = sorted(each.name for each in away if each.state == changes.FAILED)
+        failed = sorted(each.name for each in away if each.state == PowerState.FAILED)
         if conf.power.mode == "off":
             state, reason, last = "off", "[power] mode is off", {}
             if away:
@@ -58,9 +59,9 @@ class Status(base.CheckingLister):
             "mode": conf.power.mode,
             "state": state,
             "marked": last.get("marked"),
-            "asleep": states.count(changes.ASLEEP),
-            "changing": len(away) - len(failed) - states.count(changes.ASLEEP),
-            "would_sleep": states.count(changes.WOULD_SLEEP),
+            "asleep": states.count(PowerState.ASLEEP),
+            "changing": len(away) - len(failed) - states.count(PowerState.ASLEEP),
+            "would_sleep": states.count(PowerState.WOULD_SLEEP),
             "failed": ", ".join(failed),
             "missed_pct": last.get("missed_pct"),
             "reason": reason,
@@ -161,8 +162,8 @@ class Wake(base.CheckingLister):
         moving.add_cloud(parser)
 
     def take_action(self, args: argparse.Namespace) -> Any:
-        from kdqn_daemon.backends import power_controller, waking
-        from kdqn_daemon.power import changes
+        from kdqn_daemon.actions import power_controller, waking
+        from kdqn_daemon.power.changes import PowerState
 
         if bool(args.hosts) == args.all:
             raise KdqnError("Name some hosts, or else give --all")
@@ -176,6 +177,6 @@ class Wake(base.CheckingLister):
             args.hosts,
             lambda line: LOG.warning("%s", wording.printable(line)),
         )
-        if missing := sorted(each.name for each in ends if each.state != changes.AWAKE):
+        if missing := sorted(each.name for each in ends if each.state != PowerState.AWAKE):
             self.faults.append(wording.printable(f"Not awake: {', '.join(missing)}"))
         return ("host", "state", "reason"), [[each.name, each.state, each.reason] for each in ends]

@@ -10,7 +10,7 @@ from kdqn_daemon.errors import KdqnError
 if TYPE_CHECKING:
     from oslo_config import cfg
 
-    from kdqn_daemon.backends.planning import Reading
+    from kdqn_daemon.actions.planning import Reading
     from kdqn_daemon.fleet.server import Server
 
 
@@ -101,7 +101,7 @@ class Plan(base.CheckingLister):
 
 
 def _read(args: argparse.Namespace, conf: "cfg.ConfigOpts") -> "Reading":
-    from kdqn_daemon.backends import planning
+    from kdqn_daemon.actions import planning
     from kdqn_daemon.placement.model import Model
 
     strategy = args.strategy and case_arguments.strategy(args.strategy)
@@ -136,13 +136,14 @@ class Apply(base.CheckingLister):
         moving.add_cloud(parser)
 
     def take_action(self, args: argparse.Namespace) -> Any:
-        from kdqn_daemon.backends.orders import Orders
-        from kdqn_daemon.rebalancing import moves, saved
+        from kdqn_daemon.actions.orders import Orders
+        from kdqn_daemon.rebalancing import saved
+        from kdqn_daemon.rebalancing.moves import MoveState
 
         plan = saved.read(args.plan)
         tried, dropped = Orders(*moving.arguments(args)).apply(plan)
         ends = {each.move.server: (each.state, each.note) for each in tried}
-        ends |= {server: (moves.SKIPPED, why) for server, why in dropped.items()}
-        if missed := sum(state != moves.DONE for state, _ in ends.values()):
+        ends |= {server: (MoveState.SKIPPED, why) for server, why in dropped.items()}
+        if missed := sum(state != MoveState.DONE for state, _ in ends.values()):
             self.faults.append(f"{missed} of {len(plan)} moves were not made.")
         return moving.OUTCOME, [[*line[:3], *ends[line.server]] for line in plan]

@@ -43,7 +43,7 @@ class Report(base.Command):
         elif args.fleet or args.trace or args.usage or args.model or args.takeover is not None:
             raise KdqnError("A report on a replay needs --export, or both --fleet and --trace")
         else:
-            from kdqn_daemon.backends.report import report as from_records
+            from kdqn_daemon.actions.report import report as from_records
 
             conf = base.load_config(args)
             name = args.strategy or conf.strategy

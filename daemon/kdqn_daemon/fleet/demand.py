@@ -73,7 +73,7 @@ class Demand:
         is_possible: dict[Hashable, np.bool_] = {}
         for server, start, end in boots:
             if end is None and server.kind not in is_possible:
-                is_possible[server.kind] = fit.places(empty, server.shape, if_empty=True).any()
+                is_possible[server.kind] = fit.free_slots(empty, server.shape, if_empty=True).any()
             # Nothing can help a request that fits no host, and it would crowd out the real ones.
             if start > history.since and (end is not None or is_possible[server.kind]):
                 self.requested(server, start)

@@ -50,16 +50,16 @@ def is_full(fleet: "Fleet", server: Server) -> Mask:
     return full
 
 
-def places(fleet: "Fleet", server: Server, *, if_empty: bool = False) -> Amounts:
+def free_slots(fleet: "Fleet", server: Server, *, if_empty: bool = False) -> Amounts:
     """Return how many such servers each host can take, one after another."""
-    by_limit = places_by_limit(fleet, server, if_empty=if_empty).values()
+    by_limit = free_slots_by_limit(fleet, server, if_empty=if_empty).values()
     counts = np.min(list(by_limit), axis=0) * allowed(fleet, server)
     if server.policy == "affinity" and len(counts):  # the first to boot chooses for all
         return counts * (np.arange(len(counts)) == counts.argmax())
     return np.minimum(counts, 1) if server.policy else counts
 
 
-def places_by_limit(
+def free_slots_by_limit(
     fleet: "Fleet", server: Server, *, if_empty: bool = False
 ) -> dict[str, Amounts]:
     """Return how many each host could take if only one class counted, or only its cells."""

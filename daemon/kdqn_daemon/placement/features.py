@@ -78,7 +78,7 @@ class Summary(NamedTuple):
 class Room(NamedTuple):
     """What the VM takes from a host."""
 
-    # Places for the usual flavors, by the Weights of that name. "Lasting" counts them once the
+    # FreeSlots for the usual flavors, by the Weights of that name. "Lasting" counts them once the
     # short-lived VMs have gone, and "near" counts the places that are nearly free by then.
     usual: Values
     scarce: Values

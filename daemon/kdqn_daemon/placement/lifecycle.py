@@ -104,11 +104,11 @@ class Lifecycle:
         rule refused while there was room, nor one that a sleeping host has room for.
         """
         self.fleet.cancel(server.uuid)
-        if fit.places(self.fleet, server, if_empty=True).sum() < count:
+        if fit.free_slots(self.fleet, server, if_empty=True).sum() < count:
             return
         if not is_counted:  # Nova never asks when Placement offers no host
             self.requested(server, now)
-        places = fit.places(self.fleet.all_awake(), server)
+        places = fit.free_slots(self.fleet.all_awake(), server)
         if moving := self.fleet.servers.get(server.uuid):
             places[self.fleet.row_of[moving.host]] = 0
         if places.sum() < count:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdqn_daemon.fleet import backing, bookings, fit
-from kdqn_daemon.fleet.places import Places
+from kdqn_daemon.fleet.free_slots import FreeSlots
 from kdqn_daemon.fleet.resources import DISK_GB, MEMORY_MB
 from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.fleet.state import Fleet
@@ -81,7 +81,7 @@ def _of_sleep(fleet: Fleet, server: Server, rows: Rows, asked: ForSleep | None) 
         return []
     lost = None
     if asked.reserved:
-        places = Places(fleet, asked.reserved, np.ones(len(fleet.hosts), bool))
+        places = FreeSlots(fleet, asked.reserved, np.ones(len(fleet.hosts), bool))
         lost = (places.taken(fleet, places.now(fleet), server, rows) > 0).sum(axis=0)
         lost -= lost.min()
     return [(SURPLUS, _among(fleet, rows, asked.surplus)), (RESERVED, lost)]

@@ -1,6 +1,7 @@
 """The states that a host passes through, and what its past ones rule out."""
 
 import collections
+import enum
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -8,30 +9,37 @@ from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.power.limits import Limits
 
 DAY = 86400
-# Each state is stored before the step that it allows, so a crash leaves nothing unaccounted for.
-CHOSEN = "chosen"  # its service may be disabled
-DISABLED = "disabled"  # boots that were already on their way have time to show
-STOPPING = "stopping"  # it was found empty, and may be shut down
-ASLEEP = "asleep"
-WAKING = "waking"  # it may be powered on
-UNANSWERED = "unanswered"  # likewise, but its BMC is slow to obey, so others are woken too
-STARTING = "starting"  # its service may be enabled, once it reports
-AWAKE = "awake"
-FAILED = "failed"  # it did not wake. Its power is left alone, since someone may be repairing it.
-RELEASED = "released"  # someone else has taken it over
-WOULD_SLEEP, WOULD_WAKE = "would sleep", "would wake"
 
-LEAVING = (CHOSEN, DISABLED)
-WAKEABLE = (*LEAVING, ASLEEP, WOULD_SLEEP)
-COMING = (WAKING, STARTING)
-OPEN = (*LEAVING, STOPPING, ASLEEP, *COMING, UNANSWERED, FAILED)  # its service is ours to enable
-AWAY = (*OPEN, WOULD_SLEEP)
+
+class PowerState(enum.StrEnum):
+    """Each is stored before the step that it allows, so a crash leaves nothing unaccounted for."""
+
+    CHOSEN = "chosen"  # its service may be disabled
+    DISABLED = "disabled"  # boots that were already on their way have time to show
+    STOPPING = "stopping"  # it was found empty, and may be shut down
+    ASLEEP = "asleep"
+    WAKING = "waking"  # it may be powered on
+    UNANSWERED = "unanswered"  # likewise, but its BMC is slow to obey, so others are woken too
+    STARTING = "starting"  # its service may be enabled, once it reports
+    AWAKE = "awake"
+    FAILED = "failed"  # it did not wake. Its power is left alone, as someone may be repairing it.
+    RELEASED = "released"  # someone else has taken it over
+    WOULD_SLEEP = "would sleep"
+    WOULD_WAKE = "would wake"
+
+
+LEAVING = (PowerState.CHOSEN, PowerState.DISABLED)
+WAKEABLE = (*LEAVING, PowerState.ASLEEP, PowerState.WOULD_SLEEP)
+COMING = (PowerState.WAKING, PowerState.STARTING)
+STALLED = (PowerState.UNANSWERED, PowerState.FAILED)
+OPEN = (*LEAVING, PowerState.STOPPING, PowerState.ASLEEP, *COMING, *STALLED)  # ours to enable
+AWAY = (*OPEN, PowerState.WOULD_SLEEP)
 
 
 class Change(NamedTuple):
     time: float
     host: str  # Host.uuid
-    state: str
+    state: PowerState
     reason: str = ""
     name: str = ""
     service: str = ""
@@ -39,7 +47,9 @@ class Change(NamedTuple):
     id: int = 0
 
 
-def after(present: Mapping[str, Change], host: Host, state: str, why: str, now: float) -> Change:
+def after(
+    present: Mapping[str, Change], host: Host, state: PowerState, why: str, now: float
+) -> Change:
     """Return the first change of a new cycle, with the id of the one that it follows."""
     uuid = host.uuid
     last = present[uuid].id if uuid in present else 0
@@ -53,7 +63,11 @@ def latest(changes: Iterable[Change]) -> dict[str, Change]:
 
 def must_stay_awake(changes: Sequence[Change], limits: Limits, now: float) -> set[str]:
     """An attempt to sleep that was called off counts as a cycle too."""
-    ends = [e for e in changes if e.state in (AWAKE, RELEASED) and now - e.time < DAY]
+    ends = [
+        e
+        for e in changes
+        if e.state in (PowerState.AWAKE, PowerState.RELEASED) and now - e.time < DAY
+    ]
     cycles = collections.Counter(each.host for each in ends)
     return {
         each.host

@@ -43,7 +43,7 @@ class Forecast:
         vcpus = np.array([resources.size(each.resources).vcpus for each in demand.flavors])
         asked = np.bincount([kind for _, kind in demand.came], minlength=len(vcpus)) * vcpus
         commonest = np.argsort(-asked, kind="stable")[: min(np.count_nonzero(asked), MOST_KINDS)]
-        empty = {k: fit.places(fleet, demand.flavors[k], if_empty=True) for k in commonest}
+        empty = {k: fit.free_slots(fleet, demand.flavors[k], if_empty=True) for k in commonest}
         self._kinds = kinds = [kind for kind, places in empty.items() if places.any()]
         self.flavors = [demand.flavors[kind] for kind in kinds]
         self.reserve, self.missed_percent = np.zeros(0), 0.0  # places by flavor; of all vCPUs
@@ -107,7 +107,7 @@ def _misses(fleet: Fleet, demand: Demand, past: Sequence[Change]) -> list[float]
     for when, _, server in demand.refused:
         if (step := when // STEP_SECONDS) not in away:
             away[step] = fleet.rows_of([*changes.away_at(past, when) & fleet.row_of.keys()])
-        if len(rows := away[step]) and fit.places(fleet, server, if_empty=True)[rows].any():
+        if len(rows := away[step]) and fit.free_slots(fleet, server, if_empty=True)[rows].any():
             missed[when // 3600] += resources.size(server.resources).vcpus
     return list(missed.values())
 

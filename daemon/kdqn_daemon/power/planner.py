@@ -9,13 +9,13 @@ import numpy as np
 
 from kdqn_daemon.fleet import fit, usage
 from kdqn_daemon.fleet.demand import Demand, describe
-from kdqn_daemon.fleet.places import Places
+from kdqn_daemon.fleet.free_slots import FreeSlots
 from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Amounts, Mask
 from kdqn_daemon.placement.tiers import ForSleep
 from kdqn_daemon.power import changes, reserve, surplus
-from kdqn_daemon.power.changes import Change
+from kdqn_daemon.power.changes import Change, PowerState
 from kdqn_daemon.power.forecast import Forecast
 from kdqn_daemon.power.limits import Limits
 from kdqn_daemon.rebalancing import consolidation
@@ -26,7 +26,7 @@ FORECAST_SHARE, FORECAST_SECONDS = 0.02, 4 * 3600
 SURPLUS_SECONDS = 300
 
 
-class Plan(NamedTuple):
+class PowerPlan(NamedTuple):
     wake: dict[str, str]  # hosts' UUIDs, with why
     sleep: dict[str, str]
     for_sleep: ForSleep
@@ -61,7 +61,7 @@ class Planner:
         self._forecast_at, self._basis = -np.inf, object()
         self._surplus_at, self._surplus = -np.inf, set[str]()
 
-    def plan(self, fleet: Fleet, past: Sequence[Change], marked: Set[str], now: float) -> Plan:
+    def plan(self, fleet: Fleet, past: Sequence[Change], marked: Set[str], now: float) -> PowerPlan:
         """marked has the hosts that may sleep. Those that are away are known from past alone."""
         fleet, limits = fleet.all_awake(), self._limits
         states = {host: each.state for host, each in changes.latest(past).items()}
@@ -69,7 +69,7 @@ class Planner:
         def among(hosts: Set[str]) -> Mask:
             return np.array([host.uuid in hosts for host in fleet.hosts], bool)
 
-        def in_state(*wanted: str) -> Mask:
+        def in_state(*wanted: PowerState) -> Mask:
             return among({host for host, state in states.items() if state in wanted})
 
         works = ~among(fleet.disabled)
@@ -82,7 +82,7 @@ class Planner:
         wake = {fleet.hosts[row].uuid: why for row, why in woken.items()}
         idle = awake & ~fleet.in_use
         if self.is_learning:
-            return Plan(wake, {}, ForSleep(), _named(fleet, idle, "too little history"))
+            return PowerPlan(wake, {}, ForSleep(), _named(fleet, idle, "too little history"))
         if not 0 <= now - self._surplus_at < SURPLUS_SECONDS:
             (found,) = surplus.hosts(fleet, awake, among(marked), order, now).nonzero()
             self._surplus_at, self._surplus = now, {fleet.hosts[row].uuid for row in found}
@@ -92,12 +92,12 @@ class Planner:
         kept |= _named(fleet, idle & ~among(marked), "it is not marked, or a move is bound for it")
         if wake:
             kept |= _named(fleet, idle & may_sleep, "other hosts are being woken")
-            return Plan(wake, {}, asked, kept)
+            return PowerPlan(wake, {}, asked, kept)
         sleep: dict[str, str] = {}
         why = "it is empty, and the other hosts have room for the next bursts"
         for row, need in _needs(wants, awake, idle & may_sleep, order):
             (kept if need else sleep)[fleet.hosts[row].uuid] = need or why
-        return Plan({}, sleep, asked, kept)
+        return PowerPlan({}, sleep, asked, kept)
 
     @property
     def is_learning(self) -> bool:
@@ -120,7 +120,7 @@ class Planner:
             self.forecast = Forecast(fleet, demand, past, limits, now)
             self._forecast_at, self._basis = now, basis
             flavors = self.forecast.flavors
-            self._places = Places(fleet, flavors, np.ones(len(fleet.hosts), bool))
+            self._places = FreeSlots(fleet, flavors, np.ones(len(fleet.hosts), bool))
             self._words = [f"a burst of {describe(f)} would find no room" for f in flavors]
             self._pools = list(reserve.pools(fleet, self.clusters))
         others = list(_refused(fleet, demand, now - limits.wake_seconds))
@@ -144,7 +144,7 @@ def _refused(fleet: Fleet, demand: Demand, since: float) -> Iterator[tuple[Amoun
             alike[kind, server.group].append(server)
     for first, *others in alike.values():
         words = f"a server of {describe(first)} found no host"
-        yield fit.places(fleet, first), 1 + len(others), words
+        yield fit.free_slots(fleet, first), 1 + len(others), words
 
 
 def _named(fleet: Fleet, hosts: Mask, why: str) -> dict[str, str]:

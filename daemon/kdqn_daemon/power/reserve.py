@@ -10,7 +10,7 @@ from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Mask
 from kdqn_daemon.placement import cluster_labels
 from kdqn_daemon.power import changes
-from kdqn_daemon.power.changes import Change
+from kdqn_daemon.power.changes import Change, PowerState
 
 Labels = Mapping[str, str]  # of each host's cluster, by its UUID
 
@@ -45,9 +45,9 @@ def by_cluster(
     members = collections.defaultdict(list)
     for host, is_used in zip(fleet.hosts, fleet.in_use.tolist(), strict=True):
         if host.uuid not in fleet.disabled:
-            state = present[host.uuid].state if host.uuid in present else changes.AWAKE
+            state = present[host.uuid].state if host.uuid in present else PowerState.AWAKE
             use = "in use" if is_used else "asleep" if state in changes.AWAY else "empty"
-            if state != changes.FAILED:
+            if state != PowerState.FAILED:
                 members[host.zone, labels.get(host.uuid, "")].append((host.uuid, use))
     rows = []
     for (zone, label), hosts in sorted(members.items()):

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from kdqn_daemon.fleet import fit
-from kdqn_daemon.fleet.places import Places
+from kdqn_daemon.fleet.free_slots import FreeSlots
 from kdqn_daemon.fleet.server import Resident, Server
 from kdqn_daemon.fleet.usage import Amounts, Mask
-from kdqn_daemon.rebalancing import moves, worth
+from kdqn_daemon.rebalancing import worth
 from kdqn_daemon.rebalancing.draft import NEGLIGIBLE, Draft
+from kdqn_daemon.rebalancing.moves import Purpose
 
 HOSTS_PRICED, HOSTS_TRIED = 16, 3
 
@@ -29,14 +30,14 @@ class Clearing:
     def __init__(self, draft: Draft, flavor: Server) -> None:
         self._draft, self._flavor, fleet = draft, flavor, draft.fleet
         self._wanted = {name: each for name, each in fit.wanted(fleet, flavor).items() if each}
-        self._places = Places(fleet, [flavor], draft.planning.is_open)
+        self._places = FreeSlots(fleet, [flavor], draft.planning.is_open)
         self._before = self._places.now(fleet)
         self._has_home: dict[Hashable, bool] = {}
 
     def estimates(self, hosts: Mask, most_moves: int) -> list[Estimate]:
         """Return the hosts that seem cheapest to clear, from the cheapest."""
         fleet, (counts,) = self._draft.fleet, self._before
-        (rows,) = (hosts & (fit.places(fleet, self._flavor, if_empty=True) > counts)).nonzero()
+        (rows,) = (hosts & (fit.free_slots(fleet, self._flavor, if_empty=True) > counts)).nonzero()
         lacking = self._lacking(self._draft)
         others = self._draft.pool | self._draft.receivers
         # What one host lacks must fit into what the others have beyond their whole places.
@@ -116,7 +117,7 @@ class Clearing:
             leaving = cover[0]
             if (mask := trial.cool(leaving, self._homes(trial, leaving))).any():
                 mask = narrow(trial, leaving, mask) if narrow else mask
-                trial.move(leaving, mask, moves.ROOM, reason)
+                trial.move(leaving, mask, Purpose.ROOM, reason)
                 return True
             residents = [each for each in residents if self._kind(each) != self._kind(leaving)]
         return False

@@ -9,8 +9,9 @@ from kdqn_daemon.fleet import usage
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Amounts, Mask
 from kdqn_daemon.placement.goals import STRATEGY_GOALS
-from kdqn_daemon.rebalancing import moves, room, worth
+from kdqn_daemon.rebalancing import room, worth
 from kdqn_daemon.rebalancing.draft import Draft, Step
+from kdqn_daemon.rebalancing.moves import Purpose
 from kdqn_daemon.rebalancing.planning_input import PlanningInput
 
 MARGIN = 1.15  # a destination must bear this many times its load
@@ -95,7 +96,7 @@ def empty(draft: Draft, row: int) -> Draft | None:
         if not mask.any():
             return None
         mask = mask & lasting if (mask & lasting).any() else mask
-        preference = trial.move(resident, mask, moves.CONSOLIDATE, f"empties {draft.name(row)}")
+        preference = trial.move(resident, mask, Purpose.CONSOLIDATE, f"empties {draft.name(row)}")
     # If placement would put the last server back on the empty host, it would fill that host again.
     return trial if preference >= 0 or not lasting[row] else None
 

@@ -12,8 +12,7 @@ from kdqn_daemon.fleet import fit, resources, usage
 from kdqn_daemon.fleet.server import Resident
 from kdqn_daemon.fleet.usage import Amounts, Mask
 from kdqn_daemon.placement import tiers
-from kdqn_daemon.rebalancing import moves
-from kdqn_daemon.rebalancing.moves import Move
+from kdqn_daemon.rebalancing.moves import Move, Purpose
 from kdqn_daemon.rebalancing.planning_input import PlanningInput, Strategy
 
 NEGLIGIBLE = 1e-6
@@ -139,7 +138,7 @@ class Draft:
     def moved_since(self, earlier: "Draft") -> list[Resident]:
         return [self.fleet.servers[move.server] for move in self.moves[len(earlier.moves) :]]
 
-    def move(self, resident: Resident, mask: Mask, purpose: str, reason: str) -> float:
+    def move(self, resident: Resident, mask: Mask, purpose: Purpose, reason: str) -> float:
         """Move a server to the host of mask that placement prefers.
 
         Returns how much better placement likes that host than the one that the server leaves.
@@ -164,7 +163,7 @@ class Draft:
         self._moved |= {server.uuid}
         destination, memory_mb = fleet.hosts[row].uuid, resident.size.memory_mb
         self.moves.append(Move(server.uuid, resident.host, destination, memory_mb, purpose, reason))
-        self.may_receive[source] &= purpose not in (moves.CONSOLIDATE, moves.DRAIN)
+        self.may_receive[source] &= purpose not in (Purpose.CONSOLIDATE, Purpose.DRAIN)
         return float(scores[:-1].max() - scores[-1])
 
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from kdqn_daemon.fleet import fit
 from kdqn_daemon.fleet.server import Resident
-from kdqn_daemon.rebalancing import moves
 from kdqn_daemon.rebalancing.clearing import Clearing
 from kdqn_daemon.rebalancing.draft import Draft
+from kdqn_daemon.rebalancing.moves import Purpose
 from kdqn_daemon.rebalancing.planning_input import PlanningInput
 
 MOST_MOVES = 12  # to make way for one server
@@ -37,7 +37,7 @@ def plan(planning: PlanningInput, row: int) -> Drain:
             resident = resident._replace(server=resident.server._replace(soft_policy=""))
         if (mask := draft.destinations(resident)).any():
             cool = draft.cool(resident, mask)
-            draft.move(resident, cool if cool.any() else mask, moves.DRAIN, reason)
+            draft.move(resident, cool if cool.any() else mask, Purpose.DRAIN, reason)
         else:
             stuck[resident.server.uuid] = _why_nowhere(draft, resident)
     return Drain(draft, stuck)

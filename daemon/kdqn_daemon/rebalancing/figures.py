@@ -15,7 +15,7 @@ SCARCEST = 3
 
 def scarcest(planning: PlanningInput) -> list[Server]:
     """Return the flavors that are most likely to find no host."""
-    totals = planning.places.now(planning.fleet).sum(axis=1)
+    totals = planning.free_slots.now(planning.fleet).sum(axis=1)
     pairs = zip(planning.needs, totals, strict=True)
     losses = sorted(((n.lost_vcpus(total), n.flavor) for n, total in pairs), key=lambda p: -p[0])
     return [flavor for lost, flavor in losses[:SCARCEST] if lost > NEGLIGIBLE]

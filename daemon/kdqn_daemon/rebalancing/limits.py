@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.rebalancing import moves
-from kdqn_daemon.rebalancing.moves import Record
+from kdqn_daemon.rebalancing.moves import MoveState, Purpose, Record
 
 DAY = 86400
 MEMORY_SECONDS = 7 * DAY  # for so long, no server is sent back to a host that it left
@@ -60,12 +60,12 @@ def restraints(records: Sequence[Record], limits: Limits, now: float) -> Restrai
         since = now - (record.ended or now)
         if record.sent is not None and record.origin not in moves.DRAINS:
             spent += now - record.sent < DAY
-        if state == moves.DONE:
+        if state == MoveState.DONE:
             left[move.server].add(move.source)
             failing.discard(move.source)
-        if state in (moves.DONE, moves.RECORDED) and since < limits.cooldown_seconds:
+        if state in (MoveState.DONE, MoveState.RECORDED) and since < limits.cooldown_seconds:
             resting[move.server] = "it was moved lately"
-        elif state == moves.SKIPPED and since < min(SKIP_SECONDS, limits.set_aside_seconds):
+        elif state == MoveState.SKIPPED and since < min(SKIP_SECONDS, limits.set_aside_seconds):
             resting[move.server] = "its last move was skipped"
         elif state in moves.FAULTS and since < limits.set_aside_seconds:
             resting[move.server] = f"it is set aside, since its last move ended as {state}"
@@ -76,7 +76,7 @@ def restraints(records: Sequence[Record], limits: Limits, now: float) -> Restrai
             refused[move.server].add(move.destination)
             if record.blamed:
                 faulty.add(record.blamed)
-            elif state == moves.REFUSED:
+            elif state == MoveState.REFUSED:
                 toward[move.destination].add(move.server)
     # One fault on the way to a host may be the server's or the source's doing. Two are its own.
     set_aside = {host for host, causes in toward.items() if len(causes) >= 2} | faulty | failing
@@ -88,7 +88,7 @@ def _half_emptied(records: Iterable[Record]) -> set[str]:
     """Return the hosts whose latest consolidation was cut short."""
     latest: dict[str, list[Record]] = {}
     for record in records:
-        if record.move.purpose == moves.CONSOLIDATE:
+        if record.move.purpose == Purpose.CONSOLIDATE:
             step = latest.setdefault(record.move.source, [])
             if step and step[0].planned != record.planned:
                 step.clear()
@@ -96,5 +96,5 @@ def _half_emptied(records: Iterable[Record]) -> set[str]:
     return {
         host
         for host, step in latest.items()
-        if 0 < sum(each.state == moves.DONE for each in step) < len(step)
+        if 0 < sum(each.state == MoveState.DONE for each in step) < len(step)
     }

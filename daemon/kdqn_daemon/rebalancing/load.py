@@ -9,7 +9,7 @@ from kdqn_daemon.fleet.history import SAMPLE_SECONDS, SAMPLES, Samples
 from kdqn_daemon.fleet.server import Resident
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Amounts, Mask
-from kdqn_daemon.rebalancing.moves import DONE, Record
+from kdqn_daemon.rebalancing.moves import MoveState, Record
 
 # Each sample is a guess at the next hours: the latest ones most, but a spell may also return.
 _AGES = np.arange(SAMPLES)
@@ -26,7 +26,7 @@ def since_moves(samples: Samples, newest: float, fleet: Fleet, past: Iterable[Re
     """Mend each host's samples from before a move, when it held other servers, or drop them."""
     hosts, began = samples.hosts.copy(), newest - SAMPLE_SECONDS * (_AGES + 1)
     for record in past:
-        if record.state != DONE or not record.ended or record.ended < began[-1]:
+        if record.state != MoveState.DONE or not record.ended or record.ended < began[-1]:
             continue
         move, is_older = record.move, began <= record.ended
         own = _filled(samples.servers[move.server]) if move.server in samples.servers else None

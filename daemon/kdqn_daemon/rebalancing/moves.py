@@ -1,28 +1,42 @@
 """A move, what becomes of it, and when it may start."""
 
 import dataclasses
+import enum
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
-PURPOSES = ("consolidate", "make room", "relieve", "drain", "ordered")
-CONSOLIDATE, ROOM, RELIEVE, DRAIN, ORDERED = PURPOSES
 
-# Who planned a move.
-DAEMON, APPLY, DRAINING, DRAIN_ALL = "daemon", "apply", "drain", "drain, ignoring opt-outs"
-DRAINS = (DRAINING, DRAIN_ALL)
+class Purpose(enum.StrEnum):
+    CONSOLIDATE = "consolidate"
+    ROOM = "make room"
+    RELIEVE = "relieve"
+    DRAIN = "drain"
+    ORDERED = "ordered"
 
-WAITING = "waiting"
-SENT = "sent"  # stored before Nova is asked, so that no crash can lead to a second request
-DONE = "done"
-REFUSED = "refused"  # Nova would not start it
-FAILED = "failed"
-ABORTED = "aborted"  # given up on the way, by Nova, by an operator or by us
-LOST = "lost"  # Nova shows no sign of the request, as after a crash just before it was sent
-SKIPPED = "skipped"  # it no longer held when its turn came, or its server was deleted on the way
-CANCELLED = "cancelled"  # with the rest of its plan, before it was sent
-RECORDED = "recorded"  # the daemon would have sent it
-OPEN = (WAITING, SENT)
-FAULTS = (REFUSED, FAILED, ABORTED, LOST)
+
+class Origin(enum.StrEnum):
+    DAEMON = "daemon"
+    APPLY = "apply"
+    DRAIN = "drain"
+    DRAIN_ALL = "drain, ignoring opt-outs"
+
+
+class MoveState(enum.StrEnum):
+    WAITING = "waiting"
+    SENT = "sent"  # stored before Nova is asked, so that no crash can lead to a second request
+    DONE = "done"
+    REFUSED = "refused"  # Nova would not start it
+    FAILED = "failed"
+    ABORTED = "aborted"  # given up on the way, by Nova, by an operator or by us
+    LOST = "lost"  # Nova shows no sign of the request, as after a crash just before it was sent
+    SKIPPED = "skipped"  # it no longer held when its turn came, or its server was deleted
+    CANCELLED = "cancelled"  # with the rest of its plan, before it was sent
+    RECORDED = "recorded"  # the daemon would have sent it
+
+
+DRAINS = (Origin.DRAIN, Origin.DRAIN_ALL)
+OPEN = (MoveState.WAITING, MoveState.SENT)
+FAULTS = (MoveState.REFUSED, MoveState.FAILED, MoveState.ABORTED, MoveState.LOST)
 
 
 class Move(NamedTuple):
@@ -30,7 +44,7 @@ class Move(NamedTuple):
     source: str  # this and the destination are UUIDs of hosts
     destination: str
     memory_mb: float
-    purpose: str
+    purpose: Purpose
     reason: str
 
 
@@ -40,12 +54,12 @@ class Record:
 
     move: Move
     planned: float  # the same for all the moves of a plan
-    state: str = WAITING
+    state: MoveState = MoveState.WAITING
     sent: float | None = None
     ended: float | None = None
     note: str = ""  # why it ended as it did
     blamed: str | None = None  # the UUID of the host at fault, if it failed
-    origin: str = DAEMON
+    origin: Origin = Origin.DAEMON
 
 
 R = TypeVar("R", bound=Record)
@@ -56,16 +70,16 @@ def startable(records: Sequence[R], at_once: int) -> Iterator[R]:
 
     One server leaves a host at a time, and none arrives until those ahead of it have left.
     """
-    sources = [each.move.source for each in records if each.state == SENT]
+    sources = [each.move.source for each in records if each.state == MoveState.SENT]
     uncleared: set[str] = set()
     for record in records:
         move = record.move
         if len(sources) >= at_once:
             return
         is_free = move.source not in sources and move.destination not in uncleared
-        if record.state == WAITING and is_free:
+        if record.state == MoveState.WAITING and is_free:
             yield record
-            sources += [move.source] * (record.state == SENT)
+            sources += [move.source] * (record.state == MoveState.SENT)
         if record.state in OPEN:
             uncleared.add(move.source)
 
@@ -80,10 +94,13 @@ def in_vain(records: Iterable[R], failed: Record) -> Iterator[tuple[R, str]]:
     step = failed.planned, failed.move.source, failed.move.purpose
     for each in records:
         move = each.move
-        if each.state != WAITING:
+        if each.state != MoveState.WAITING:
             continue
         if failed.blamed in (move.source, move.destination):
             end = "source" if failed.blamed == move.source else "destination"
             yield each, f"its {end} has just failed to move {failed.move.server}"
-        elif (each.planned, move.source, move.purpose) == step and step[2] in (CONSOLIDATE, ROOM):
+        elif (each.planned, move.source, move.purpose) == step and step[2] in (
+            Purpose.CONSOLIDATE,
+            Purpose.ROOM,
+        ):
             yield each, f"{failed.move.server} could not leave the same host"

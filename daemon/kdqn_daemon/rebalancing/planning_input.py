@@ -8,8 +8,8 @@ import numpy as np
 
 from kdqn_daemon.fleet.backing import Backing
 from kdqn_daemon.fleet.demand import Need
+from kdqn_daemon.fleet.free_slots import FreeSlots
 from kdqn_daemon.fleet.history import Samples
-from kdqn_daemon.fleet.places import Places
 from kdqn_daemon.fleet.server import Resident, Server
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Amounts, Mask, Rows
@@ -88,9 +88,9 @@ class PlanningInput:
         return includes[kind[row]][kind]
 
     @functools.cached_property
-    def places(self) -> Places:
+    def free_slots(self) -> FreeSlots:
         """For the flavors of the needs."""
-        return Places(self.fleet, [need.flavor for need in self.needs], self.is_open)
+        return FreeSlots(self.fleet, [need.flavor for need in self.needs], self.is_open)
 
     @functools.cached_property
     def pools(self) -> dict[Strategy, Mask]:

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from kdqn_daemon.fleet import usage
-from kdqn_daemon.rebalancing import moves, worth
+from kdqn_daemon.rebalancing import worth
 from kdqn_daemon.rebalancing.draft import NEGLIGIBLE, Draft, Step
 from kdqn_daemon.rebalancing.load import LATEST, USUAL
+from kdqn_daemon.rebalancing.moves import Purpose
 
 MARGIN = 1.25  # a destination should bear this many times its load, if any can
 SPELL_HOURS = 2  # how long the present load is taken to last, before the usual one returns
@@ -40,7 +41,7 @@ def relieve(draft: Draft, bar: float, budget: int) -> Iterator[Step]:
                 safe, trial = draft.cool(resident, cool, MARGIN), draft.copy()
                 peak = draft.busy[row].max() / draft.fleet.cores[row]
                 reason = f"{draft.name(row)} is overloaded, at up to {peak:.0%} of its cores"
-                trial.move(resident, safe if safe.any() else cool, moves.RELIEVE, reason)
+                trial.move(resident, safe if safe.any() else cool, Purpose.RELIEVE, reason)
                 yield Step(trial, merit[number])
                 break
 
@@ -68,6 +69,6 @@ def level(draft: Draft, bar: float, budget: int) -> Iterator[Step]:
                     f"{draft.name(row)} is {shares[worse]:.0%} allocated, "
                     f"and its pool {mean[worse]:.0%}"
                 )
-                trial.move(resident, mask, moves.RELIEVE, reason)
+                trial.move(resident, mask, Purpose.RELIEVE, reason)
                 yield Step(trial, merit)
                 break

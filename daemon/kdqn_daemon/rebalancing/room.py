@@ -16,12 +16,12 @@ TOLERANCE = 0.05  # of a step's gain, which a destination may lose beyond the be
 
 
 def count(draft: Draft, flavor: Server) -> int:
-    return int(fit.places(draft.fleet, flavor) @ draft.planning.is_open)
+    return int(fit.free_slots(draft.fleet, flavor) @ draft.planning.is_open)
 
 
 def lost_vcpus(draft: Draft) -> float:
     """Return what the cloud is likely to turn away in a period."""
-    totals = draft.planning.places.now(draft.fleet).sum(axis=1)
+    totals = draft.planning.free_slots.now(draft.fleet).sum(axis=1)
     needs = zip(draft.planning.needs, totals, strict=True)
     return float(sum(need.lost_vcpus(total) for need, total in needs))
 
@@ -30,7 +30,7 @@ def sparing(tolerance: float) -> Narrow:
     """Keep the destinations where a server takes the least room that flavors need."""
 
     def narrow(draft: Draft, resident: Resident, mask: Mask) -> Mask:
-        places, (rows,) = draft.planning.places, mask.nonzero()
+        places, (rows,) = draft.planning.free_slots, mask.nonzero()
         counts, lost = places.now(draft.fleet), np.zeros(len(rows))
         taken = places.taken(draft.fleet, counts, resident.server, rows).astype(int)
         for need, total, each in zip(draft.planning.needs, counts.sum(axis=1), taken, strict=True):
@@ -51,7 +51,7 @@ def _worth(draft: Draft, saved_vcpus: float, residents: Sequence[Resident]) -> f
 def make_room(draft: Draft, bar: float, budget: int) -> Iterator[Step]:
     """Yield a way to free a place for each scarce flavor, the scarcest first."""
     bar, wants = max(bar, NEGLIGIBLE), []
-    totals = draft.planning.places.now(draft.fleet).sum(axis=1)
+    totals = draft.planning.free_slots.now(draft.fleet).sum(axis=1)
     for need, total in zip(draft.planning.needs, totals, strict=True):
         lost, lost_with_one_more = need.lost_vcpus(np.array([total, total + 1]))
         wants.append((lost - lost_with_one_more, total, need.flavor))

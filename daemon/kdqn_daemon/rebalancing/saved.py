@@ -9,9 +9,8 @@ import numpy as np
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.files import tables
 from kdqn_daemon.fleet.state import Fleet
-from kdqn_daemon.rebalancing import moves
 from kdqn_daemon.rebalancing.draft import Draft
-from kdqn_daemon.rebalancing.moves import Move
+from kdqn_daemon.rebalancing.moves import Move, Purpose
 from kdqn_daemon.rebalancing.planning_input import PlanningInput
 
 MOST_MOVES = 10_000
@@ -34,7 +33,14 @@ def lines(fleet: Fleet, planned: Iterable[Move]) -> list[Line]:
         return fleet.hosts[fleet.row_of[host]].name
 
     return [
-        Line(m.server, name(m.source), name(m.destination), m.memory_mb / 1024, m.purpose, m.reason)
+        Line(
+            m.server,
+            name(m.source),
+            name(m.destination),
+            m.memory_mb / 1024,
+            m.purpose.value,
+            m.reason,
+        )
         for m in planned
     ]
 
@@ -55,9 +61,9 @@ def read(path: Path | str) -> list[Line]:
             raise table.error(int(lengths.argmax()), column, "is too long")
         if column in Line._fields[:3]:
             table.require(lengths > 0, column, "is empty")
-    purposes = [each.lower() or moves.ORDERED for each in table.text("purpose")]
-    known = np.isin(purposes, moves.PURPOSES)
-    table.require(known, "purpose", f"is not one of {', '.join(moves.PURPOSES)}")
+    purposes = [each.lower() or Purpose.ORDERED for each in table.text("purpose")]
+    known = np.isin(purposes, list(Purpose))
+    table.require(known, "purpose", f"is not one of {', '.join(Purpose)}")
     columns = table.keys("server"), table.text("source"), table.text("destination")
     return [
         Line(server.lower(), source, destination, 0, purpose, reason or "the plan asks for it")
@@ -76,7 +82,7 @@ def recheck(planning: PlanningInput, plan: Sequence[Line]) -> tuple[Draft, dict[
             dropped[line.server] = fault
         else:
             only = np.arange(len(draft.fleet.hosts)) == rows[line.destination]
-            draft.move(draft.fleet.servers[line.server], only, line.purpose, line.reason)
+            draft.move(draft.fleet.servers[line.server], only, Purpose(line.purpose), line.reason)
     return draft, dropped
 
 

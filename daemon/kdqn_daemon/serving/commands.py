@@ -20,8 +20,8 @@ from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.fleet.resources import Resources
 from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.placement import goals, measurements
+from kdqn_daemon.placement.events import EventHandler
 from kdqn_daemon.placement.model import Model
-from kdqn_daemon.placement.news import News
 from kdqn_daemon.placement.placer import Placer
 from kdqn_daemon.placement.strategies import Labels
 from kdqn_daemon.placement.tiers import ForSleep
@@ -58,7 +58,11 @@ class Commands:
         configuration_problems: Callable[[], list[str]],
     ) -> None:
         self._placer, self._lifecycle, self._fleet = placer, placer.lifecycle, placer.fleet
-        self._fixed_goal, self._supervisor, self._news = fixed_goal, supervisor, News(placer)
+        self._fixed_goal, self._supervisor, self._events = (
+            fixed_goal,
+            supervisor,
+            EventHandler(placer),
+        )
         self._configuration_problems = configuration_problems
         self._configured_model = placer.lifecycle.ranker.model
         self._run, self._started = uuid.uuid4().hex, placer.clock.now()
@@ -89,7 +93,7 @@ class Commands:
             "model": ranker.model.fingerprint,
             "hosts": len(self._fleet.hosts),
             "clusters": len(ranker.clusters),
-            "servers": len(self._news.servers),
+            "servers": len(self._events.servers),
             "pending": len(self._fleet.bookings),
             "latency_ms": self._latency_ms(),
             "counters": {**placer.counters, "worker_restarts": supervisor.restarts},
@@ -168,7 +172,7 @@ class Commands:
     async def set_usage(self, usage: dict[str, Resources]) -> None:
         """Take Placement's usage, by host, of the classes that Nova's requests do not report."""
         async for host, used in _giving_way(list(usage.items())):
-            self._news.usage(host, used)
+            self._events.usage(host, used)
 
     async def set_load(self, busy: dict[str, float]) -> None:
         """Replace each host's busy share of its cores. A host that is left out is unknown."""
@@ -180,27 +184,27 @@ class Commands:
         """These servers run on these hosts now."""
         async for each in _giving_way(servers):
             server = Server(each["uuid"], each["resources"], each["project"])
-            self._news.placed(server, each["host"], each["started"])
+            self._events.placed(server, each["host"], each["started"])
 
     async def servers_gone(self, servers: list[Json]) -> None:
         """These servers were deleted, or lost their host."""
         async for server in _giving_way(servers):
-            self._news.gone(server["uuid"], float(server["ended"]))
+            self._events.gone(server["uuid"], float(server["ended"]))
 
     async def set_servers(self, servers: list[str], before: float) -> None:
         """Forget every other server that was last reported before that time."""
-        async for server in _giving_way(list(self._news.servers - set(servers))):
-            self._news.unlisted(server, before)
+        async for server in _giving_way(list(self._events.servers - set(servers))):
+            self._events.unlisted(server, before)
 
     async def remember(self, servers: list[Json]) -> None:
         """Learn from the lifetimes of servers from before this process began."""
         async for past in _giving_way(servers):
             server = Server(past["uuid"], past["resources"], past["project"])
-            self._news.lifetime(server, past["started"], past["ended"])
+            self._events.lifetime(server, past["started"], past["ended"])
 
     async def build_failed(self, server: str, host: str | None = None) -> None:
         """Count that against the host, or else against the one that ranked first."""
-        self._news.build_failed(server, host)
+        self._events.build_failed(server, host)
 
     async def rejected(
         self,
@@ -214,7 +218,7 @@ class Commands:
     ) -> None:
         """Nova found no host for a request of count servers, of which this is one."""
         asked = Server(server, resources or {}, project, zone)
-        self._news.rejected(asked, count, request_id, move)
+        self._events.rejected(asked, count, request_id, move)
 
     async def load_model(self, path: str | None) -> str:
         """Serve that model, or with no path the configured one. Returns its fingerprint."""

@@ -14,7 +14,7 @@ from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.placement.lifecycle import Lifecycle
 from kdqn_daemon.rebalancing import limits, load, moves, planner
 from kdqn_daemon.rebalancing.limits import Limits
-from kdqn_daemon.rebalancing.moves import Move, Record
+from kdqn_daemon.rebalancing.moves import Move, MoveState, Record
 from kdqn_daemon.rebalancing.planning_input import PlanningInput, Strategy
 from kdqn_daemon.simulation.cases import Floats, Indexes
 
@@ -127,7 +127,7 @@ class Migrations:
         while self._due and self._due[0][0] <= now:
             ended, _, record = heapq.heappop(self._due)
             move, runs = record.move, record.move.server in self._fleet.servers
-            record.state, record.ended = moves.DONE if runs else moves.SKIPPED, ended
+            record.state, record.ended = MoveState.DONE if runs else MoveState.SKIPPED, ended
             if runs:
                 self._fleet.move(move.server, self._fleet.row_of[move.destination])
                 done.append(move)
@@ -152,9 +152,9 @@ class Migrations:
         fleet, move = self._fleet, record.move
         resident, row = fleet.servers.get(move.server), fleet.row_of[move.destination]
         if not resident or not fit.hosts(fleet, resident.server)[row]:
-            record.state, record.ended = moves.SKIPPED, now
+            record.state, record.ended = MoveState.SKIPPED, now
             return False
-        record.state, record.sent = moves.SENT, now
+        record.state, record.sent = MoveState.SENT, now
         lasting = resident.lasting or 0
         fleet.book(resident.server, row, now, lasting, reported={}, builds=0, expires=np.inf)
         self._sent += 1

@@ -8,7 +8,7 @@ from kdqn_daemon.fleet.demand import KEPT_SECONDS, Demand
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.placement.tiers import ForSleep
 from kdqn_daemon.power import changes
-from kdqn_daemon.power.changes import Change
+from kdqn_daemon.power.changes import Change, PowerState
 from kdqn_daemon.power.limits import Limits
 from kdqn_daemon.power.planner import Planner
 
@@ -39,7 +39,7 @@ class Power:
         while self._waking and self._waking[0][0] <= now:
             ready, row = self._waking.pop(0)
             self._fleet.wake(row)
-            self._past.append(Change(ready, self._fleet.hosts[row].uuid, changes.AWAKE))
+            self._past.append(Change(ready, self._fleet.hosts[row].uuid, PowerState.AWAKE))
 
     def hear_of_rejection(self, now: float) -> None:
         if now >= self._takeover:
@@ -55,17 +55,17 @@ class Power:
         plan = self._planner.plan(fleet, self._past, fleet.row_of.keys() - awaited, now)
         self.for_sleep = plan.for_sleep
         for host, why in plan.wake.items():
-            self._past.append(Change(now, host, changes.STARTING, why))
+            self._past.append(Change(now, host, PowerState.STARTING, why))
             self._waking.append((now + self._limits.wake_seconds, row := fleet.row_of[host]))
             self.powered[row] = True
             yield "wake", row
         for host, why in plan.sleep.items():
-            self._past.append(Change(now, host, changes.ASLEEP, why))
+            self._past.append(Change(now, host, PowerState.ASLEEP, why))
             fleet.sleep(row := fleet.row_of[host])
             self.powered[row] = False
             yield "sleep", row
 
     def _forget(self, before: float) -> None:
         old = changes.latest(each for each in self._past if each.time < before).values()
-        kept = [each._replace(time=before) for each in old if each.state != changes.AWAKE]
+        kept = [each._replace(time=before) for each in old if each.state != PowerState.AWAKE]
         self._past = kept + [each for each in self._past if each.time >= before]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from kdqn_daemon.rebalancing import limits, moves
-from kdqn_daemon.rebalancing.moves import Move
+from kdqn_daemon.rebalancing.moves import Move, MoveState, Origin, Purpose
 from kdqn_daemon.store import values
 from kdqn_daemon.store.schema import METADATA, NAME, SERIAL, TIME, UUID
 
@@ -51,7 +51,8 @@ class Stored(moves.Record):
         """Return it as commands print it. The time is that of its last change."""
         move, time = self.move, self.ended or self.sent or self.planned
         hosts = self.source_name, self.destination_name
-        fields = time, move.server, *hosts, self.origin, move.purpose, self.state, move.reason
+        words = map(str, (self.origin, move.purpose, self.state))
+        fields = time, move.server, *hosts, *words, move.reason
         return dict(zip(SHOWN, [*fields, self.note], strict=True))
 
 
@@ -74,15 +75,15 @@ def add(
     connection: sa.Connection,
     plan: Iterable[Move],
     names: Mapping[str, str],
-    origin: str,
+    origin: Origin,
     now: float,
     *,
     only_recorded: bool = False,
 ) -> None:
     """names has each host's, by UUID."""
-    state: dict[str, Any] = {"state": moves.WAITING}
+    state: dict[str, Any] = {"state": MoveState.WAITING}
     if only_recorded:
-        state = {"state": moves.RECORDED, "sent": now, "ended": now}
+        state = {"state": MoveState.RECORDED, "sent": now, "ended": now}
     # Numbered here, so that writers on two Galera nodes collide, and only one plan is stored.
     last = connection.scalar(sa.select(sa.func.max(MOVES.c.id))) or 0
     rows = [
@@ -107,10 +108,12 @@ def change(connection: sa.Connection, record: Stored, **columns: Any) -> bool:
     return True
 
 
-def cancel_waiting(connection: sa.Connection, why: str, now: float, *origins: str) -> int:
-    waiting = MOVES.update().where(MOVES.c.state == moves.WAITING)
+def cancel_waiting(connection: sa.Connection, why: str, now: float, *origins: Origin) -> int:
+    waiting = MOVES.update().where(MOVES.c.state == MoveState.WAITING)
     waiting = waiting.where(MOVES.c.origin.in_(origins)) if origins else waiting
-    return connection.execute(waiting.values(state=moves.CANCELLED, ended=now, note=why)).rowcount
+    return connection.execute(
+        waiting.values(state=MoveState.CANCELLED, ended=now, note=why)
+    ).rowcount
 
 
 def _select(
@@ -118,7 +121,9 @@ def _select(
 ) -> list[Stored]:
     """Return the latest, oldest first."""
     query = MOVES.select().where(*conditions).order_by(MOVES.c.id.desc()).limit(limit)
-    rows = map(dict, connection.execute(query).mappings())
+    rows: Iterable[dict[str, Any]] = map(dict, connection.execute(query).mappings())
+    kinds = {"purpose": Purpose, "origin": Origin, "state": MoveState}
+    rows = (row | {name: kind(row[name]) for name, kind in kinds.items()} for row in rows)
     return [Stored(Move(*map(row.pop, Move._fields)), **row) for row in rows][::-1]
 
 
@@ -142,8 +147,8 @@ def remembered(
     resumed = switches(connection).resumed
     for record in found:
         if record.state in moves.FAULTS and (record.ended or now) < resumed:
-            record.state = moves.CANCELLED
-    return [each for each in found if with_recorded or each.state != moves.RECORDED]
+            record.state = MoveState.CANCELLED
+    return [each for each in found if with_recorded or each.state != MoveState.RECORDED]
 
 
 def ended_since(connection: sa.Connection, since: float) -> list[Stored]:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from kdqn_daemon.fleet.demand import KEPT_SECONDS
 from kdqn_daemon.placement.tiers import ForSleep
 from kdqn_daemon.power import changes
-from kdqn_daemon.power.changes import Change
+from kdqn_daemon.power.changes import Change, PowerState
 from kdqn_daemon.store import values
 from kdqn_daemon.store.schema import METADATA, NAME, SERIAL, TIME, UUID
 
@@ -52,7 +52,8 @@ def _select(
     connection: sa.Connection, *conditions: sa.ColumnElement[bool], limit: int | None = None
 ) -> list[Change]:
     query = CHANGES.select().where(*conditions).order_by(CHANGES.c.id.desc()).limit(limit)
-    return [Change(**row) for row in connection.execute(query).mappings()][::-1]
+    rows = connection.execute(query).mappings()
+    return [Change(**{**row, "state": PowerState(row["state"])}) for row in rows][::-1]
 
 
 def present(connection: sa.Connection) -> dict[str, Change]:

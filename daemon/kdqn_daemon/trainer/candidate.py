@@ -6,7 +6,7 @@ from pathlib import Path
 
 from oslo_config import cfg
 
-from kdqn_daemon.backends import histories
+from kdqn_daemon.actions import histories
 from kdqn_daemon.learning import promotion
 from kdqn_daemon.learning.settings import Settings
 from kdqn_daemon.simulation import past

@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from kdqn_daemon.backends import histories
+from kdqn_daemon.actions import histories
 from kdqn_daemon.cloud import servers as nova
 from kdqn_daemon.collector import hosts as host_reader
 from kdqn_daemon.collector.reader import Collector

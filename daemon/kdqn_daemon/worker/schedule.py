@@ -4,7 +4,7 @@ from functools import partial
 
 from oslo_config import cfg
 
-from kdqn_daemon.backends import app_rollout
+from kdqn_daemon.actions import app_rollout
 from kdqn_daemon.cloud import connection
 from kdqn_daemon.worker.context import Context
 from kdqn_daemon.worker.jobs import (

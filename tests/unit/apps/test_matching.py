@@ -2,9 +2,9 @@ import time
 
 import pytest
 
+from kdqn_daemon.actions import app_planning
 from kdqn_daemon.apps.application import App
 from kdqn_daemon.apps.matching import Choice, ChoiceMatcher
-from kdqn_daemon.backends import app_planning
 from kdqn_daemon.store import applications
 from kdqn_daemon.worker.jobs import app_labels
 from tests.unit.worker_fixtures import make_context

@@ -50,4 +50,4 @@ def test_extra_specs_bind_a_flavor_to_hosts(monkeypatch, specs, places, unseen):
     size = {"vcpus": 4, "ram": 512, "disk": 1, "ephemeral": 0, "swap": ""}
     flavor = catalogue.flavor({"name": "f", "extra_specs": specs, **size})
     fleet = Fleet(catalogue.hosts())
-    assert (fit.places(fleet, flavor.server).tolist(), flavor.unseen) == (places, unseen)
+    assert (fit.free_slots(fleet, flavor.server).tolist(), flavor.unseen) == (places, unseen)

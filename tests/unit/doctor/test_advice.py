@@ -154,7 +154,7 @@ def test_no_lines_are_given_unchecked(doctor):
     assert "--nova-python" in errors
 
 
-def last_word(rows):
+def operator_weighers(rows):
     (row,) = [row for row in rows if row["problem"].startswith("The last word")]
     assert "no say" in row["problem"] and "replaced_weighers" in row["fix"]
     return re.findall(r"\w+Weigher", row["problem"])
@@ -164,7 +164,7 @@ def test_a_sites_weigher_and_a_raised_one_keep_the_last_word(doctor):
     own = OWN_WEIGHER.replace("\n", ",nova_kdqn.weighers.all_weighers\n")
     status, rows = doctor.rows(f"[filter_scheduler]\n{own}image_props_weight_multiplier = 500\n")
     assert status == 0
-    assert last_word(rows) == ["ImagePropertiesWeigher", "RetiringWeigher"]
+    assert operator_weighers(rows) == ["ImagePropertiesWeigher", "RetiringWeigher"]
 
 
 def test_a_sites_weigher_that_is_replaced_must_not_outvote_the_ranking(site):

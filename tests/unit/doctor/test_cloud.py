@@ -8,7 +8,7 @@ import requests
 from placement.tests.functional.fixtures.placement import PlacementFixture
 from wsgi_intercept import interceptor
 
-from tests.unit.doctor.test_advice import last_word
+from tests.unit.doctor.test_advice import operator_weighers
 
 COMPUTE = "http://127.0.0.1:1/v2.1"  # intercepted, so nothing connects
 HOSTS, GPUS_EACH = 3, 4
@@ -79,4 +79,4 @@ def test_an_aggregate_can_outvote_the_ranking(doctor, metadata, value, faults):
 def test_an_aggregate_can_give_a_weigher_the_last_word(doctor, metadata):
     metadata["hypervisor_version_weight_multiplier"] = "500"
     status, rows = doctor.rows()
-    assert (status, last_word(rows)) == (0, ["HypervisorVersionWeigher"])
+    assert (status, operator_weighers(rows)) == (0, ["HypervisorVersionWeigher"])

@@ -61,9 +61,11 @@ def test_as_many_can_be_placed_as_there_are_places(seed):
     sizes = random.integers(0, 12, (6, 2)).tolist()
     fleet = Fleet([host(str(n), {"VCPU": cpu, "VGPU": gpu}) for n, (cpu, gpu) in enumerate(sizes)])
     wanted = {"VCPU": int(random.integers(1, 4)), "MEMORY_MB": 1500, "VGPU": 2}
-    promised = fit.places(fleet, Server("", wanted)).sum()
+    promised = fit.free_slots(fleet, Server("", wanted)).sum()
     while (rows := np.flatnonzero(fit.hosts(fleet, Server("", wanted)))).size:
         fleet.place(Server(str(len(fleet.servers)), wanted), random.choice(rows), 0)
     assert (
-        len(fleet.servers) == promised == fit.places(fleet, Server("", wanted), if_empty=True).sum()
+        len(fleet.servers)
+        == promised
+        == fit.free_slots(fleet, Server("", wanted), if_empty=True).sum()
     )

@@ -7,7 +7,7 @@ import pytest
 
 from kdqn_daemon.fleet.demand import Demand
 from kdqn_daemon.power import changes, reserve
-from kdqn_daemon.power.changes import Change
+from kdqn_daemon.power.changes import Change, PowerState
 from kdqn_daemon.power.forecast import Forecast
 from kdqn_daemon.power.limits import Limits
 from kdqn_daemon.power.planner import Planner
@@ -29,7 +29,7 @@ def bursts(flavor, count, days=7, every=DAY / 4):
     return demand
 
 
-def asleep(names, state=changes.ASLEEP):
+def asleep(names, state=PowerState.ASLEEP):
     return [Change(NOW - 5 * DAY, name, state) for name in names]
 
 
@@ -104,10 +104,10 @@ def test_a_rejection_wakes_a_host_that_is_ours_unless_one_is_on_its_way():
     demand, fleet = Demand(NOW - 7 * DAY), fleet_of(HOSTS, a=server(8, 8))
     demand.rejected(server(2, 2), NOW - 5)
     fleet.disabled = {"b"}
-    past = asleep("c", changes.FAILED) + asleep("d", changes.RELEASED) + asleep("bef")
+    past = asleep("c", PowerState.FAILED) + asleep("d", PowerState.RELEASED) + asleep("bef")
     fleet.disabled.add("d")
     assert plan(demand, past, fleet=fleet) == ("e", "")
-    assert plan(demand, past + asleep("e", changes.STARTING), fleet=fleet) == ("", "")
+    assert plan(demand, past + asleep("e", PowerState.STARTING), fleet=fleet) == ("", "")
 
 
 def test_repeated_misses_widen_the_reserve():
@@ -122,7 +122,7 @@ def test_repeated_misses_widen_the_reserve():
 
 def test_a_host_rests_between_cycles():
     def may_sleep(*hours_ago):
-        past = [Change(NOW - 3600 * hours, "f", changes.AWAKE) for hours in hours_ago]
+        past = [Change(NOW - 3600 * hours, "f", PowerState.AWAKE) for hours in hours_ago]
         return "f" in plan(Demand(NOW - 7 * DAY), past)[1]
 
     assert may_sleep(2) and may_sleep(25, 9, 5, 2)
@@ -143,7 +143,7 @@ def test_only_empty_marked_hosts_sleep_and_a_steady_cloud_comes_to_rest(seed):
     first = planner.plan(fleet, past, marked, NOW)
     assert first.sleep.keys() | first.for_sleep.surplus <= marked - fleet.disabled
     assert not fleet.usage.used[:, fleet.rows_of(list(first.sleep))].any()
-    past += [Change(NOW, each, changes.ASLEEP) for each in first.sleep]
+    past += [Change(NOW, each, PowerState.ASLEEP) for each in first.sleep]
     assert planner.plan(fleet, past, marked, NOW + 60)[:2] == ({}, {})
 
 

@@ -5,17 +5,17 @@ import datetime
 import pytest
 
 from kdqn_daemon.rebalancing import limits, moves, windows
-from kdqn_daemon.rebalancing.moves import Move, Record
+from kdqn_daemon.rebalancing.moves import Move, MoveState, Purpose, Record
 
 
-def record(server, source, destination, state=moves.WAITING, when=None):
-    move = Move(server, source, destination, 1024, moves.CONSOLIDATE, "")
+def record(server, source, destination, state=MoveState.WAITING, when=None):
+    move = Move(server, source, destination, 1024, Purpose.CONSOLIDATE, "")
     return Record(move, 0, state, when, when)
 
 
 def started(records, at_once):
     for each in moves.startable(records, at_once):
-        each.state = moves.SENT
+        each.state = MoveState.SENT
         yield each.move.server
 
 
@@ -23,17 +23,17 @@ def test_a_move_waits_for_its_source_and_for_those_that_clear_its_way():
     plan = [record("w", "a", "b"), record("x", "a", "c"), record("y", "d", "a")]
     plan += [record("z", "e", "b"), record("late", "f", "b")]
     assert list(started(plan, 2)) == ["w", "z"]
-    plan[0].state = plan[3].state = moves.DONE
+    plan[0].state = plan[3].state = MoveState.DONE
     assert list(started(plan, 9)) == ["x", "late"]
-    plan[1].state = moves.DONE
+    plan[1].state = MoveState.DONE
     assert list(started(plan, 9)) == ["y"]
 
 
 def test_faults_set_servers_and_hosts_aside_for_a_while():
     past = [
-        record("moved", "a", "b", moves.DONE, 10),
-        record("failed", "a", "c", moves.FAILED, 10),
-        record("refused", "a", "d", moves.REFUSED, 10),
+        record("moved", "a", "b", MoveState.DONE, 10),
+        record("failed", "a", "c", MoveState.FAILED, 10),
+        record("refused", "a", "d", MoveState.REFUSED, 10),
     ]
     past[1].blamed = "c"
     soon, later = (limits.restraints(past, limits.Limits(), now) for now in (99, 2 * limits.DAY))

@@ -8,6 +8,7 @@ import pytest
 from kdqn_daemon.fleet.history import SAMPLES, Samples
 from kdqn_daemon.rebalancing import figures, load, moves, planner
 from kdqn_daemon.rebalancing.draft import Draft
+from kdqn_daemon.rebalancing.moves import MoveState
 from tests.unit.export_fixtures import NOW, host, server
 from tests.unit.rebalancing.clouds import holding, planning_input_of
 
@@ -35,7 +36,7 @@ def is_cool(draft, name="a0"):
 @pytest.mark.parametrize("on_b", [2, 6])
 def test_a_hot_host_whose_samples_a_move_has_outdated_gets_nothing(on_b):
     fleet, move = cloud(a=1, b=on_b, c=1), moves.Move("c0", "b", "c", 0, "", "")
-    past = [moves.Record(move, NOW, moves.DONE, NOW, NOW)]
+    past = [moves.Record(move, NOW, MoveState.DONE, NOW, NOW)]
     draft = draft_of(fleet, load.since_moves(Samples(steady(1, 15.7, 1), {}), NOW, fleet, past))
     assert is_cool(draft) == [False, False, True]
     assert figures.of(draft, [])["overloaded_hosts"] is None

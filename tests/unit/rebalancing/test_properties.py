@@ -6,10 +6,10 @@ import dataclasses
 import numpy as np
 import pytest
 
-from kdqn_daemon.rebalancing import drain, from_history, limits, moves, planner, room
+from kdqn_daemon.rebalancing import drain, from_history, limits, planner, room
 from kdqn_daemon.rebalancing.draft import Draft
 from kdqn_daemon.rebalancing.limits import DAY, Limits, Restraints
-from kdqn_daemon.rebalancing.moves import Record
+from kdqn_daemon.rebalancing.moves import MoveState, Record
 from kdqn_daemon.rebalancing.planning_input import PlanningInput
 from kdqn_daemon.simulation import moving, replay, rules, workload
 from tests.unit.export_fixtures import NOW, history, host, server, stay
@@ -117,7 +117,7 @@ def test_no_server_goes_back_however_the_load_and_the_strategy_swing(seed):
         planning = planning_input_of(fleet, strategy, restraints=restraints, **given)
         planned = planner.plan(planning).moves
         carry_out(fleet, planned)
-        past += [Record(move, NOW, moves.DONE, NOW, NOW) for move in planned]
+        past += [Record(move, NOW, MoveState.DONE, NOW, NOW) for move in planned]
         for move in planned:
             visited[move.server].append(move.destination)
     assert past and all(len(set(hosts)) == len(hosts) for hosts in visited.values())

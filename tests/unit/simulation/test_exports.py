@@ -32,7 +32,7 @@ CLOUD = history(HOSTS, STAYS, FLAVORS, disabled=["secret-3"])
 
 
 def places(cloud):
-    return [fit.places(cloud.fleet(), flavor.server).tolist() for flavor in cloud.flavors]
+    return [fit.free_slots(cloud.fleet(), flavor.server).tolist() for flavor in cloud.flavors]
 
 
 def test_an_export_has_the_same_room_as_its_cloud_with_or_without_names(tmp_path):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from oslo_log import log
 
-from kdqn_daemon.backends.aggregates import publisher
+from kdqn_daemon.actions.aggregates import publisher
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.worker.context import Context
 

@@ -1,7 +1,7 @@
 """The job that tells this controller's serving process what each kdqn:app label means."""
 
+from kdqn_daemon.actions import app_planning
 from kdqn_daemon.apps import matching, strategies
-from kdqn_daemon.backends import app_planning
 from kdqn_daemon.store import applications
 from kdqn_daemon.worker.context import Context
 

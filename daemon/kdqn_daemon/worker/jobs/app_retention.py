@@ -2,7 +2,7 @@
 
 import time
 
-from kdqn_daemon.backends import app_planning
+from kdqn_daemon.actions import app_planning
 from kdqn_daemon.store import applications
 from kdqn_daemon.worker.context import Context
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from prometheus_client.core import GaugeMetricFamily, Metric
 
-from kdqn_daemon.backends.hosts import with_power
+from kdqn_daemon.actions.hosts import with_power
 from kdqn_daemon.capacity import outlook, room
 from kdqn_daemon.cloud import connection
 from kdqn_daemon.fleet import evacuation, fit
@@ -71,7 +71,7 @@ def _headroom(stored: History, listed: Mapping[str, Listed]) -> Metric:
     metric = GaugeMetricFamily("kdqn_headroom_servers", text, labels=["zone", "flavor"])
     zones = outlook.parts(fleet, "zone")
     for name, server, _ in stored.flavors:
-        at_most = fit.places(fleet, server, if_empty=True)
+        at_most = fit.free_slots(fleet, server, if_empty=True)
         for zone, among in zones.items():
             if at_most[among].any():
                 metric.add_metric([zone, name], room.count(fleet, server, among))

@@ -2,7 +2,7 @@
 
 import time
 
-from kdqn_daemon.backends import histories
+from kdqn_daemon.actions import histories
 from kdqn_daemon.cloud import placement
 from kdqn_daemon.collector import hosts as reader
 from kdqn_daemon.store import hosts

@@ -11,8 +11,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoM
 
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.power import changes
+from kdqn_daemon.power.changes import PowerState
 from kdqn_daemon.rebalancing import limits
-from kdqn_daemon.rebalancing.moves import DONE, FAULTS, OPEN, RECORDED
+from kdqn_daemon.rebalancing.moves import FAULTS, OPEN, MoveState
 from kdqn_daemon.scaling.resizing import UNWELL
 from kdqn_daemon.store import decisions, power, scaling, servers, values
 from kdqn_daemon.store import moves as stored_moves
@@ -37,10 +38,10 @@ GAUGES = {
 }
 
 
-def _by_label(family: Any, name: str, text: str, label: str, values: Mapping[str, float]) -> Metric:
+def _by_label(family: Any, name: str, text: str, label: str, values: Mapping[Any, float]) -> Metric:
     metric = family(f"kdqn_{name}", text, labels=[label])
     for key, value in values.items():
-        metric.add_metric([key], value)
+        metric.add_metric([str(key)], value)
     return metric
 
 
@@ -70,7 +71,9 @@ def _of_moves(connection: sa.Connection) -> Iterator[Metric]:
     yield GaugeMetricFamily("kdqn_rebalancer_stopped", "1 if failures stopped it.", is_stopped)
     ended = stored_moves.ended_since(connection, time.time() - limits.DAY)
     states = [each.state for each in (*ended, *stored_moves.under_way(connection))]
-    counts = {state: states.count(state) for state in (*OPEN, DONE, *FAULTS, RECORDED)}
+    counts = {
+        state: states.count(state) for state in (*OPEN, MoveState.DONE, *FAULTS, MoveState.RECORDED)
+    }
     text = "Moves that are open, or that ended in the last 24 hours."
     yield _by_label(GaugeMetricFamily, "recent_moves", text, "state", counts)
 
@@ -84,7 +87,7 @@ def _of_power(connection: sa.Connection, is_on: bool) -> Iterator[Metric]:
     text = "1 for each host that is off, or about to be, to save power."
     metric = GaugeMetricFamily("kdqn_host_asleep", text, labels=["host"])
     for each in present:
-        if each.state in changes.OPEN and each.state != changes.FAILED:
+        if each.state in changes.OPEN and each.state != PowerState.FAILED:
             metric.add_metric([each.name], 1)
     yield metric
     yield GaugeMetricFamily("kdqn_power_managed", "1 unless [power] mode is off.", is_on)

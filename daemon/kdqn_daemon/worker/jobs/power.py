@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
-from kdqn_daemon.backends import power_controller
+from kdqn_daemon.actions import power_controller
 from kdqn_daemon.cloud import bmcs
 from kdqn_daemon.cloud.compute_services import Services
 from kdqn_daemon.collector.reader import CELL_DOWN
@@ -21,6 +21,7 @@ from kdqn_daemon.fleet.host import Host, Status
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.placement.tiers import ForSleep
 from kdqn_daemon.power import changes, reserve
+from kdqn_daemon.power.changes import PowerState
 from kdqn_daemon.power.planner import Planner
 from kdqn_daemon.store import hosts, moves, values
 from kdqn_daemon.store import power as store
@@ -28,7 +29,6 @@ from kdqn_daemon.store import servers as stored_servers
 from kdqn_daemon.worker.context import Context
 
 FRESH_SECONDS = 900  # the longest from the start of a read to a sleep that rests on it
-STALLED = (changes.UNANSWERED, changes.FAILED)
 HURRIED_SECONDS = 3  # between plans, however many boots are rejected
 
 
@@ -56,7 +56,9 @@ class Planning:
             lately = stored_servers.rejections_since(
                 connection, now - self._conf.power.wake_seconds
             )
-            failed = [e.id for e in store.present(connection).values() if e.state in STALLED]
+            failed = [
+                e.id for e in store.present(connection).values() if e.state in changes.STALLED
+            ]
         news = max((each.time for each in lately), default=0), max(failed, default=0)
         is_hurried = any(new > old for new, old in zip(news, self._news, strict=True))
         wait = min(self._conf.power.interval, HURRIED_SECONDS if is_hurried else float("inf"))
@@ -96,9 +98,11 @@ class Planning:
         may_sleep = (marked - awaited) & planner.clusters.keys()  # others may have unseen devices
         wake, sleep, asked, kept = planner.plan(fleet, past, may_sleep, history.now)
         if not records:
-            imagined = (host for host, each in present.items() if each.state == changes.WOULD_SLEEP)
+            imagined = (
+                host for host, each in present.items() if each.state == PowerState.WOULD_SLEEP
+            )
             wake |= dict.fromkeys(imagined, "the daemon no longer only records")
-        now, state = self._clock(), changes.WOULD_SLEEP if records else changes.CHOSEN
+        now, state = self._clock(), PowerState.WOULD_SLEEP if records else PowerState.CHOSEN
         with context.database.writing() as connection:
             is_paused = store.is_paused(connection)
             if context.leadership.leads(connection):

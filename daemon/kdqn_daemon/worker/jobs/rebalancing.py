@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import sqlalchemy as sa
 
-from kdqn_daemon.backends import planning
-from kdqn_daemon.backends.mover import Mover
+from kdqn_daemon.actions import planning
+from kdqn_daemon.actions.mover import Mover
 from kdqn_daemon.cloud import bmcs
 from kdqn_daemon.cloud.live_migration import LiveMigrations
 from kdqn_daemon.collector import load
@@ -15,6 +15,7 @@ from kdqn_daemon.conf import rebalancing as options
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.power import surplus
 from kdqn_daemon.rebalancing import from_history, limits, moves, planner
+from kdqn_daemon.rebalancing.moves import Origin
 from kdqn_daemon.store import models, power, values
 from kdqn_daemon.store import moves as store
 from kdqn_daemon.worker.context import Context
@@ -107,7 +108,7 @@ class Planning:
             )
             if is_overtaken or not self._context.leadership.leads(connection):
                 return "idle", "its last plan was overtaken"
-            store.add(connection, planned, names, moves.DAEMON, now, only_recorded=only_recorded)
+            store.add(connection, planned, names, Origin.DAEMON, now, only_recorded=only_recorded)
         if only_recorded:
             return "recording", f"it would have moved {len(planned)} servers"
         return "moving", f"{len(planned)} moves are open"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from openstack.connection import Connection
 from oslo_config import cfg
 
-from kdqn_daemon.backends import histories
+from kdqn_daemon.actions import histories
 from kdqn_daemon.cloud.connection import CloudError
 from kdqn_daemon.collector import hosts, load
 from kdqn_daemon.collector.reader import CELL_DOWN, Collector

@@ -8,12 +8,13 @@ from collections.abc import Callable
 from openstack.connection import Connection
 from oslo_config import cfg
 
-from kdqn_daemon.backends.orders import Orders
+from kdqn_daemon.actions.orders import Orders
 from kdqn_daemon.cloud.compute_services import DRAINED, SLEEPING, Service, Services
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.fleet.host import Status
 from kdqn_daemon.power import changes
 from kdqn_daemon.rebalancing import drain, moves
+from kdqn_daemon.rebalancing.moves import MoveState, Origin
 from kdqn_daemon.store import moves as store
 from kdqn_daemon.store import power, values
 from kdqn_daemon.store.database import Database
@@ -78,10 +79,10 @@ class Drain:
             self._disable()
             if number and not found.draft.moves:
                 break
-            origin = moves.DRAINING if self._opt_outs else moves.DRAIN_ALL
+            origin = Origin.DRAIN if self._opt_outs else Origin.DRAIN_ALL
             tried += self._orders.carry_out(found.draft, origin)
             found = self.plan()
-            if any(e.state == moves.CANCELLED or e.blamed == self._host.uuid for e in tried):
+            if any(e.state == MoveState.CANCELLED or e.blamed == self._host.uuid for e in tried):
                 break
         notes = {each.move.server: f"its move was {each.state}: {each.note}" for each in tried}
         fleet = found.draft.planning.fleet

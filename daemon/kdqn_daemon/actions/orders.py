@@ -7,14 +7,15 @@ from openstack.connection import Connection
 from oslo_config import cfg
 from oslo_log import log
 
-from kdqn_daemon.backends import planning, power_controller
-from kdqn_daemon.backends.mover import Mover
+from kdqn_daemon.actions import planning, power_controller
+from kdqn_daemon.actions.mover import Mover
 from kdqn_daemon.cloud import bmcs
 from kdqn_daemon.cloud.compute_services import Services
 from kdqn_daemon.cloud.live_migration import LiveMigrations
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.rebalancing import moves, saved
 from kdqn_daemon.rebalancing.draft import Draft
+from kdqn_daemon.rebalancing.moves import MoveState, Origin
 from kdqn_daemon.store import moves as store
 from kdqn_daemon.store.database import Database
 from kdqn_daemon.store.moves import Stored
@@ -43,7 +44,7 @@ class Orders:
         draft, dropped = saved.recheck(self.read().planning_input(), plan)
         for server, why in dropped.items():
             self._tell(f"{server} stays: {why}")
-        return self.carry_out(draft, moves.APPLY), dropped
+        return self.carry_out(draft, Origin.APPLY), dropped
 
     def read(self) -> planning.Reading:
         reading = self._live.read()
@@ -56,17 +57,17 @@ class Orders:
     def take_over(self) -> None:
         """Drop the daemon's plan, and see whatever else is under way to its end."""
         with self._database.writing() as connection:
-            store.cancel_waiting(connection, "an operator's order came", time.time(), moves.DAEMON)
+            store.cancel_waiting(connection, "an operator's order came", time.time(), Origin.DAEMON)
             count = len(store.under_way(connection))
         if count:
             self._tell(f"Waiting for {count} earlier moves")
             self._run(lambda under_way: not under_way)
 
-    def carry_out(self, draft: Draft, origin: str) -> list[Stored]:
+    def carry_out(self, draft: Draft, origin: Origin) -> list[Stored]:
         now, names = time.time(), {host.uuid: host.name for host in draft.fleet.hosts}
         with self._database.writing() as connection:
-            store.cancel_waiting(connection, "an operator's order came", now, moves.DAEMON)
-            if any(each.origin != moves.DAEMON for each in store.under_way(connection)):
+            store.cancel_waiting(connection, "an operator's order came", now, Origin.DAEMON)
+            if any(each.origin != Origin.DAEMON for each in store.under_way(connection)):
                 raise KdqnError("Another order has just begun. Try again when it has ended.")
             store.add(connection, draft.moves, names, origin, now)
         plan: list[Stored] = []
@@ -76,7 +77,7 @@ class Orders:
             with self._database.reading() as connection:
                 plan[:] = store.of_plan(connection, now)
             for each in plan:
-                if states.get(each.id, moves.WAITING) != each.state:
+                if states.get(each.id, MoveState.WAITING) != each.state:
                     hosts = f"from {each.source_name} to {each.destination_name}"
                     note = each.note and f": {each.note}"
                     self._tell(f"{each.move.server} {hosts}: {each.state}{note}")

@@ -12,8 +12,8 @@ import sqlalchemy as sa
 from oslo_config import cfg
 from oslo_log import log
 
-from kdqn_daemon.backends import power_controller
-from kdqn_daemon.backends.following import Ending, Follower
+from kdqn_daemon.actions import power_controller
+from kdqn_daemon.actions.following import Ending, Follower
 from kdqn_daemon.cloud import servers
 from kdqn_daemon.cloud.connection import CloudError
 from kdqn_daemon.cloud.live_migration import LiveMigrations, Node, Refused
@@ -21,7 +21,9 @@ from kdqn_daemon.collector import restrictions
 from kdqn_daemon.conf import rebalancing as options
 from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.power import changes
+from kdqn_daemon.power.changes import PowerState
 from kdqn_daemon.rebalancing import limits, moves
+from kdqn_daemon.rebalancing.moves import MoveState, Origin, Purpose
 from kdqn_daemon.store import moves as store
 from kdqn_daemon.store import power
 from kdqn_daemon.store.database import Database
@@ -51,7 +53,7 @@ class Mover:
         """Return the moves that are still open. Raises KdqnError, and can then be run again."""
         if not (records := self._under_way()):
             return []
-        sent = [each for each in records if each.state == moves.SENT]
+        sent = [each for each in records if each.state == MoveState.SENT]
         for record, ending in self._follower.endings(sent):
             self._end(record, ending)
         self._drop_unwanted()
@@ -66,45 +68,49 @@ class Mover:
     def _drop_unwanted(self) -> None:
         now = self._clock()
         with self._database.writing() as connection:
-            waiting = [each for each in store.under_way(connection) if each.state == moves.WAITING]
+            waiting = [
+                each for each in store.under_way(connection) if each.state == MoveState.WAITING
+            ]
             if not waiting:
                 return
             plan = store.of_plan(connection, waiting[0].planned)
             if self._options.mode != "move":
-                store.cancel_waiting(connection, "the rebalancer was turned off", now, moves.DAEMON)
+                store.cancel_waiting(
+                    connection, "the rebalancer was turned off", now, Origin.DAEMON
+                )
             elif not options.is_in_window(self._conf, now):
-                store.cancel_waiting(connection, "the time window closed", now, moves.DAEMON)
+                store.cancel_waiting(connection, "the time window closed", now, Origin.DAEMON)
             last_sign = max(each.ended or each.planned for each in plan)
             present = power.present(connection)
             for host in {each.move.destination for each in waiting} & present.keys():
                 waking = 2 * self._conf.power.wake_seconds * (present[host].state in changes.COMING)
                 last_sign = max(last_sign, present[host].time + waking)
-            is_moving = any(each.state == moves.SENT for each in store.under_way(connection))
+            is_moving = any(each.state == MoveState.SENT for each in store.under_way(connection))
             if now - last_sign > STALE_SECONDS and not is_moving:
                 store.cancel_waiting(connection, "the plan grew stale", now)
 
     def _start(self, record: Stored) -> None:
         nova, move = self._nova, record.move
         if why := self._hindrance(record):
-            self._end(record, Ending(moves.SKIPPED, why))
+            self._end(record, Ending(MoveState.SKIPPED, why))
             return
         destination = nova.node(move.destination)
         if not (destination and destination.is_up and destination.is_enabled):
             if not (destination and self._wake(record, destination)):
                 why = f"{record.destination_name} is disabled or down"
-                self._end(record, Ending(moves.SKIPPED, why))
+                self._end(record, Ending(MoveState.SKIPPED, why))
             return
         if not nova.has_room(move.server, move.destination):
             if not self._is_being_freed(record):
                 why = f"{record.destination_name} has no room now"
-                self._end(record, Ending(moves.SKIPPED, why))
+                self._end(record, Ending(MoveState.SKIPPED, why))
             return
         earlier = nova.migrations(move.server)
         with self._database.writing() as connection:
             if not (self._may_send(connection) and self._is_its_turn(connection, record)):
                 return
             last = max((each["id"] for each in earlier), default=0)
-            sent = {"state": moves.SENT, "sent": self._clock(), "last_migration": last}
+            sent = {"state": MoveState.SENT, "sent": self._clock(), "last_migration": last}
             if not store.change(connection, record, **sent):
                 return
         LOG.info("Moving %s to %s: %s", move.server, record.destination_name, move.reason)
@@ -112,7 +118,7 @@ class Mover:
             nova.start(move.server, destination.service)
         except Refused as error:
             if nova.server(move.server):
-                self._end(record, Ending(moves.REFUSED, str(error)))
+                self._end(record, Ending(MoveState.REFUSED, str(error)))
 
     def _hindrance(self, record: Stored) -> str | None:
         """Look once more at what the plan took for granted."""
@@ -124,10 +130,10 @@ class Mover:
             return why
         flavor, opt_out = server["flavor"]["original_name"], restrictions.opt_out(server)
         asked = Server("", {}, server["tenant_id"], flavor=flavor, opt_out=opt_out)
-        if record.origin != moves.DRAIN_ALL and (why := options.limits(self._conf).opt_out(asked)):
+        if record.origin != Origin.DRAIN_ALL and (why := options.limits(self._conf).opt_out(asked)):
             return why
         source = self._nova.node(record.move.source)
-        is_drain = record.move.purpose == moves.DRAIN
+        is_drain = record.move.purpose == Purpose.DRAIN
         if not (source and source.is_up and (source.is_enabled or is_drain)):
             return f"{record.source_name} is disabled or down"
         return None
@@ -137,7 +143,7 @@ class Mover:
         try:
             return self._nova.direct_port(record.move.server)
         except CloudError:
-            if record.origin == moves.DAEMON:
+            if record.origin == Origin.DAEMON:
                 raise
             return None
 
@@ -146,12 +152,12 @@ class Mover:
         with self._database.writing() as connection:
             if not (change := power.present(connection).get(record.move.destination)):
                 return False
-            if change.state == changes.AWAKE:  # since Nova was asked
+            if change.state == PowerState.AWAKE:  # since Nova was asked
                 return self._clock() - change.time < FREEING_SECONDS
-            if destination.is_asleep and change.state in (*changes.LEAVING, changes.ASLEEP):
+            if destination.is_asleep and change.state in (*changes.LEAVING, PowerState.ASLEEP):
                 why = f"{record.move.server} is to move to it"
                 power.add(connection, power_controller.woken(change, why, self._clock()))
-        return destination.is_asleep and change.state in set(changes.OPEN) - {changes.FAILED}
+        return destination.is_asleep and change.state in set(changes.OPEN) - {PowerState.FAILED}
 
     def _is_being_freed(self, record: Stored) -> bool:
         host, since = record.move.destination, self._clock() - FREEING_SECONDS
@@ -167,10 +173,10 @@ class Mover:
     def _is_its_turn(self, connection: sa.Connection, record: Stored) -> bool:
         """Another mover may have sent some while this one asked Nova."""
         now, allowed = self._clock(), options.limits(self._conf)
-        if record.origin == moves.DAEMON:
+        if record.origin == Origin.DAEMON:
             spent = limits.restraints(store.remembered(connection, now), allowed, now).spent
             if spent >= allowed.moves_per_day:
-                store.cancel_waiting(connection, "the day's moves are spent", now, moves.DAEMON)
+                store.cancel_waiting(connection, "the day's moves are spent", now, Origin.DAEMON)
         due = moves.startable(store.under_way(connection), allowed.moves_at_once)
         return any(each.id == record.id for each in due)
 
@@ -185,7 +191,7 @@ class Mover:
             if state not in moves.FAULTS:
                 return
             for other, why in moves.in_vain(store.under_way(connection), record):
-                store.change(connection, other, state=moves.SKIPPED, ended=now, note=why)
+                store.change(connection, other, state=MoveState.SKIPPED, ended=now, note=why)
             count = _faults_in_a_row(connection)
             if is_grave or count >= self._options.failures_to_stop:
                 why = "" if is_grave else f"{count} moves in a row went wrong; "
@@ -198,8 +204,9 @@ class Mover:
 def _faults_in_a_row(connection: sa.Connection) -> int:
     """A refusal harms nothing, so it does not cut short what an operator has ordered."""
     ended = store.ended_since(connection, store.switches(connection).counted)
-    since_success = itertools.takewhile(lambda each: each.state != moves.DONE, reversed(ended))
+    since_success = itertools.takewhile(lambda each: each.state != MoveState.DONE, reversed(ended))
     return sum(
-        each.state in moves.FAULTS and (each.origin == moves.DAEMON or each.state != moves.REFUSED)
+        each.state in moves.FAULTS
+        and (each.origin == Origin.DAEMON or each.state != MoveState.REFUSED)
         for each in since_success
     )

@@ -6,12 +6,13 @@ import random
 
 import pytest
 
-from kdqn_daemon.backends import power_controller
+from kdqn_daemon.actions import power_controller
 from kdqn_daemon.cloud.bmc import Power
 from kdqn_daemon.cloud.bmcs import BmcError
 from kdqn_daemon.cloud.compute_services import DRAINED, SLEEPING, Service
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.power import changes
+from kdqn_daemon.power.changes import PowerState
 from kdqn_daemon.store import power as store
 from tests.unit.export_fixtures import host
 from tests.unit.worker_fixtures import make_context
@@ -132,7 +133,9 @@ class Daemon:
     @property
     def state(self):
         with self._context.database.reading() as connection:
-            return next((each.state for each in store.present(connection).values()), changes.AWAKE)
+            return next(
+                (each.state for each in store.present(connection).values()), PowerState.AWAKE
+            )
 
     def decide(self):
         """Put the host to sleep if it is awake, whatever is on it, or else wake it."""
@@ -141,7 +144,7 @@ class Daemon:
             if "a" in present and present["a"].state in changes.WAKEABLE:
                 store.add(connection, power_controller.woken(present["a"], "", now))
             elif "a" not in present or present["a"].state not in changes.OPEN:
-                store.add(connection, changes.after(present, HOST, changes.CHOSEN, "", now))
+                store.add(connection, changes.after(present, HOST, PowerState.CHOSEN, "", now))
 
     def run(self, seconds, every=30):
         for _ in range(seconds // every):
@@ -185,15 +188,20 @@ def test_no_host_with_a_server_is_powered_off_and_no_one_elses_is_touched(contex
         # Once the faults end, nothing stays half done.
         world.trouble, daemon.may_sleep = 0, False
         daemon.run(2 * WAKE, 150)
-        assert daemon.state in (changes.AWAKE, changes.ASLEEP, changes.RELEASED, changes.FAILED)
-        assert world.is_enabled == (daemon.state == changes.AWAKE) and not world.wrongs
+        assert daemon.state in (
+            PowerState.AWAKE,
+            PowerState.ASLEEP,
+            PowerState.RELEASED,
+            PowerState.FAILED,
+        )
+        assert world.is_enabled == (daemon.state == PowerState.AWAKE) and not world.wrongs
     assert shutdowns > 10
 
 
 def asleep(daemon):
     daemon.decide()
     daemon.run(300)
-    assert (daemon.state, daemon.world.is_on) == (changes.ASLEEP, False)
+    assert (daemon.state, daemon.world.is_on) == (PowerState.ASLEEP, False)
     return daemon.world
 
 
@@ -201,7 +209,7 @@ def test_a_host_that_ignores_the_shutdown_is_enabled_again(daemon):
     daemon.world.obeys = False
     daemon.decide()
     daemon.run(2 * WAKE)
-    assert daemon.world.shutdowns and daemon.world.is_enabled and daemon.state == changes.AWAKE
+    assert daemon.world.shutdowns and daemon.world.is_enabled and daemon.state == PowerState.AWAKE
 
 
 def test_a_host_that_failed_keeps_its_power_but_is_enabled_if_it_returns(daemon):
@@ -209,13 +217,13 @@ def test_a_host_that_failed_keeps_its_power_but_is_enabled_if_it_returns(daemon)
     world.boots = False
     daemon.decide()
     daemon.run(3 * WAKE, 100)
-    assert daemon.state == changes.FAILED and world.reason != SLEEPING
+    assert daemon.state == PowerState.FAILED and world.reason != SLEEPING
     world.is_on = False  # for a repair
     daemon.run(300, 100)
     assert not world.is_on
     world.is_on = world.boots = True
     daemon.run(90)
-    assert world.is_enabled and daemon.state == changes.AWAKE
+    assert world.is_enabled and daemon.state == PowerState.AWAKE
 
 
 def test_a_host_that_someone_else_turned_off_is_not_woken(daemon):
@@ -223,7 +231,7 @@ def test_a_host_that_someone_else_turned_off_is_not_woken(daemon):
     daemon.run(30)
     daemon.world.is_on = False
     daemon.run(300)
-    assert (daemon.state, daemon.world.is_on) == (changes.RELEASED, False)
+    assert (daemon.state, daemon.world.is_on) == (PowerState.RELEASED, False)
 
 
 def test_a_pause_calls_off_a_sleep(daemon):
@@ -237,7 +245,7 @@ def test_a_pause_calls_off_a_sleep(daemon):
 def test_a_sleeping_host_is_found_again_after_the_records_are_lost(context, daemon):
     again = Daemon(context, asleep(daemon))
     again.run(30)
-    assert again.state == changes.ASLEEP
+    assert again.state == PowerState.ASLEEP
     with context.database.reading() as connection:
         assert store.idle_watts(connection) == {"a": 90}
 
@@ -246,10 +254,10 @@ def test_a_bmc_that_shows_no_power_state_does_not_mean_off(daemon):
     daemon.world.is_vague = True
     daemon.decide()
     daemon.run(120)
-    assert daemon.state == changes.CHOSEN and daemon.world.is_enabled
+    assert daemon.state == PowerState.CHOSEN and daemon.world.is_enabled
     daemon.world.is_vague = False
     daemon.run(300)
-    assert daemon.state == changes.ASLEEP
+    assert daemon.state == PowerState.ASLEEP
 
 
 @pytest.mark.parametrize("trouble", ["away", "ignores", "vague"])
@@ -260,26 +268,26 @@ def test_a_bmc_is_asked_again_until_the_host_is_on(daemon, trouble):
     daemon.decide()
     daemon.run(120)
     if trouble == "away":  # so that the planner wakes another host meanwhile
-        assert daemon.state == changes.UNANSWERED
+        assert daemon.state == PowerState.UNANSWERED
     daemon.run(120)
-    assert daemon.state == changes.AWAKE and world.is_enabled and not world.wrongs
+    assert daemon.state == PowerState.AWAKE and world.is_enabled and not world.wrongs
 
 
 def test_a_bmc_that_never_obeys_fails_in_the_end(daemon):
     asleep(daemon).ignores = 999
     daemon.decide()
     daemon.run(3 * WAKE, 100)
-    assert daemon.state == changes.FAILED
+    assert daemon.state == PowerState.FAILED
 
 
 def test_a_sleeping_host_that_is_drained_stays_out_until_it_is_enabled(daemon):
     world = asleep(daemon)
     world.reason = DRAINED
     daemon.run(300)
-    assert (daemon.state, world.is_on, world.is_enabled) == (changes.ASLEEP, False, False)
+    assert (daemon.state, world.is_on, world.is_enabled) == (PowerState.ASLEEP, False, False)
     world.is_enabled = True
     daemon.run(120)
-    assert (daemon.state, world.is_on) == (changes.AWAKE, True)
+    assert (daemon.state, world.is_on) == (PowerState.AWAKE, True)
 
 
 @pytest.mark.parametrize("seconds", [30, 300])
@@ -290,5 +298,5 @@ def test_a_drained_host_is_never_enabled_nor_shut_down(daemon, seconds):
     world.reason = DRAINED
     daemon.decide()
     daemon.run(300)
-    assert (daemon.state, world.is_on, world.reason) == (changes.RELEASED, True, DRAINED)
+    assert (daemon.state, world.is_on, world.reason) == (PowerState.RELEASED, True, DRAINED)
     assert world.shutdowns == shutdowns

@@ -8,7 +8,7 @@ from openstack.connection import Connection
 from oslo_config import cfg
 from oslo_log import log
 
-from kdqn_daemon.backends import histories
+from kdqn_daemon.actions import histories
 from kdqn_daemon.capacity import refusal
 from kdqn_daemon.cloud import fields, servers
 from kdqn_daemon.cloud.connection import CloudError

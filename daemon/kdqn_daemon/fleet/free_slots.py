@@ -10,7 +10,7 @@ from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Amounts, Mask, Rows
 
 
-class Places:
+class FreeSlots:
     """It serves any copy of the fleet that has the same hosts. Results go by flavor, then host."""
 
     def __init__(self, fleet: Fleet, flavors: Sequence[Server], is_open: Mask) -> None:
@@ -26,7 +26,7 @@ class Places:
         counts = self._within(self._free(fleet)) * self._allowed
         for number, flavor in enumerate(self._flavors):
             if flavor.numa_nodes:
-                counts[number] = fit.places(fleet, flavor) * self._allowed[number]
+                counts[number] = fit.free_slots(fleet, flavor) * self._allowed[number]
         return counts
 
     def taken(self, fleet: Fleet, counts: Amounts, server: Server, rows: Rows) -> Amounts:

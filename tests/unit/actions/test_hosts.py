@@ -7,6 +7,7 @@ import pytest
 
 from kdqn_daemon.fleet.host import Status
 from kdqn_daemon.power import changes
+from kdqn_daemon.power.changes import PowerState
 from kdqn_daemon.store import hosts, power
 from kdqn_daemon.worker.jobs import headroom
 from tests.unit.export_fixtures import host, server
@@ -62,7 +63,7 @@ def test_a_zone_with_no_known_watts_has_no_sample_of_them(context):
 
 def test_a_sleeping_host_is_shown_as_such_and_a_bmc_has_the_last_word_on_watts(context, kdqn):
     with context.database.writing() as connection:
-        power.add(connection, changes.Change(0, "empty", changes.ASLEEP, name="empty"))
+        power.add(connection, changes.Change(0, "empty", PowerState.ASLEEP, name="empty"))
         power.save_watts(connection, {"busy": 222}, time.time())
     rows, _ = kdqn("hosts", *context.argv, "-f", "json")
     assert [(row["watts"], row["state"]) for row in rows[:2]] == [(222, "in use"), (None, "asleep")]

@@ -8,14 +8,14 @@ from collections.abc import Callable, Collection, Iterator
 from openstack.connection import Connection
 from oslo_config import cfg
 
-from kdqn_daemon.backends import power_controller
-from kdqn_daemon.backends.orders import PATIENCE_SECONDS
+from kdqn_daemon.actions import power_controller
+from kdqn_daemon.actions.orders import PATIENCE_SECONDS
 from kdqn_daemon.cloud import bmcs, placement
 from kdqn_daemon.cloud.compute_services import Services
 from kdqn_daemon.collector import hosts as reader
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.power import changes
-from kdqn_daemon.power.changes import Change
+from kdqn_daemon.power.changes import Change, PowerState
 from kdqn_daemon.store import power as store
 from kdqn_daemon.store import values
 from kdqn_daemon.store.database import Database
@@ -70,12 +70,14 @@ def _follow(
             present = [each for host, each in store.present(connection).items() if host in hosts]
             is_over = True
             for each in present:
-                is_retried = each.state == changes.FAILED and each.host not in told
-                if each.state in (*changes.LEAVING, changes.ASLEEP) or is_retried:
+                is_retried = each.state == PowerState.FAILED and each.host not in told
+                if each.state in (*changes.LEAVING, PowerState.ASLEEP) or is_retried:
                     store.add(
                         connection, power_controller.woken(each, "an operator asked", time.time())
                     )
-                is_over &= not is_retried and each.state not in set(changes.OPEN) - {changes.FAILED}
+                is_over &= not is_retried and each.state not in set(changes.OPEN) - {
+                    PowerState.FAILED
+                }
                 if told.get(each.host) != each.id:
                     told[each.host] = each.id
                     tell(f"{each.name}: {each.state}")

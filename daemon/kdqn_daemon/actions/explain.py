@@ -7,7 +7,7 @@ from oslo_config import cfg
 from oslo_log import log
 from oslo_utils import uuidutils
 
-from kdqn_daemon.backends import rejections
+from kdqn_daemon.actions import rejections
 from kdqn_daemon.cloud import servers
 from kdqn_daemon.cloud.connection import CloudError
 from kdqn_daemon.errors import KdqnError

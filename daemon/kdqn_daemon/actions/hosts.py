@@ -11,15 +11,16 @@ from oslo_log import log
 from kdqn_daemon.cloud import connection as cloud
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.power import changes
+from kdqn_daemon.power.changes import PowerState
 from kdqn_daemon.serving import control
 from kdqn_daemon.store import hosts, power, servers
 from kdqn_daemon.store.database import Database
 
 LOG = log.getLogger(__name__)
 STATES = {
-    changes.ASLEEP: "asleep",
-    changes.FAILED: "failed to wake",
-    **dict.fromkeys((*changes.COMING, changes.UNANSWERED), "waking"),
+    PowerState.ASLEEP: "asleep",
+    PowerState.FAILED: "failed to wake",
+    **dict.fromkeys((*changes.COMING, PowerState.UNANSWERED), "waking"),
 }
 
 

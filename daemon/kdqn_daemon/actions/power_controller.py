@@ -18,7 +18,7 @@ from kdqn_daemon.cloud.compute_services import NOT_WAKING, SLEEPING, Service, Se
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.power import changes
-from kdqn_daemon.power.changes import Change
+from kdqn_daemon.power.changes import Change, PowerState
 from kdqn_daemon.store import power as store
 from kdqn_daemon.store.database import Database
 
@@ -33,10 +33,10 @@ Inventory = Callable[[], Sequence[Host]]
 
 def woken(change: Change, why: str, now: float) -> Change:
     """Return the change that wakes a host. One that was not shut down only needs enabling."""
-    if change.state == changes.WOULD_SLEEP:
-        state = changes.WOULD_WAKE
+    if change.state == PowerState.WOULD_SLEEP:
+        state = PowerState.WOULD_WAKE
     else:
-        state = changes.STARTING if change.state in changes.LEAVING else changes.WAKING
+        state = PowerState.STARTING if change.state in changes.LEAVING else PowerState.WAKING
     return change._replace(time=now, state=state, reason=why)
 
 
@@ -64,7 +64,7 @@ class PowerController:
         found = {n: s for n, s in services.items() if s and s.is_ours and n not in known}
         for host in inventory() if found else ():
             if service := found.get(host.service):
-                state = changes.ASLEEP if service.reason == SLEEPING else changes.FAILED
+                state = PowerState.ASLEEP if service.reason == SLEEPING else PowerState.FAILED
                 first = changes.after(present, host, state, "Nova shows it as ours", self._clock())
                 self._store(first._replace(heartbeat=service.heartbeat))
 
@@ -90,18 +90,18 @@ class PowerController:
 
     def _advance(self, change: Change, services: Mapping[str, Service | None]) -> None:
         if change.service not in services:
-            self._set(change, changes.RELEASED, "its compute service was deleted")
+            self._set(change, PowerState.RELEASED, "its compute service was deleted")
         elif not (service := services[change.service]):
             raise KdqnError(f"The cell of {change.name} is down")
         elif service.is_drained and change.state in changes.LEAVING:
-            self._set(change, changes.RELEASED, "it is drained")
+            self._set(change, PowerState.RELEASED, "it is drained")
         elif _is_taken(service):
-            self._set(change, changes.RELEASED, "someone else disabled it, or forced it down")
+            self._set(change, PowerState.RELEASED, "someone else disabled it, or forced it down")
         elif change.state in changes.LEAVING:
             self._leave(change, service)
-        elif change.state == changes.STOPPING:
+        elif change.state == PowerState.STOPPING:
             self._stop(change, service)
-        elif change.state == changes.ASLEEP:
+        elif change.state == PowerState.ASLEEP:
             self._watch(change, service)
         else:
             self._come_back(change, service)
@@ -109,40 +109,40 @@ class PowerController:
     def _leave(self, change: Change, service: Service) -> None:
         with self._database.reading() as connection:
             is_wanted = self._may_sleep(connection)
-        is_chosen, age = change.state == changes.CHOSEN, self._clock() - change.time
+        is_chosen, age = change.state == PowerState.CHOSEN, self._clock() - change.time
         if not is_wanted or (service.is_enabled and not is_chosen):
             why = "someone else enabled it" if is_wanted else "hosts may not sleep now"
-            self._set(change, changes.STARTING, why)
+            self._set(change, PowerState.STARTING, why)
         elif is_chosen or age >= self._options.settle_seconds:
             try:
                 if (power := self._bmc(change).power()) == Power.OFF:
                     self._found_off(change)
                 elif power != Power.ON:
                     if age > self._options.wake_seconds:
-                        self._set(change, changes.STARTING, "its BMC does not say that it is on")
+                        self._set(change, PowerState.STARTING, "its BMC does not say that it is on")
                 elif is_chosen:
                     self._disable(change)
                 elif not self._services.is_building(before=change.time):
                     self._confirm(change)
                 elif age > self._options.settle_seconds + self._options.wake_seconds:
-                    self._set(change, changes.STARTING, "an earlier build may still come to it")
+                    self._set(change, PowerState.STARTING, "an earlier build may still come to it")
             except BmcError as error:
-                self._set(change, changes.STARTING, str(error))
+                self._set(change, PowerState.STARTING, str(error))
 
     def _found_off(self, change: Change) -> None:
         if (service := self._fresh(change)) and service.is_ours:
             self._services.disable(service.id, FOUND_OFF)
-        self._set(change, changes.RELEASED, "someone else powered it off")
+        self._set(change, PowerState.RELEASED, "someone else powered it off")
 
     def _disable(self, change: Change) -> None:
         if service := self._fresh(change):
             if service.is_enabled:
                 self._services.disable(service.id, SLEEPING)
-            self._set(change, changes.DISABLED, change.reason)
+            self._set(change, PowerState.DISABLED, change.reason)
 
     def _confirm(self, change: Change) -> None:
         if occupant := self._services.occupant(change.service, change.host):
-            self._set(change, changes.STARTING, f"it is not empty: it has {occupant}")
+            self._set(change, PowerState.STARTING, f"it is not empty: it has {occupant}")
             return
         watts = self._bmc(change).watts()
         with self._database.writing() as connection:
@@ -150,7 +150,7 @@ class PowerController:
                 store.save_idle_watts(connection, {change.name: watts}, [change.name])
             if self._may_sleep(connection):
                 self._set(
-                    change, changes.STOPPING, "Nova and Placement show nothing on it", connection
+                    change, PowerState.STOPPING, "Nova and Placement show nothing on it", connection
                 )
 
     def _stop(self, change: Change, service: Service) -> None:
@@ -158,7 +158,7 @@ class PowerController:
         try:
             if (power := self._bmc(change).power()) == Power.OFF:
                 last = self._fresh(change) or service
-                self._set(change._replace(heartbeat=last.heartbeat), changes.ASLEEP, "it is off")
+                self._set(change._replace(heartbeat=last.heartbeat), PowerState.ASLEEP, "it is off")
                 return
             is_due = self._is_due(change)
             # Never so late that the host could be enabled while it is still going down.
@@ -167,7 +167,7 @@ class PowerController:
         except BmcError as error:
             trouble = str(error)
         if now - change.time > self._options.wake_seconds:
-            self._set(change._replace(heartbeat=service.heartbeat), changes.WAKING, trouble)
+            self._set(change._replace(heartbeat=service.heartbeat), PowerState.WAKING, trouble)
 
     def _shut_down(self, change: Change) -> None:
         """The first look may be from before a crash, so it takes another."""
@@ -179,24 +179,24 @@ class PowerController:
     def _watch(self, change: Change, service: Service) -> None:
         if service.is_enabled:  # which has changed the time that we take for its heartbeat
             change = change._replace(heartbeat=service.heartbeat)
-            self._set(change, changes.WAKING, "someone else enabled it")
+            self._set(change, PowerState.WAKING, "someone else enabled it")
         elif _has_reported(change, service):
-            self._set(change, changes.STARTING, "someone else powered it on")
+            self._set(change, PowerState.STARTING, "someone else powered it on")
 
     def _come_back(self, change: Change, service: Service) -> None:
         age, options = self._clock() - change.time, self._options
         if _has_reported(change, service):
             if (fresh := self._fresh(change)) and fresh.is_drained:
-                self._set(change, changes.RELEASED, "it is on, and stays drained")
+                self._set(change, PowerState.RELEASED, "it is on, and stays drained")
             elif fresh:
                 if not fresh.is_enabled:
                     self._services.enable(fresh.id)
-                self._set(change._replace(heartbeat=""), changes.AWAKE, "it takes servers again")
-        elif change.state in (changes.WAKING, changes.UNANSWERED):
+                self._set(change._replace(heartbeat=""), PowerState.AWAKE, "it takes servers again")
+        elif change.state in (PowerState.WAKING, PowerState.UNANSWERED):
             self._power_on(change, age)
-        elif change.state == changes.STARTING and age > 2 * options.wake_seconds:
-            self._set(change, changes.FAILED, "its nova-compute has not reported")
-        elif change.state == changes.FAILED and service.reason == SLEEPING and not service.is_up:
+        elif change.state == PowerState.STARTING and age > 2 * options.wake_seconds:
+            self._set(change, PowerState.FAILED, "its nova-compute has not reported")
+        elif change.state == PowerState.FAILED and service.reason == SLEEPING and not service.is_up:
             fresh = self._fresh(change)
             if fresh and fresh.is_ours:
                 self._services.disable(fresh.id, NOT_WAKING)  # so it counts as capacity no more
@@ -206,7 +206,7 @@ class PowerController:
         options, trouble = self._options, "its BMC does not power it on"
         try:
             if self._bmc(change).power() == Power.ON:
-                self._set(change, changes.STARTING, "it is powered on")
+                self._set(change, PowerState.STARTING, "it is powered on")
                 return
             if self._is_due(change) and self._fresh(change):
                 self._bmc(change).power_on()
@@ -214,10 +214,10 @@ class PowerController:
             patience = options.wake_seconds / 2
         except BmcError as error:
             trouble, patience = str(error), SILENCE_TIMEOUTS * options.bmc_timeout
-        if change.state == changes.WAKING and age > patience:
-            self._set(change, changes.UNANSWERED, trouble)
-        elif change.state == changes.UNANSWERED and age > 2 * options.wake_seconds:
-            self._set(change, changes.FAILED, trouble)
+        if change.state == PowerState.WAKING and age > patience:
+            self._set(change, PowerState.UNANSWERED, trouble)
+        elif change.state == PowerState.UNANSWERED and age > 2 * options.wake_seconds:
+            self._set(change, PowerState.FAILED, trouble)
 
     def _is_due(self, change: Change) -> bool:
         pause = min(REPEAT_SECONDS, self._options.wake_seconds / 4)
@@ -234,7 +234,7 @@ class PowerController:
         return found
 
     def _set(
-        self, change: Change, state: str, why: str, connection: sa.Connection | None = None
+        self, change: Change, state: PowerState, why: str, connection: sa.Connection | None = None
     ) -> None:
         self._store(change._replace(time=self._clock(), state=state, reason=why), connection)
 
@@ -243,7 +243,7 @@ class PowerController:
             with self._database.writing() as connection:
                 self._store(change, connection)
         elif store.add(connection, change):
-            write = LOG.error if change.state == changes.FAILED else LOG.info
+            write = LOG.error if change.state == PowerState.FAILED else LOG.info
             write("The host %s is now %s: %s", change.name, change.state, change.reason)
 
 

@@ -4,12 +4,14 @@ import dataclasses
 
 import pytest
 
-from kdqn_daemon.backends import following
-from kdqn_daemon.backends.mover import Mover
+from kdqn_daemon.actions import following
+from kdqn_daemon.actions.mover import Mover
 from kdqn_daemon.cloud.connection import CloudError
 from kdqn_daemon.cloud.live_migration import Failure, Node, Refused
 from kdqn_daemon.power import changes
+from kdqn_daemon.power.changes import PowerState
 from kdqn_daemon.rebalancing import limits, moves
+from kdqn_daemon.rebalancing.moves import MoveState, Origin, Purpose
 from kdqn_daemon.store import moves as store
 from kdqn_daemon.store import power
 from tests.unit.worker_fixtures import make_context
@@ -124,13 +126,13 @@ class Run:
             self._context.conf, self.nova, self.database, clock=lambda: self.nova.now
         )
 
-    def plan(self, *guests, origin=moves.APPLY, to="b"):
+    def plan(self, *guests, origin=Origin.APPLY, to="b"):
         """Each guest is bound for the next letter of to, or else for its last."""
         planned = []
         for number, guest in enumerate(guests):
             self.nova.guests[uuid := f"s{len(self.nova.guests)}"] = guest
             destination = to[min(number, len(to) - 1)]
-            planned.append(moves.Move(uuid, guest.node, destination, 8192, moves.ORDERED, ""))
+            planned.append(moves.Move(uuid, guest.node, destination, 8192, Purpose.ORDERED, ""))
         with self.database.writing() as connection:
             store.add(connection, planned, {n: n for n in "abcd"}, origin, self.nova.now)
         return guests
@@ -174,11 +176,11 @@ def run(tmp_path):
 
 def test_moves_leave_a_host_one_at_a_time_and_are_sent_once_despite_restarts(run):
     guests = run.plan(Guest(), Guest(), Guest("c"))
-    assert run.wait(1) == [moves.SENT, moves.WAITING, moves.SENT]
+    assert run.wait(1) == [MoveState.SENT, MoveState.WAITING, MoveState.SENT]
     for _ in range(12):
         run.restart()
         states = run.wait(1)
-    assert states == [moves.DONE] * 3
+    assert states == [MoveState.DONE] * 3
     assert [(guest.node, guest.asked) for guest in guests] == [("b", 1)] * 3
 
 
@@ -186,7 +188,7 @@ def test_a_failure_inside_libvirt_touches_one_server_and_blames_the_source(run):
     first, second, other = run.plan(
         Guest(script=INSIDE_LIBVIRT), Guest(script=INSIDE_LIBVIRT), Guest("d"), to="bcb"
     )
-    assert run.wait(30) == [moves.FAILED, moves.SKIPPED, moves.DONE]
+    assert run.wait(30) == [MoveState.FAILED, MoveState.SKIPPED, MoveState.DONE]
     assert (first.status, first.resets, second.asked, other.node) == ("ACTIVE", 1, 0, "b")
     note = run.records[0].note
     assert "req-1 in the log of nova-compute on a" in note and "set back to ACTIVE" in note
@@ -195,20 +197,20 @@ def test_a_failure_inside_libvirt_touches_one_server_and_blames_the_source(run):
 
 def test_a_server_whose_guest_does_not_run_stays_in_error_and_stops_everything(run):
     guest, _ = run.plan(Guest(script=INSIDE_LIBVIRT, runs=False), Guest())
-    assert run.wait(30) == [moves.FAILED, moves.SKIPPED]
+    assert run.wait(30) == [MoveState.FAILED, MoveState.SKIPPED]
     assert (guest.status, guest.resets) == ("ERROR", 0) and "ERROR" in run.stopped
 
 
 def test_an_error_after_the_server_has_arrived_is_never_reset(run):
     (guest,) = run.plan(Guest(script=(*FOR_EVER, (5, "completed", "ERROR"))))
-    assert run.wait(10) == [moves.FAILED]
+    assert run.wait(10) == [MoveState.FAILED]
     assert not guest.resets and run.stopped and run.records[0].blamed == "b"
 
 
 def test_a_destination_that_fails_to_prepare_is_blamed(run):
     failure = Failure("req-1", "b", "VirtualInterfaceCreateException")
     run.plan(Guest(script=INSIDE_LIBVIRT[:2], failure=failure), Guest(), Guest(), to="bbc")
-    assert run.wait(40) == [moves.FAILED, moves.SKIPPED, moves.DONE]
+    assert run.wait(40) == [MoveState.FAILED, MoveState.SKIPPED, MoveState.DONE]
     assert run.restraints.set_aside == {"b"} and not run.restraints.failing
     assert "VirtualInterfaceCreateException; see req-1" in run.records[0].note
 
@@ -223,13 +225,13 @@ def test_a_destination_toward_which_two_sources_fail_is_set_aside_too(run):
 def test_by_default_a_move_may_take_hours(run, middle):
     script = (*FOR_EVER, (60, middle, "MIGRATING"), (20_000, "completed", "ACTIVE"))
     (guest,) = run.plan(Guest(script=script))
-    assert run.wait(21_000, every=500) == [moves.DONE] and not guest.aborts
+    assert run.wait(21_000, every=500) == [MoveState.DONE] and not guest.aborts
 
 
 def test_a_guest_that_nova_gives_up_on_is_restored_and_no_host_is_blamed(run):
     script = (*FOR_EVER, (6400, "error", "ERROR"))
     guest, _ = run.plan(Guest(script=script, copies=True), Guest())
-    assert run.wait(7000, every=200) == [moves.ABORTED, moves.DONE]
+    assert run.wait(7000, every=200) == [MoveState.ABORTED, MoveState.DONE]
     assert guest.status == "ACTIVE" and not run.restraints.set_aside
 
 
@@ -237,32 +239,32 @@ def test_the_operators_time_limit_aborts_but_never_in_post_copy(tmp_path):
     run = Run(tmp_path, "abort_seconds = 20\nabort_seconds_per_gib = 5\n")
     late = Guest("c", ((0, "running (post-copy)", "MIGRATING"), (90, "completed", "ACTIVE")))
     slow, _ = run.plan(Guest(script=FOR_EVER), late)
-    assert run.wait(60, every=5) == [moves.SENT] * 2 and not slow.aborts
-    assert run.wait(40, every=5) == [moves.ABORTED, moves.DONE]
+    assert run.wait(60, every=5) == [MoveState.SENT] * 2 and not slow.aborts
+    assert run.wait(40, every=5) == [MoveState.ABORTED, MoveState.DONE]
     assert (slow.aborts, slow.status, late.aborts) == (1, "ACTIVE", 0)
 
 
 def test_a_migration_that_shows_no_life_stops_the_rebalancer(run):
     run.nova.reports_progress = False
     run.plan(Guest(script=FOR_EVER))
-    assert run.wait(following.STUCK_SECONDS, every=600) == [moves.SENT]
-    assert run.wait(1800, every=600) == [moves.FAILED] and run.stopped
+    assert run.wait(following.STUCK_SECONDS, every=600) == [MoveState.SENT]
+    assert run.wait(1800, every=600) == [MoveState.FAILED] and run.stopped
 
 
 def test_a_request_that_nova_never_heard_is_not_repeated(run):
     run.nova.hears = False
     (guest,) = run.plan(Guest())
-    assert run.wait(300, every=30) == [moves.LOST] and guest.asked == 1
+    assert run.wait(300, every=30) == [MoveState.LOST] and guest.asked == 1
 
 
 @pytest.mark.parametrize(
-    ("origin", "last"), [(moves.DAEMON, "cancelled"), (moves.APPLY, "refused")]
+    ("origin", "last"), [(Origin.DAEMON, "cancelled"), (Origin.APPLY, "refused")]
 )
 def test_refusals_stop_the_daemon_but_not_an_order(run, origin, last):
     run.nova.accepts = False
     run.plan(*(Guest() for _ in range(4)), origin=origin)
-    assert run.wait(5) == [moves.REFUSED] * 3 + [last]
-    assert bool(run.stopped) == (origin == moves.DAEMON)
+    assert run.wait(5) == [MoveState.REFUSED] * 3 + [last]
+    assert bool(run.stopped) == (origin == Origin.DAEMON)
 
 
 @pytest.mark.parametrize(
@@ -280,40 +282,42 @@ def test_refusals_stop_the_daemon_but_not_an_order(run, origin, last):
 def test_a_move_that_no_longer_holds_is_skipped(run, change, note):
     (guest,) = run.plan(Guest())
     change(run.nova)
-    assert run.wait(1) == [moves.SKIPPED] and note in run.records[0].note and not guest.asked
+    assert run.wait(1) == [MoveState.SKIPPED] and note in run.records[0].note and not guest.asked
 
 
 def test_a_server_that_is_deleted_on_the_way(run):
     run.plan(Guest(script=FOR_EVER))
     run.wait(1)
     run.nova.server = lambda _: None
-    assert run.wait(1) == [moves.SKIPPED] and "placement audit" in run.records[0].note
+    assert run.wait(1) == [MoveState.SKIPPED] and "placement audit" in run.records[0].note
 
 
 def test_without_neutron_the_daemon_sends_nothing(run):
     run.nova.has_neutron = False
-    (guest,) = run.plan(Guest(), origin=moves.DAEMON)
+    (guest,) = run.plan(Guest(), origin=Origin.DAEMON)
     with pytest.raises(CloudError, match="Neutron"):
         run.wait(1)
     run.nova.tick(1000)
-    assert run.wait(1) == [moves.CANCELLED] and not guest.asked
+    assert run.wait(1) == [MoveState.CANCELLED] and not guest.asked
 
 
-@pytest.mark.parametrize(("end", "state"), [(changes.AWAKE, "done"), (changes.FAILED, "skipped")])
+@pytest.mark.parametrize(
+    ("end", "state"), [(PowerState.AWAKE, "done"), (PowerState.FAILED, "skipped")]
+)
 def test_a_sleeping_destination_is_woken_and_waited_for(run, end, state):
     run.nova.nodes["b"] = Node("b", is_enabled=False, is_up=False, is_asleep=True)
-    run.set_power("b", changes.ASLEEP)
-    run.plan(Guest(), origin=moves.DRAINING)
-    assert run.wait(1100, every=100) == [moves.WAITING] and run.power("b") == changes.WAKING
+    run.set_power("b", PowerState.ASLEEP)
+    run.plan(Guest(), origin=Origin.DRAIN)
+    assert run.wait(1100, every=100) == [MoveState.WAITING] and run.power("b") == PowerState.WAKING
     run.set_power("b", end)
-    if end == changes.AWAKE:
+    if end == PowerState.AWAKE:
         run.nova.nodes["b"] = UP._replace(service="b")
     assert run.wait(10) == [state]
 
 
 def test_a_drain_does_not_spend_the_daemons_budget(tmp_path):
     run = Run(tmp_path, "moves_per_day = 1\n")
-    run.plan(Guest(), Guest(), origin=moves.DRAINING)
+    run.plan(Guest(), Guest(), origin=Origin.DRAIN)
     run.wait(15)
-    run.plan(Guest(), Guest(), origin=moves.DAEMON)
-    assert run.wait(15) == [moves.DONE] * 3 + [moves.CANCELLED]
+    run.plan(Guest(), Guest(), origin=Origin.DAEMON)
+    assert run.wait(15) == [MoveState.DONE] * 3 + [MoveState.CANCELLED]

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 from oslo_config import cfg
 
-from kdqn_daemon.backends import histories
+from kdqn_daemon.actions import histories
 from kdqn_daemon.placement.cluster_memory import ClusterMemory
 from kdqn_daemon.placement.goals import Goal
 from kdqn_daemon.report import content, steps

@@ -16,7 +16,7 @@ def _is_sized(server: Server) -> bool:
     return bool(size.vcpus and size.memory_mb)  # bare metal is not
 
 
-class News:
+class EventHandler:
     """Times are the machine's, and not those of the placer's steady clock."""
 
     def __init__(self, placer: Placer) -> None:

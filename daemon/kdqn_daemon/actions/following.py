@@ -8,7 +8,7 @@ from oslo_log import log
 
 from kdqn_daemon.cloud import servers
 from kdqn_daemon.cloud.live_migration import LiveMigrations, Refused
-from kdqn_daemon.rebalancing import moves
+from kdqn_daemon.rebalancing.moves import MoveState
 from kdqn_daemon.store import moves as store
 from kdqn_daemon.store.database import Database
 from kdqn_daemon.store.moves import Stored
@@ -28,7 +28,7 @@ Json = Mapping[str, Any]
 
 
 class Ending(NamedTuple):
-    state: str
+    state: MoveState
     note: str = ""
     blamed: str | None = None  # the UUID of the host at fault
     is_grave: bool = False  # a person must look before anything else moves
@@ -72,14 +72,14 @@ class Follower:
         migration: Json = next(later, {})
         if not (server := self._nova.server(uuid)):
             leak = "nova-manage placement audit finds any allocation that Nova left behind"
-            return Ending(moves.SKIPPED, f"it was deleted on the way; {leak}")
+            return Ending(MoveState.SKIPPED, f"it was deleted on the way; {leak}")
         status = migration.get("status")
         state = status, migration.get("updated_at"), server[TASK], server["status"]
         if state != watch.state or now < watch.since:
             watch.state, watch.since = state, now
         if not server[TASK]:
             if status == "completed" and server["status"] != "ERROR":
-                return Ending(moves.DONE)
+                return Ending(MoveState.DONE)
             has_settled = server["status"] == "ERROR" or now - watch.since >= SETTLE_SECONDS
             # Nova names the destination once its scheduler and both hosts have agreed.
             if status in (*ROLLED_BACK, "completed") and (
@@ -87,10 +87,10 @@ class Follower:
             ):
                 return self._conclude(record, migration, server)
             if not migration and now - (record.sent or 0) > LOST_SECONDS:
-                return Ending(moves.LOST, "Nova shows no sign of the request")
+                return Ending(MoveState.LOST, "Nova shows no sign of the request")
         if now - watch.since > STUCK_SECONDS and not self._waits_its_turn(record, status):
             note = f"Nova has reported nothing of it for {STUCK_SECONDS // 60} minutes"
-            return Ending(moves.FAILED, note, record.move.source, is_grave=True)
+            return Ending(MoveState.FAILED, note, record.move.source, is_grave=True)
         if status in ABORTABLE:
             self._watch_progress(record, migration, watch)
         return None
@@ -118,7 +118,7 @@ class Follower:
         ending = self._explain(record, migration)
         if server["status"] == "ERROR" and not self._restore(record, migration, server):
             note = f"it is in ERROR, and its guest may have stopped; {ending.note}"
-            return Ending(moves.FAILED, note, ending.blamed, is_grave=True)
+            return Ending(MoveState.FAILED, note, ending.blamed, is_grave=True)
         return ending._replace(note=f"{ending.note}. {RESTORED}") if record.note else ending
 
     def _explain(self, record: Stored, migration: Json) -> Ending:
@@ -126,17 +126,21 @@ class Follower:
         request = failure.request_id or f"the migration {migration['uuid']}"
         if not migration["dest_node"]:
             where = f"see {request} in the logs of nova-conductor and nova-scheduler"
-            return Ending(moves.REFUSED, f"{failure.cause}; {where}" if failure.cause else where)
+            return Ending(
+                MoveState.REFUSED, f"{failure.cause}; {where}" if failure.cause else where
+            )
         host, name = move.source, record.source_name
         if failure.service == migration["dest_compute"] or migration["status"] == "completed":
             host, name = move.destination, record.destination_name
         where = f"see {request} in the log of nova-compute on {name}"
         if record.aborted:
-            return Ending(moves.ABORTED, "it took longer than [rebalancing] abort_seconds")
+            return Ending(MoveState.ABORTED, "it took longer than [rebalancing] abort_seconds")
         if migration["status"] == "cancelled" or self._watches[record.id].has_copied:
             # The hosts could talk. A guest that writes memory too fast is the usual cause.
-            return Ending(moves.ABORTED, f"Nova or an operator gave up copying it; {where}")
-        return Ending(moves.FAILED, f"{failure.cause or 'the hypervisor failed'}; {where}", host)
+            return Ending(MoveState.ABORTED, f"Nova or an operator gave up copying it; {where}")
+        return Ending(
+            MoveState.FAILED, f"{failure.cause or 'the hypervisor failed'}; {where}", host
+        )
 
     def _restore(self, record: Stored, migration: Json, server: Json) -> bool:
         uuid = record.move.server
