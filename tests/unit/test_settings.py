@@ -75,6 +75,7 @@ def test_a_file_from_windows(plan, encoding):
         ("excluded_projects a", "line 2: expected NAME = VALUE"),
         ("mode = off\nmode = move", "line 3: [rebalancing] mode is set at"),
         ("time_zone = UTC\n  mode move", "time_zone takes one line"),
+        ("mode = on", "Wrong option [rebalancing] mode: Valid values are"),
         ("moves_per_day =", "moves_per_day: it has no value"),
         ("cooldown_hours = nan", "cooldown_hours: it is not a number"),
         ("[DEFAULT]\ntransport_url = rabbit://", "Did you mean [notifications] transport_url?"),

@@ -99,7 +99,9 @@ def check_types(conf: cfg.ConfigOpts, options: Options) -> None:
         try:
             value = (conf if group == "DEFAULT" else conf[group])[name]
         except (cfg.Error, ValueError) as error:
-            cause = "it is malformed, or has a $ that is not written twice" * option.secret or error
+            cause = str(error).rpartition(" is not valid: ")[2]  # after a place that is ours
+            if option.secret:
+                cause = "it is malformed, or has a $ that is not written twice"
             raise KdqnError(f"Wrong option [{group}] {name}: {cause}") from None
         if value is None and option.default is not None:
             raise KdqnError(f"Wrong option [{group}] {name}: it has no value")

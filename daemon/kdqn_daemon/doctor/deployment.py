@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from oslo_config import cfg
 
+from kdqn_daemon.doctor import nova_config
 from kdqn_daemon.doctor.findings import Finding, fault, note, skipped, warning
 
 
@@ -92,9 +93,8 @@ def _broker(url: str) -> _Broker:
 
 
 def _elsewhere(nova: cfg.ConfigOpts, urls: Sequence[str]) -> Finding | None:
-    url = nova.oslo_messaging_notifications.transport_url or nova.transport_url
-    novas, ours = _broker(url), [_broker(each) for each in urls]
-    if not novas.hosts:  # it is set in a file that doctor was not given
+    novas, ours = _broker(nova_config.notification_url(nova)), [_broker(each) for each in urls]
+    if not novas.hosts:
         return None
     # A broker may go by two names, so where the names all differ only the vhosts can be compared.
     on_same_broker = [each for each in ours if each.hosts & novas.hosts]

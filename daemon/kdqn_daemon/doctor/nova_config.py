@@ -16,10 +16,7 @@ STOCK_FILTERS = "nova.scheduler.filters.all_filters"
 STOCK_WEIGHERS = "nova.scheduler.weights.all_weighers"
 METRICS = weigher_roles.STOCK["MetricsWeigher"]  # its options have a section of their own
 OPTIONS: dict[str, list[cfg.Opt]] = {
-    "DEFAULT": [
-        cfg.StrOpt("control_exchange", default="nova"),
-        cfg.StrOpt("transport_url", default="rabbit://", secret=True),
-    ],
+    "DEFAULT": [cfg.StrOpt("control_exchange", default="nova")],
     "filter_scheduler": [
         cfg.MultiStrOpt("available_filters", default=[STOCK_FILTERS]),
         cfg.ListOpt(
@@ -49,10 +46,7 @@ OPTIONS: dict[str, list[cfg.Opt]] = {
         cfg.StrOpt("notification_format", default="unversioned"),
         cfg.ListOpt("versioned_notifications_topics", default=["versioned_notifications"]),
     ],
-    "oslo_messaging_notifications": [
-        cfg.MultiStrOpt("driver", default=[]),
-        cfg.StrOpt("transport_url", secret=True),
-    ],
+    "oslo_messaging_notifications": [cfg.MultiStrOpt("driver", default=[])],
     plugin.GROUP: plugin.OPTIONS,
 }
 
@@ -80,6 +74,16 @@ def load(files: Sequence[Path]) -> cfg.ConfigOpts:
         raise KdqnError("--nova-config names no file, and no directory that holds a *.conf file")
     argv = [f"--config-file={file}" for file in files]
     return conf.parse_plainly(argv, list(OPTIONS.items()), cfg.ConfigOpts(), "nova")
+
+
+def notification_url(nova: cfg.ConfigOpts) -> str:
+    """Empty if the files do not say, or build it from options that only Nova knows, as $my_ip."""
+    for group in (None, "oslo_messaging_notifications"):
+        nova.register_opt(cfg.StrOpt("transport_url", default="", secret=True), group)
+    try:
+        return nova.oslo_messaging_notifications.transport_url or nova.transport_url
+    except cfg.Error:
+        return ""
 
 
 def overrides(files: Sequence[Path], option: str) -> list[Override]:

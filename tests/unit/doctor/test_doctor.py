@@ -139,6 +139,7 @@ def test_notification_advice_leaves_no_queue_unread(doctor, sending, form):
         ("DEFAULT", "mq/", "other/", "sends notifications to mq:5672"),
         ("DEFAULT", "mq1:5672,n:hunter2@mq2:5672//nova?ssl=0", "mq2/%2Fnova", None),
         ("DEFAULT", "mq:5672//", "mq", None),
+        ("DEFAULT", "$my_ip/", "mq", None),
     ],
 )
 def test_the_daemon_must_listen_where_nova_sends(doctor, section, novas, ours, problem):
