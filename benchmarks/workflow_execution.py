@@ -72,7 +72,7 @@ def by_dask(client: distributed.Client, tasks: list[declared.Task], workflow: Wo
     keys = [(f"stage{depth[task]}at{began}", task) for task in range(len(tasks))]
     graph = {
         key: (
-            functools.partial(_after, command.Job(task.command, "/", "/dev/null", {}, [])),
+            functools.partial(_after, command.Job(task.command, {}, "/", "/dev/null")),
             *(keys[parent] for parent in parents),
         )
         for key, task, parents in zip(keys, tasks, workflow.parents, strict=True)

@@ -164,6 +164,36 @@ def test_failures_are_named_and_the_rest_is_done(remote, tmp_path):
     assert not (tmp_path / "hacked").exists()
 
 
+def test_a_task_runs_once_more_when_its_worker_returns_on_the_same_port(tmp_path):
+    script = f"echo try >>tries; echo line >>out; {STALL}"
+    task = {"command": ["sh", "-c", script], "outputs": "out"}
+    (tmp_path / "flow.yaml").write_text(yaml.safe_dump({"tasks": {"stall": task}}))
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(n_workers=0, **local) as cluster:
+        command = [PROGRAMS / "dask", "worker", cluster.scheduler_address, "--no-nanny", "--name=w"]
+        command += ["--host=127.0.0.1", f"--worker-port={port}", "--no-dashboard", "--nthreads=2"]
+        workers = [subprocess.Popen(command, stderr=subprocess.DEVNULL)]
+        try:
+            process = start(tmp_path / "flow.yaml", "--scheduler", cluster.scheduler_address)
+            child, _ = stalled(tmp_path)
+            # While it is stopped, the run cannot notice that the worker was ever away.
+            process.send_signal(signal.SIGSTOP)
+            workers[0].kill()
+            until(lambda: not cluster.scheduler.workers)
+            workers.append(subprocess.Popen(command, stderr=subprocess.DEVNULL))
+            until(lambda: cluster.scheduler.workers)
+            process.send_signal(signal.SIGCONT)
+            _, err = finish(process)
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()
+    assert "'stall' lost its worker" in err and is_gone(child)
+    assert [(tmp_path / name).read_text() for name in ("tries", "out")] == ["try\n" * 2, "line\n"]
+
+
 def test_an_unreachable_scheduler_is_named(words):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

@@ -6,6 +6,7 @@ import functools
 import importlib.util
 import os
 import signal
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -58,7 +59,15 @@ class Run(base.ShowOne):
     def take_action(self, args: argparse.Namespace) -> Any:
         _check(args)
         from kdqn_daemon.workflows import declared, gantt, network, reading, runtimes, schedule
-        from kdqn_daemon.workflows.running import dispatcher, journal, replanning, run
+        from kdqn_daemon.workflows.running import (
+            attempts,
+            disk,
+            dispatcher,
+            journal,
+            replanning,
+            run,
+            wiring,
+        )
 
         if args.gantt:
             gantt.check_format(args.gantt)
@@ -68,29 +77,32 @@ class Run(base.ShowOne):
         nodes, directory = _nodes(args), (args.directory or args.workflow.parent).resolve()
         with reading.naming(args.workflow):
             _check_tasks(tasks, directory)
+            if not (blank := journal.History(directory, name)).folder.exists():
+                wiring.edges(tasks, blank)  # a run that cannot begin leaves no folder
         with journal.opened(directory, name) as record:
+            with disk.naming(record.folder):
+                attempts.undo_all(record)
             with reading.naming(args.workflow):
                 for task in tasks:
                     task.runtime = record.runtimes.get(task.name, task.runtime)
                 if stated:
                     runtimes.apply(stated, tasks, name)
                 runtimes.guess_the_rest(tasks)
-                workflow, _ = declared.link(tasks, edges)
+                workflow, _ = declared.link(tasks, edges + wiring.edges(tasks, record))
             skipped = set() if args.again else record.finished(tasks, workflow)
             order = dispatcher.Dispatcher(workflow, planner, skipped)
-            work = run.Run(tasks, order, record, nodes, args.retries)
-            usual_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
-            try:
-                if order.left:
-                    with _cluster(args, nodes) as cluster:
-                        work.carry_out(cluster)
-            except (KeyboardInterrupt, KdqnError) as error:
-                work.faults.append(str(error) or "Interrupted.")
-            finally:
-                signal.signal(signal.SIGTERM, usual_handler)
-            if work.slots:
-                runtimes.write_runtimes(record.folder / "runtimes.csv", record.runtimes)
-                schedule.write_schedule(record.folder / "schedule.csv", work.slots)
+            earlier = record.slots([tasks[index].name for index in skipped])
+            resumed_at = max((slot.end for slot in earlier), default=0)
+            work = run.Run(tasks, order, record, nodes, args.retries, resumed_at)
+            if order.left:
+                with _noting(work.faults), _cluster(args, nodes) as cluster:
+                    work.carry_out(cluster)
+            with _noting(work.faults):
+                work.undo_open_attempts()
+                if record.runtimes:
+                    runtimes.write_runtimes(record.folder / "runtimes.csv", record.runtimes)
+                    slots = record.slots([tasks[index].name for index in order.done])
+                    schedule.write_schedule(record.folder / "schedule.csv", slots)
         if args.gantt and work.first_plan:
             gantt.draw_run(args.gantt, work.first_plan, work.slots)
         self._faults = work.faults
@@ -105,6 +117,18 @@ class Run(base.ShowOne):
             "folder": str(record.folder),
         }
         return list(fields), list(fields.values())
+
+
+@contextlib.contextmanager
+def _noting(faults: list[str]) -> Iterator[None]:
+    """A signal or an error ends the block, but not the command, which has a summary to give."""
+    usual_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    except (KeyboardInterrupt, KdqnError) as error:
+        faults.append(str(error) or "Interrupted.")
+    finally:
+        signal.signal(signal.SIGTERM, usual_handler)
 
 
 def _check(args: argparse.Namespace) -> None:
@@ -128,14 +152,9 @@ def _check(args: argparse.Namespace) -> None:
 def _check_tasks(tasks: list["Task"], directory: Path) -> None:
     if not directory.is_dir():
         raise KdqnError(f"the directory {directory} does not exist")
-    written = {file for task in tasks for file in task.writes if file not in task.reads}
     for task in tasks:
         if not any(task.command):
             raise KdqnError(f"task {task.name!r} has no command; only YAML workflows can be run")
-        for file in task.reads:
-            if file not in written and not os.path.exists(directory / file):
-                problem = f"needs {file!r}, which no task writes, and which is not in {directory}"
-                raise KdqnError(f"task {task.name!r} {problem}")
 
 
 def _nodes(args: argparse.Namespace) -> list["Node"]:

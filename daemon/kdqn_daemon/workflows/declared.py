@@ -25,6 +25,18 @@ class Task:
     command: list[str] = dataclasses.field(default_factory=list)
     streams: dict[str, str] = dataclasses.field(default_factory=dict)  # stdin, stdout, stderr
 
+    @property
+    def inputs(self) -> list[str]:
+        """What it only reads. A Pegasus job need not list its streams, and may edit a file."""
+        files = dict.fromkeys(filter(None, [*self.reads, self.streams.get("stdin")]))
+        return [file for file in files if file not in self.writes]
+
+    @property
+    def outputs(self) -> list[str]:
+        """What it writes anew."""
+        streams = [file for stream, file in self.streams.items() if stream != "stdin"]
+        return list(dict.fromkeys([*(f for f in self.writes if f not in self.reads), *streams]))
+
 
 def figure(value: object, what: str) -> float | None:
     """Return a runtime or a size, or None if the file leaves it out."""

@@ -14,6 +14,12 @@ class Slot(NamedTuple):
     end: float
 
 
+def read_schedule(path: Path | str) -> list[Slot]:
+    table = tables.read_table(path, Slot._fields)
+    times = (table.numbers(column).tolist() for column in ("start", "end"))
+    return list(map(Slot, table.text("task"), table.text("node"), *times))
+
+
 def write_schedule(path: Path | str, slots: Iterable[Slot]) -> None:
     rows = ((task, node, f"{start:.6f}", f"{end:.6f}") for task, node, start, end in slots)
     tables.write_table(path, Slot._fields, rows)

@@ -87,9 +87,9 @@ def still_finished(tmp_path):
         tasks[0].runtime = 1
         with journal.opened(tmp_path, "chain") as record:
             for index in finished:
-                record.note(tasks[index], signature=record.signature(tasks[index]), runtime=2)
+                record.note_end(tasks[index], {}, [], **record.signatures(tasks[index]), runtime=2)
             for index in started:
-                record.note(tasks[index])
+                record.note_start(tasks[index])
         with journal.opened(tmp_path, "chain") as record:
             return record.finished(tasks, declared.link(tasks, edges)[0])
 

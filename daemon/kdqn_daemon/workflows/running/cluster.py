@@ -20,7 +20,7 @@ LOOPBACK = "127.0.0.1"
 
 
 class Worker(NamedTuple):
-    address: str  # a worker that starts again under the same name has a new one
+    address: str  # a worker that starts again has a new one, unless its port is fixed
     threads: int
 
 
@@ -60,7 +60,10 @@ class Cluster:
         future.add_done_callback(self._ended.put)
 
     def forget(self, node: str) -> None:
-        self._futures.pop(node, None)
+        """Dask would keep the job, and run it when a worker came back at the same address."""
+        if future := self._futures.pop(node, None):
+            with contextlib.suppress(OSError):  # without a scheduler, its worker drops the job
+                future.cancel()
 
     def wait(self, seconds: float) -> tuple[str, float, str] | None:
         """Return the node, the time taken and the fault of a job that has ended, if one does."""

@@ -2,6 +2,7 @@
 
 import collections
 import logging
+import shutil
 import time
 from collections.abc import Sequence
 
@@ -10,8 +11,10 @@ import tqdm
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.workflows.declared import Task
 from kdqn_daemon.workflows.nodes import Node, speed_of
+from kdqn_daemon.workflows.running import disk
+from kdqn_daemon.workflows.running.attempts import Attempt
 from kdqn_daemon.workflows.running.cluster import Cluster, Worker
-from kdqn_daemon.workflows.running.command import Job
+from kdqn_daemon.workflows.running.command import REPEATED, Job
 from kdqn_daemon.workflows.running.dispatcher import Dispatcher
 from kdqn_daemon.workflows.running.journal import Journal
 from kdqn_daemon.workflows.schedule import Slot
@@ -25,7 +28,10 @@ MOST_LOSSES = 3  # of workers under one task, which may be what kills them
 
 
 class Run:
-    """Without nodes, every worker is used. With them, only the workers that have their names."""
+    """Without nodes, every worker is used. With them, only the workers that have their names.
+
+    resumed_at is when the last skipped task ended, on the journal's clock.
+    """
 
     def __init__(
         self,
@@ -34,12 +40,14 @@ class Run:
         journal: Journal,
         nodes: Sequence[Node],
         retries: int,
+        resumed_at: float = 0,
     ) -> None:
         self._tasks, self._dispatcher, self._journal = tasks, dispatcher, journal
         self._listed, self._retries = {node.name: node for node in nodes}, retries
         self._workers: dict[str, Worker] = {}
         self._speeds: dict[str, float] = {}
-        self._signatures: dict[int, str] = {}
+        self._attempts: dict[str, Attempt] = {}  # by node
+        self._resumed_at = resumed_at
         self._failures, self._losses = collections.Counter[int](), collections.Counter[int]()
         self._began = self._staffed_at = self._next_roll_call = self._next_plan = 0.0
         self.first_plan: list[Slot] = []
@@ -60,7 +68,7 @@ class Run:
                 if self._workers and dispatcher.left:
                     self._plan_if_needed()
                     for task, node in dispatcher.starts(self._now()):
-                        cluster.start(node, self._workers[node], self._job(task))
+                        cluster.start(node, self._workers[node], self._job(task, node))
                 if ended := cluster.wait(TICK_SECONDS):
                     self._hear(*ended, bar)
 
@@ -96,22 +104,37 @@ class Run:
                 self.first_plan = list(dispatcher.planned.values())
                 self._began += self._now() - now
 
-    def _job(self, index: int) -> Job:
-        task, journal = self._tasks[index], self._journal
-        journal.note(task)
-        self._signatures[index] = journal.signature(task)
-        folders = str(journal.directory), str(journal.log(task))
-        return Job(task.command, *folders, task.streams, list(task.writes))
+    def undo_open_attempts(self) -> None:
+        """Call it once the cluster is closed, which stops their commands."""
+        with disk.naming(self._journal.folder):
+            while self._attempts:
+                self._attempts.popitem()[1].undo()
+
+    def _job(self, index: int, node: str) -> Job:
+        self._journal.note_start(self._tasks[index])
+        with disk.naming(self._journal.folder):
+            self._attempts[node] = Attempt(self._tasks[index], self._journal)
+            return self._attempts[node].begin()
 
     def _hear(self, node: str, seconds: float, fault: str, bar: tqdm.tqdm) -> None:
+        attempt = self._attempts[node]
+        if fault == REPEATED:
+            self._fail(node, fault, self._losses, MOST_LOSSES - 1)
+            return
+        with disk.naming(self._journal.folder):
+            fault = fault or attempt.fault()
         if fault:
             self._fail(node, fault, self._failures, self._retries)
             return
         index, start = self._dispatcher.running[node]
-        task, runtime = self._tasks[index], seconds * self._speeds[node]
-        self._journal.note(task, signature=self._signatures[index], node=node, runtime=runtime)
-        self._dispatcher.finish(node, seconds, self._now())
-        self.slots.append(Slot(task.name, node, start, self._now()))
+        task, end = self._tasks[index], self._now()
+        facts = {"node": node, "runtime": seconds * self._speeds[node], **attempt.signatures}
+        facts |= {"start": self._resumed_at + start, "end": self._resumed_at + end}
+        with disk.naming(self._journal.folder):
+            self._journal.note_end(task, attempt.finish(), attempt.found, **facts)
+            self._attempts.pop(node).discard()
+        self._dispatcher.finish(node, seconds, end)
+        self.slots.append(Slot(task.name, node, start, end))
         bar.update()
         if bar.disable:
             left = self._dispatcher.left
@@ -123,6 +146,10 @@ class Run:
         counts[index] += 1
         task = self._tasks[index]
         report = f"Task {task.name!r} {fault} on {node!r}"
+        with disk.naming(self._journal.folder):
+            if not shutil.disk_usage(self._journal.folder).free:  # its log cannot say so
+                report += f", and the disk of {self._journal.directory} is full"
+            self._attempts.pop(node).undo()
         if counts[index] <= allowed:
             LOG.warning("%s; trying it again", report)
         else:
