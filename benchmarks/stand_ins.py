@@ -33,6 +33,7 @@ class Stack:
     parameters: dict[str, Any] = field(default_factory=lambda: {"size": 1})
     step: int = 1
     policies: dict[str, Any] = field(default_factory=dict)  # properties, if other than step
+    bounds: dict[str, int] = field(default_factory=dict)  # the group's min_size and max_size
     cooldown: float = 0
     cooldown_end: float = 0
     requests: list[int] = field(default_factory=list)  # the size that each asked for
@@ -56,6 +57,7 @@ class StandIns:
         self.stacks: dict[str, Stack] = {}
         self.answer_to_changes: Answer | None = None  # replaces Heat's own
         self.past: list[dict[str, Any]] = []  # series for range queries
+        self.warnings: list[str] = []  # which mark Prometheus's replies as partial
         self.heat_calls = 0
         self._server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.answer = self.answer  # type: ignore[attr-defined]
@@ -111,6 +113,9 @@ class StandIns:
         size = int(stack.parameters["size"])
         if path:
             size = len(stack.members) + stack.step * (1 if path[1] == "out" else -1)
+            size = max(
+                min(size, stack.bounds.get("max_size", size)), stack.bounds.get("min_size", 0)
+            )
         stack.requests.append(size)
         if stack.obeys and not (path and self.clock() < stack.cooldown_end):
             stack.resize(size, self.clock())
@@ -133,7 +138,8 @@ class StandIns:
         if path[-1] == "template":
             steps = {"out": stack.step, "in": -stack.step}
             policies = {key: {"scaling_adjustment": steps[key]} for key in steps} | stack.policies
-            return {"resources": {key: {"properties": policies[key]} for key in policies}}
+            resources = policies | {"replicas": stack.bounds}
+            return {"resources": {key: {"properties": resources[key]} for key in resources}}
         if name != stack.name:
             rows = [(key, "OS::Nova::Server", key, at) for key, at in stack.members.items()]
         else:
@@ -162,7 +168,8 @@ class StandIns:
                     for server, load in stack.load.items()
                 ],
             )
-        return 200, {"status": "success", "data": {"resultType": kind, "result": result}}
+        data = {"resultType": kind, "result": result}
+        return 200, {"status": "success", "data": data, "warnings": self.warnings}
 
 
 def _resource(stack: str, name: str, kind: str, identifier: str, created: float) -> dict[str, Any]:

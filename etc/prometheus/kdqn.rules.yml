@@ -76,6 +76,15 @@ groups:
           summary: An autoscaled group has no data, or Heat fails to resize it.
           action: kdqn scale status names the group and the cause.
 
+      - alert: KdqnGroupShort
+        expr: max by (group) (kdqn_group_unmet_demand) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The group {{ $labels.group }} has too few members for its demand.
+          action: kdqn scale status says why. Raise max_size, in the groups file or the template.
+
       - alert: KdqnRebalancerStopped
         expr: max(kdqn_rebalancer_stopped) > 0
         labels:

@@ -12,6 +12,7 @@ tests:
       - {series: 'kdqn_recent_unranked_boots{instance="a"}', values: 6x90}
       - {series: 'kdqn_job_healthy{instance="a", name="poll"}', values: 1x80 0x10}
       - {series: 'kdqn_leader{instance="a"}', values: 1x90}
+      - {series: 'kdqn_group_unmet_demand{instance="a", group="web"}', values: 0x80 2x10}
       - {series: 'kdqn_rebalancer_stopped{instance="a"}', values: 0x90}
       - {series: 'kdqn_power_hosts{instance="a", state="asleep"}', values: 5x90}
       - {series: 'kdqn_power_hosts{instance="a", state="failed"}', values: 0x90}
@@ -37,6 +38,7 @@ tests:
       - {series: 'kdqn_job_healthy{instance="b", name="poll"}', values: 0x90}
       - {series: 'kdqn_leader{instance="b"}', values: 0x90}
       - {series: 'kdqn_buried_hosts{instance="b"}', values: 1x90}
+      - {series: 'kdqn_group_unmet_demand{instance="b", group="web"}', values: 2x90}
       - {series: 'kdqn_rebalancer_stopped{instance="b"}', values: 1x90}
       - {series: 'kdqn_down_hosts{instance="b"}', values: 1x90}
       - {series: 'kdqn_power_hosts{instance="b", state="asleep"}', values: 5x90}
@@ -57,6 +59,7 @@ tests:
           - {labels: '{alertname="KdqnNoSingleLeader"}', value: 1}
           - {labels: '{alertname="KdqnHostsBuried"}', value: 1}
           - {labels: '{alertname="KdqnHostDown"}', value: 1}
+          - {labels: '{alertname="KdqnGroupShort"}', value: 1}
           - {labels: '{alertname="KdqnRebalancerStopped"}', value: 1}
           - {labels: '{alertname="KdqnHostFailedToWake"}', value: 1}
           - {labels: '{alertname="KdqnHostsCannotWake"}', value: 1}

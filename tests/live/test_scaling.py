@@ -12,7 +12,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from kdqn_daemon.cloud import demand, heat
 from kdqn_daemon.conf import scaling as options
-from tests.live.driving import eventually, run, run_json
+from tests.live.driving import eventually, prometheus, run, run_json
 from tools.cloud import layout
 
 TEMPLATE = (layout.SOURCE / "etc/heat/group.yaml").read_text()
@@ -171,6 +171,58 @@ def test_load_makes_heat_add_and_remove_servers(stacks, guests, servers, any_dae
     history = [row["state"] for row in run_json("kdqn", "scale", "history", "by-signals")]
     actions = [state for state in history if state.startswith("scaling") or state == "failed"]
     assert actions == ["scaling out"] * 2 + ["scaling in"] * 2
+
+
+def test_a_step_is_cut_short_and_a_counter_is_refused(cloud, any_daemon, scrape, tmp_path):
+    registry = prometheus_client.CollectorRegistry()
+    prometheus_client.Gauge("waiting_jobs", "", registry=registry).set(7)
+    began = time.monotonic()
+    counter = prometheus_client.Gauge("cpu_nanoseconds", "", registry=registry)
+    counter.set_function(lambda: 1e9 * (time.monotonic() - began))
+    exporter, _ = prometheus_client.start_http_server(0, "127.0.0.1", registry)
+    scrape(exporter.server_port)
+    template = yaml.safe_load(TEMPLATE)
+    group, policy = (
+        template["resources"][each]["properties"] for each in ("replicas", "scale_out")
+    )
+    group |= {"max_size": 5, "resource": {"type": "OS::Heat::RandomString"}}
+    policy["scaling_adjustment"] = 3
+    signals, suffix = {"signals": {"out": "scale_out", "in": "scale_in"}}, uuid.uuid4().hex[:8]
+    usual = {"resource": "replicas", "cloud": layout.CLOUD_NAME, "boot_minutes": 1}
+    usual["load"] = {"total_query": "waiting_jobs", "full": 1}
+    groups = {
+        "by-signals": signals | {"max_size": 5},
+        "by-parameter": {"parameter": "size", "max_size": 9},
+        "counted": signals
+        | {"max_size": 5, "load": {"total_query": "cpu_nanoseconds", "full": 1e9}},
+    }
+    groups = {name: usual | {"stack": f"{name}-{suffix}"} | each for name, each in groups.items()}
+    (tmp_path / "groups.yaml").write_text(json.dumps({"groups": groups}))
+    made = []
+
+    def states():
+        done = run("kdqn", "scale", "status", "-f", "json", check=False)
+        return {
+            row["group"]: (row["state"], row["size"]) for row in json.loads(done.stdout or "[]")
+        }
+
+    try:
+        for each in groups.values():
+            body = {"stack_name": each["stack"], "template": json.dumps(template, default=str)}
+            body["parameters"] = {"image": layout.IMAGE, "flavor": "tiny", "size": 3}
+            made.append(heat.call(cloud, "create", "POST", json=body)["stack"]["id"])
+        eventually(lambda: prometheus().instant("count_over_time(cpu_nanoseconds[5m]) > 15"))
+        any_daemon.restart(f"[scaling]\ngroups_file = {tmp_path}/groups.yaml\nminute_seconds = 3\n")
+        short = dict.fromkeys(["by-signals", "by-parameter"], ("short", 5))
+        eventually(lambda: states() == short | {"counted": ("no data", 3)}, every=1)
+        assert "looks like a running total" in run("kdqn", "scale", "status", check=False).stderr
+        eventually(lambda: len(prometheus().instant("kdqn_group_unmet_demand == 2")) == 2)
+        eventually(lambda: prometheus().instant('ALERTS{alertname="KdqnGroupShort"}'))
+    finally:
+        exporter.shutdown()
+        for stack in made:
+            cloud.orchestration.delete_stack(stack)
+        eventually(lambda: not set(made) & {stack.id for stack in cloud.orchestration.stacks()})
 
 
 def promql_gives(tmp_path, samples, query, at, expected):

@@ -6,7 +6,7 @@ from typing import Any
 
 from kdqn_daemon.cli import base, wording
 from kdqn_daemon.errors import KdqnError
-from kdqn_daemon.scaling.resizing import UNWELL
+from kdqn_daemon.scaling.resizing import NEED_ATTENTION, UNWELL
 
 FIGURES = ("size", "wanted", "demand", "forecast")
 STALE_CYCLES = 5
@@ -45,7 +45,7 @@ class Status(base.CheckingLister):
                 )
             elif group.paused and state not in UNWELL:
                 state = "paused"
-            if state in UNWELL:
+            if state in NEED_ATTENTION:
                 self.faults.append(f"{name}: {reason}")
             rows.append([name, state, *_figures(group.status), reason])
         return ["group", "state", *FIGURES, "reason"], rows

@@ -35,6 +35,11 @@ class Replay(base.ShowOne):
         source.add_argument("--load", type=Path, metavar="CSV", help="a recorded load")
         source.add_argument("--query", metavar="PROMQL", help="its series add up to the load")
         add("--series", metavar="HEADING", help="which of several series in --load")
+        add(
+            "--values",
+            choices=["load", "total"],
+            help="what --load holds; a running total is read as its rise a second",
+        )
         add("--prometheus", metavar="URL", help="default: [prometheus] url")
         add("--days", type=between(float, 0.001, 732), help=f"of --query (default: {DAYS})")
         base.add_config_file(parser)
@@ -88,9 +93,9 @@ def _load(args: argparse.Namespace) -> "Load":
     if args.load:
         if args.prometheus or args.days:
             raise KdqnError("--prometheus and --days go with --query, not with --load")
-        load = recorded.read_load(args.load, args.per_member, args.series)
-    elif args.series:
-        raise KdqnError("--series goes with --load, not with --query")
+        load = recorded.read_load(args.load, args.per_member, args.series, args.values)
+    elif args.series or args.values:
+        raise KdqnError("--series and --values go with --load, not with --query")
     else:
         from kdqn_daemon.cloud import demand
         from kdqn_daemon.cloud.prometheus import Prometheus
@@ -98,6 +103,7 @@ def _load(args: argparse.Namespace) -> "Load":
         url, end = args.prometheus, int(time.time() // 60) + 1
         server = Prometheus(url) if url else Prometheus.from_config(base.load_config(args))
         start = end - math.ceil((args.days or DAYS) * 1440)
+        demand.QueryCheck().require_load(server, args.query, start, end)
         totals = demand.history(server, args.query, start, end)
         load = recorded.of_minutes(totals / args.per_member, start, args.query)
     if (median := recorded.median(load)) > args.max_size:

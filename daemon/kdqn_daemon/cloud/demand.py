@@ -10,14 +10,15 @@ from oslo_config import cfg
 
 from kdqn_daemon.cloud import prometheus
 from kdqn_daemon.cloud.prometheus import Prometheus, PrometheusError
-from kdqn_daemon.scaling import load
+from kdqn_daemon.scaling import load, running_totals
 from kdqn_daemon.scaling.groups import Source
 from kdqn_daemon.scaling.load import Reading
 from kdqn_daemon.scaling.resizing import View
-from kdqn_daemon.scaling.series import WEEK, Series
+from kdqn_daemon.scaling.series import DAY, WEEK, Series
 
 MEMBERS = "MEMBERS"  # in a query, stands for the label matchers that select servers
 FRESH_MINUTES = 2
+RECHECK_MINUTES = 5
 
 
 def fresh(query: str, seconds: float) -> str:
@@ -36,11 +37,38 @@ def history(server: Prometheus, query: str, start: int, end: int) -> Series:
     return totals
 
 
+class QueryCheck:
+    """Refuses a query that gives running totals. It remembers, so as to ask Prometheus seldom."""
+
+    def __init__(self, minute_seconds: float = 60) -> None:
+        self._minute = minute_seconds
+        self._faults: dict[str, tuple[str, float]] = {}  # by query, with when to look again
+        self._answers: dict[str, object] = {}
+
+    def require_load(
+        self, server: Prometheus, query: str, start: float, end: float, answer: object = None
+    ) -> None:
+        """Times are in minutes. answer is the query's value now. Raises PrometheusError."""
+        if not running_totals.needs_checking(query):
+            return
+        fault, due = self._faults.get(query, ("", None))
+        if due is None or (end >= due and (fault or answer != self._answers[query])):
+            times = max(start, end - DAY) * self._minute, end * self._minute, self._minute
+            rows = server.range(query, *times)
+            seen = running_totals.moves(np.array([v for _, v in row.points]) for row in rows)
+            fault = running_totals.fault_of_query(query, seen)
+            # While it is open what the query gives, each change of its value is looked at.
+            due = math.inf if seen.is_load else end + RECHECK_MINUTES * seen.is_total
+            self._faults[query], self._answers[query] = (fault, due), answer
+        if fault:
+            raise PrometheusError(fault)
+
+
 class Meter:
     """Demand at one moment, in minutes since the epoch. Groups share the answer to a query."""
 
-    def __init__(self, conf: cfg.ConfigOpts, now: float) -> None:
-        self._conf, self._now = conf, now
+    def __init__(self, conf: cfg.ConfigOpts, now: float, check: QueryCheck) -> None:
+        self._conf, self._now, self._check = conf, now, check
         self._label = conf.scaling.member_label
         self._minute = conf.scaling.minute_seconds
         self._answers: dict[str, dict[str, list[float]] | PrometheusError] = {}
@@ -133,14 +161,16 @@ class Meter:
 
     def _ask(self, query: str) -> dict[str, list[float]] | PrometheusError:
         asked = fresh(query, FRESH_MINUTES * self._minute)
+        values: dict[str, list[float]] = {}
         try:
-            samples = Prometheus.from_config(self._conf).instant(asked, self._now * self._minute)
+            server = Prometheus.from_config(self._conf)
+            for labels, value in server.instant(asked, self._now * self._minute):
+                if value >= 0:  # a negative load is a counter that was reset
+                    values.setdefault(labels.get(self._label, ""), []).append(value)
+            if values:
+                self._check.require_load(server, query, self._now - DAY, self._now, values)
         except PrometheusError as error:
             return PrometheusError(str(error).replace(repr(asked), repr(query)))
-        values: dict[str, list[float]] = {}
-        for labels, value in samples:
-            if value >= 0:  # a negative load is a counter that was reset
-                values.setdefault(labels.get(self._label, ""), []).append(value)
         return values
 
     def _range(self, query: str, start: int, end: int) -> dict[str, Series]:

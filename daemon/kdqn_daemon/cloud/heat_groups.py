@@ -56,12 +56,29 @@ class HeatGroup:
             heat.require_owner(self._cloud, self._stack, OWNER_ADVICE)
 
     def reachable(self, size: int, wanted: int) -> int:
-        """The size that resize() would give: a policy has a fixed adjustment. Follows view()."""
-        if self._target.parameter:
-            return wanted
-        name, sign = self._policy(size, wanted), 1 if wanted > size else -1
+        """The size that resize() would give. Follows view().
+
+        A policy has a fixed adjustment, and Heat cuts it short at the group's own bounds.
+        """
         template = self._get("the template", *heat.address(self._stack), "template")
-        properties = template.get("resources", {}).get(name, {}).get("properties", {})
+        resources = template.get("resources", {})
+        if not self._target.parameter:
+            policy = resources.get(self._policy(size, wanted), {})
+            wanted = self._adjusted(size, wanted, policy.get("properties", {}))
+        group = resources.get(self._target.resource, {}).get("properties", {})
+        least, most = (self._bound(group.get(name)) for name in ("min_size", "max_size"))
+        return max(wanted if most is None else min(wanted, most), least or 0)
+
+    def _bound(self, value: Any) -> int | None:
+        if value == {"get_param": self._target.parameter}:  # it moves with the size
+            return None
+        try:
+            return int(self._resolved(value))
+        except (TypeError, ValueError):
+            return None
+
+    def _adjusted(self, size: int, wanted: int, properties: dict[str, Any]) -> int:
+        name, sign = self._policy(size, wanted), 1 if wanted > size else -1
         kind = self._resolved(properties.get("adjustment_type"))
         try:
             amount = int(self._resolved(properties.get("scaling_adjustment")))

@@ -11,7 +11,8 @@ OPTIONS = {
             "address",
             default="127.0.0.1",
             help="Address to listen on. The endpoint has no authentication. It names zones, "
-            "flavors and hosts, with their free room and power, but no server or project.",
+            "flavors, hosts and autoscaled groups, with their room, power and demand, but no "
+            "server or project.",
         ),
     ],
 }

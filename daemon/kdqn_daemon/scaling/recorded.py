@@ -8,6 +8,7 @@ import numpy as np
 
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.files import tables
+from kdqn_daemon.scaling import running_totals
 from kdqn_daemon.scaling.load import MAX_DEMAND
 from kdqn_daemon.scaling.series import DAY, HOUR, Series
 
@@ -39,10 +40,13 @@ def of_minutes(demand: Series, start: int, query: str) -> Load:
     return Load(demand[minutes], minutes - known[0], times.tolist())
 
 
-def read_load(path: Path | str, per_member: float = 1, column: str | None = None) -> Load:
+def read_load(
+    path: Path | str, per_member: float = 1, column: str | None = None, kind: str | None = None
+) -> Load:
     """Read times and values. An empty value or a skipped step is a gap, not a zero.
 
     A value holds until the next step, and the values within one minute are averaged.
+    kind is "load" or "total". Without it, what looks like a running total is refused.
     """
     table = tables.read_series(path)
     time = _time_column(table)
@@ -55,6 +59,13 @@ def read_load(path: Path | str, per_member: float = 1, column: str | None = None
     table.require(first_of_its_time, time, "appears twice; export one series, with times in UTC")
     table.drop_unit(value)
     values = table.measurements(value) / per_member
+    if kind == "total":
+        values = running_totals.rate(values, 60 * offsets)
+    elif kind is None and (seen := running_totals.moves([values[offsets.argsort()]])).is_total:
+        raise KdqnError(
+            f"{path}: the column {value} {seen.refusal()}. Give --values total to replay its rise "
+            "a second, with --per-member in that unit, or else --values load"
+        )
     table.require(~(values > MAX_DEMAND), value, "is too large; is --per-member right?")
     if np.isnan(values).all():
         raise table.error(0, value, "every cell is empty")

@@ -10,7 +10,8 @@ from typing import NamedTuple
 CONFIRM_MINUTES = 10
 FIRST_BACK_OFF_MINUTES = 2
 LONGEST_BACK_OFF_MINUTES = 30
-UNWELL = ("error", "no data", "failed", "backing off", "stale")  # states that need an operator
+UNWELL = ("error", "no data", "failed", "backing off", "stale")  # it cannot be scaled
+NEED_ATTENTION = (*UNWELL, "short")
 
 
 @dataclass(frozen=True)

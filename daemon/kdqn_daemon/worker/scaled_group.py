@@ -91,8 +91,14 @@ class ScaledGroup:
         if not shadow and (obstacle := resizing.obstacle(self._progress, view, now)):
             return obstacle
         if not shadow and (wanted != view.size or self._left_failed_by_us(view)):
-            return self._resize(view, wanted, reason, now)
-        return _verdict_without_resize(reading, reason)
+            verdict = self._resize(view, wanted, reason, now)
+        else:
+            verdict = _verdict_without_resize(reading, reason)
+        can_grow = wanted <= view.size < self.group.policy.max_size  # once the dead band is passed
+        if verdict.state == "steady" and reading.demand > view.size and not can_grow:
+            lack = f"{view.size} members cannot meet a demand of {reading.demand:.2f}"
+            return Verdict("short", f"{lack}: {verdict.reason}")
+        return verdict
 
     def _allow_for_a_clock_set_back(self, now: float) -> None:
         progress = self._progress
@@ -151,12 +157,14 @@ class ScaledGroup:
         if now < view.cooldown_end:
             return Verdict("waiting", f"{reason}; Heat would drop a signal during its cooldown")
         reachable = self._stack.reachable(view.size, wanted)
-        if reachable < wanted < view.size or reachable > max(self.group.policy.max_size, view.size):
-            return Verdict("steady", f"{reason}; the policy's step would overshoot, to {reachable}")
+        if wanted != view.size and (why := self._unreachable(view.size, wanted, reachable)):
+            if reachable != view.size or not self._left_failed_by_us(view):
+                return Verdict("steady", f"{reason}; {why}")
+            wanted = reachable
         if not self._store_request(view, reachable, now):
             return Verdict("waiting", "paused, or no longer the leader")
         try:
-            self._stack.resize(view.size, wanted)
+            self._stack.resize(view.size, reachable)
         except heat.Refused as error:
             self._progress.fail(view, str(error), now)
             return Verdict("failed", str(error))
@@ -165,6 +173,15 @@ class ScaledGroup:
         if wanted == view.size:
             return Verdict("resizing", "undoing the failed resize, which is no longer wanted")
         return Verdict("scaling out" if wanted > view.size else "scaling in", reason)
+
+    def _unreachable(self, size: int, wanted: int, reachable: int) -> str:
+        if reachable == size:
+            return f"the stack's template allows no step from {size}"
+        if (reachable > size) != (wanted > size):
+            return f"Heat would go the other way, to {reachable}"
+        if reachable < wanted < size or reachable > max(self.group.policy.max_size, size):
+            return f"the policy's step would overshoot, to {reachable}"
+        return ""
 
     def _store_request(self, view: View, wanted: int, now: float) -> bool:
         """Store the request before it is sent, so that no successor can send it again."""

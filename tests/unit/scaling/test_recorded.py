@@ -6,6 +6,7 @@ import pytest
 from kdqn_daemon.cli import main
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.scaling import recorded
+from tests.prometheus_replies import one_series, serving
 
 START = 1_767_225_600  # 2026-01-01
 VALUES = [100, 150, 200, 250]
@@ -92,3 +93,23 @@ def test_the_command_shows_rivals_and_doubts_the_unit(tmp_path, capsys):
         json.loads(printed.out)
     )
     assert (tmp_path / "sizes.csv").read_text().splitlines()[1].startswith(f"{START},")
+
+
+@pytest.mark.parametrize("restart_every", [1000, 30])
+def test_a_running_total_is_refused_or_read_as_its_rate(tmp_path, kdqn, restart_every):
+    """Six cores' nanoseconds of CPU time, as Gnocchi lists them."""
+    lines = [f"{START + 300 * n},300.0,{n % restart_every * 6 * 300e9}\n" for n in range(100)]
+    (tmp_path / "cpu.csv").write_text("".join(["timestamp,granularity,value\n", *lines[::-1]]))
+    command = ["scale", "replay", "--load", tmp_path / "cpu.csv", "--per-member", "1e9"]
+    assert "column value looks like a running total" in kdqn(*command, status=1)[1]
+    kdqn(*command, "--values=total", "--sizes", tmp_path / "sizes.csv")
+    assert (tmp_path / "sizes.csv").read_text().splitlines()[1].endswith(",6")
+    demand = recorded.read_load(tmp_path / "cpu.csv", 1e9, kind="total").demand
+    assert set(demand[~np.isnan(demand)].round(6)) == {6}
+    assert np.nanmax(recorded.read_load(tmp_path / "cpu.csv", 1e9, kind="load").demand) > 1000
+
+
+def test_a_query_of_a_running_total_is_refused(kdqn):
+    with serving(lambda asked: one_series(asked, lambda at: at % 7200)) as url:
+        _, errors = kdqn("scale", "replay", "--query=cpu", "--prometheus", url, status=1)
+    assert "The query 'cpu' looks like a running total" in errors

@@ -66,6 +66,18 @@ def _of_status(status: Mapping[str, Any]) -> Iterator[Metric]:
     yield _by_label(GaugeMetricFamily, "lacking_inputs", text, "objective", lacking)
 
 
+def _of_groups(statuses: Mapping[str, Mapping[str, Any]]) -> Iterator[Metric]:
+    unwell = sum(status.get("state") in UNWELL for status in statuses.values())
+    yield GaugeMetricFamily("kdqn_unwell_groups", "Groups that cannot be scaled.", unwell)
+    unmet = {
+        name: max(status["demand"] - status["size"], 0)
+        for name, status in statuses.items()
+        if status.get("demand") is not None and status["state"] != "shadow"
+    }
+    text = "The demand beyond a group's size, in members."
+    yield _by_label(GaugeMetricFamily, "group_unmet_demand", text, "group", unmet)
+
+
 def _of_moves(connection: sa.Connection) -> Iterator[Metric]:
     is_stopped = bool(stored_moves.switches(connection).stopped)
     yield GaugeMetricFamily("kdqn_rebalancer_stopped", "1 if failures stopped it.", is_stopped)
@@ -125,7 +137,6 @@ class Exporter:
         except KdqnError:
             self._stored = []  # unknown, not as before
             raise
-        unwell = sum(row.status.get("state") in UNWELL for row in groups.values())
         window = f"Servers booted in the last {BOOT_WINDOW_SECONDS // 60} minutes"
         refusals = f"Servers that found no host in the last {BOOT_WINDOW_SECONDS // 60} minutes."
         moves = sum(bool(event.request and event.request.move) for event in rejections)
@@ -135,7 +146,7 @@ class Exporter:
             GaugeMetricFamily("kdqn_recent_boots", f"{window}.", boots),
             GaugeMetricFamily("kdqn_recent_unranked_boots", f"{window} with no ranking.", unranked),
             _by_label(GaugeMetricFamily, "recent_rejections", refusals, "request", rejected),
-            GaugeMetricFamily("kdqn_unwell_groups", "Groups that cannot be scaled.", unwell),
+            *_of_groups({name: row.status for name, row in groups.items()}),
             *of_moves,
             *of_power,
         ]

@@ -18,7 +18,7 @@ from kdqn_daemon.apps.deployment import Deployment, Part
 from kdqn_daemon.cloud import haproxy, heat
 from kdqn_daemon.cloud.clouds import Clouds
 from kdqn_daemon.cloud.connection import CloudError
-from kdqn_daemon.cloud.demand import Meter
+from kdqn_daemon.cloud.demand import Meter, QueryCheck
 from kdqn_daemon.cloud.heat_groups import HeatGroup
 from kdqn_daemon.collector import sites
 from kdqn_daemon.errors import KdqnError
@@ -46,6 +46,7 @@ class Router:
         self._context = context
         self._options = context.conf.applications
         self._clouds = Clouds()
+        self._check = QueryCheck(context.conf.scaling.minute_seconds)
         self._seen: dict[str, StackStatus] = {}
 
     def __call__(self) -> str | None:
@@ -61,7 +62,7 @@ class Router:
             except KdqnError as error:
                 faults.append(str(error))
         conf = self._context.conf
-        meter = Meter(conf, time.time() / conf.scaling.minute_seconds)
+        meter = Meter(conf, time.time() / conf.scaling.minute_seconds, self._check)
         routes = {each.app.name: self._route(each, actions, meter) for each in deployments}
         with text.replacing(self._options.routes_file) as scratch:
             document = {"version": VERSION, "time": time.time(), "applications": routes}

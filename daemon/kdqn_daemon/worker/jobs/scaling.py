@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from oslo_log import log
 
 from kdqn_daemon.cloud.clouds import Clouds
-from kdqn_daemon.cloud.demand import Meter
+from kdqn_daemon.cloud.demand import Meter, QueryCheck
 from kdqn_daemon.cloud.heat_groups import HeatGroup
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.files import documents, text
@@ -34,6 +34,7 @@ class Autoscaler:
         self._file_text: str | None = None
         self._file_groups: dict[str, Group | KdqnError] = {}
         self._scaled: dict[str, ScaledGroup] = {}
+        self._check = QueryCheck(self._options.minute_seconds)
         self._mode: str = context.conf.mode
 
     def __call__(self) -> str | None:
@@ -58,7 +59,7 @@ class Autoscaler:
         }
         if listed:
             self._follow_mode()
-        meter = Meter(self._context.conf, now)
+        meter = Meter(self._context.conf, now, self._check)
         with ThreadPoolExecutor(self._options.threads, "scaling") as pool:
             results = pool.map(
                 lambda name: self._step(listed[name], rows[name], meter, now), listed
