@@ -78,8 +78,12 @@ class Follower:
         if state != watch.state or now < watch.since:
             watch.state, watch.since = state, now
         if not server[TASK]:
-            if status == "completed" and server["status"] != "ERROR":
+            if status in ("completed", "confirmed") and server["status"] != "ERROR":
                 return Ending(MoveState.DONE)
+            if status == "finished" and server["status"] == "VERIFY_RESIZE":
+                self._nova.confirm(uuid)  # a cold migration holds both hosts until then
+            elif status == "reverted":
+                return Ending(MoveState.ABORTED, "someone reverted it")
             has_settled = server["status"] == "ERROR" or now - watch.since >= SETTLE_SECONDS
             # Nova names the destination once its scheduler and both hosts have agreed.
             if status in (*ROLLED_BACK, "completed") and (
@@ -91,7 +95,7 @@ class Follower:
         if now - watch.since > STUCK_SECONDS and not self._waits_its_turn(record, status):
             note = f"Nova has reported nothing of it for {STUCK_SECONDS // 60} minutes"
             return Ending(MoveState.FAILED, note, record.move.source, is_grave=True)
-        if status in ABORTABLE:
+        if status in ABORTABLE and migration.get("migration_type") != "migration":
             self._watch_progress(record, migration, watch)
         return None
 

@@ -11,6 +11,7 @@ from oslo_config import cfg
 from kdqn_daemon.collector import hosts as host_reader
 from kdqn_daemon.collector.reader import Collector
 from kdqn_daemon.fleet.history import History
+from kdqn_daemon.simulation import exports
 from kdqn_daemon.store import history, hosts, power
 
 
@@ -21,6 +22,14 @@ def measured(connection: sa.Connection) -> host_reader.Measured:
 def quick(cloud: Connection, conf: cfg.ConfigOpts, since: float) -> History:
     """It is enough to count room. Raises CloudError."""
     return Collector(cloud, host_reader.patterns(conf), is_quick=True).read(since)
+
+
+def present(cloud: Connection, conf: cfg.ConfigOpts) -> History:
+    """It names every server, but has no past. Raises CloudError."""
+    return Collector(cloud, host_reader.patterns(conf)).read(time.time())
+
+
+exported = exports.read_history
 
 
 def recorded(connection: sa.Connection, since: float) -> History:

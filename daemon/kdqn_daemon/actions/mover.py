@@ -16,10 +16,10 @@ from kdqn_daemon.actions import power_controller
 from kdqn_daemon.actions.following import Ending, Follower
 from kdqn_daemon.cloud import servers
 from kdqn_daemon.cloud.connection import CloudError
-from kdqn_daemon.cloud.live_migration import LiveMigrations, Node, Refused
+from kdqn_daemon.cloud.live_migration import Json, LiveMigrations, Node, Refused
 from kdqn_daemon.collector import restrictions
 from kdqn_daemon.conf import rebalancing as options
-from kdqn_daemon.fleet.server import Server
+from kdqn_daemon.fleet.server import STOPPED, Server
 from kdqn_daemon.power import changes
 from kdqn_daemon.power.changes import PowerState
 from kdqn_daemon.rebalancing import limits, moves
@@ -91,7 +91,8 @@ class Mover:
 
     def _start(self, record: Stored) -> None:
         nova, move = self._nova, record.move
-        if why := self._hindrance(record):
+        server = nova.server(move.server)
+        if why := self._hindrance(record, server):
             self._end(record, Ending(MoveState.SKIPPED, why))
             return
         destination = nova.node(move.destination)
@@ -115,18 +116,21 @@ class Mover:
                 return
         LOG.info("Moving %s to %s: %s", move.server, record.destination_name, move.reason)
         try:
-            nova.start(move.server, destination.service)
+            nova.start(
+                move.server, destination.service, bool(server and server["status"] == "SHUTOFF")
+            )
         except Refused as error:
             if nova.server(move.server):
                 self._end(record, Ending(MoveState.REFUSED, str(error)))
 
-    def _hindrance(self, record: Stored) -> str | None:
+    def _hindrance(self, record: Stored, server: Json | None) -> str | None:
         """Look once more at what the plan took for granted."""
-        if not (server := self._nova.server(record.move.server)):
+        if not server:
             return "it was deleted"
         if (node := servers.node(server)) != record.source_name:
             return f"it is on {node or 'no host'} now"
-        if why := restrictions.obstacle(server, self._direct_port(record)):
+        why = restrictions.obstacle(server, self._direct_port(record))
+        if why and not (why == STOPPED and record.origin in moves.DRAINS):
             return why
         flavor, opt_out = server["flavor"]["original_name"], restrictions.opt_out(server)
         asked = Server("", {}, server["tenant_id"], flavor=flavor, opt_out=opt_out)

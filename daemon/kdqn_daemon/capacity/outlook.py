@@ -9,16 +9,17 @@ from kdqn_daemon.capacity import room, what_if
 from kdqn_daemon.capacity.room import Room
 from kdqn_daemon.capacity.trend import RunsOut, Trend
 from kdqn_daemon.fleet import fit
+from kdqn_daemon.fleet.evacuation import Failover
 from kdqn_daemon.fleet.history import Flavor
 from kdqn_daemon.fleet.host import Cluster
 from kdqn_daemon.fleet.resources import MEMORY_MB
 from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.fleet.state import Fleet
-from kdqn_daemon.fleet.usage import Mask
+from kdqn_daemon.fleet.usage import Amounts, Mask
 
 
 class Failure(NamedTuple):
-    """The largest host that a flavor may use has failed, and its servers are evacuated."""
+    """The worst host has failed: that which strands most servers, or else the largest."""
 
     host: str
     fits: int
@@ -49,13 +50,16 @@ def of_clusters(fleet: Fleet, clusters: Sequence[Cluster]) -> dict[str, Mask]:
 def survey(
     fleet: Fleet, flavors: Sequence[Flavor], named: Mapping[str, Mask], trend: Trend
 ) -> Iterator[Outlook]:
+    stranded = np.zeros(len(fleet.hosts))
+    for exposed, servers in Failover(fleet).exposed():
+        stranded[exposed] = len(servers)
     for part, among in named.items():
         failed: dict[int, tuple[Fleet, int]] = {}
         for flavor in flavors:
             server, failure = flavor.server, None
-            if (row := _largest(fleet, server, among)) is not None:
+            if (row := _worst(fleet, server, among, stranded)) is not None:
                 if row not in failed:
-                    failed[row] = what_if.without(fleet, [row], near=among)
+                    failed[row] = what_if.without(fleet, [row], may_leave_zone=False)
                 rest, homeless = failed[row]
                 fits = room.count(rest, server, among)
                 failure = Failure(fleet.hosts[row].name, fits, homeless)
@@ -63,10 +67,10 @@ def survey(
             yield Outlook(part, flavor, found, failure, trend.runs_out(fleet, server, among))
 
 
-def _largest(fleet: Fleet, server: Server, among: Mask) -> int | None:
-    """It is the one that could hold the most such servers; of equals, the fullest."""
+def _worst(fleet: Fleet, server: Server, among: Mask, stranded: Amounts) -> int | None:
+    """Of those that strand equally many, it could hold the most such servers, and is fullest."""
     most = fit.free_slots(fleet, server, if_empty=True) * among
     if not most.any():
         return None
     total, free = fleet.usage.total(MEMORY_MB), fleet.usage.free(MEMORY_MB)
-    return int(np.lexsort((-free, total, most))[-1])
+    return int(np.lexsort((-free, total, most, stranded * among))[-1])

@@ -13,7 +13,7 @@ from kdqn_daemon.fleet.usage import Mask
 
 class Room(NamedTuple):
     fits: int
-    limit: str  # the class that runs out on most hosts, or else the rule that leaves no host
+    limit: str  # the class that has room for the fewest, or else the rule that leaves no host
     # What is free once that many have booted: by class, and then by the limit that ran out there.
     stranded: dict[str, dict[str, float]]
 
@@ -47,7 +47,13 @@ def measure(fleet: Fleet, server: Server, among: Mask) -> Room:
                 stranded[name] = found
     if (fits := count(fleet, server, among)) < places.sum():
         return Room(fits, DISK_GB, {})
-    return Room(fits, limits[np.bincount(binding).argmax()], stranded)
+    # Of classes that allow equally few, the shortest has the least left for one more.
+    wanted = fit.wanted(fleet, server)
+    parts = [
+        np.maximum(fleet.usage.free(n)[usable], 0).sum() / wanted[n] if n in wanted else np.inf
+        for n in limits
+    ]
+    return Room(fits, limits[np.lexsort((parts, counts.sum(axis=1)))[0]], stranded)
 
 
 def _last_rule(fleet: Fleet, server: Server, among: Mask) -> str:

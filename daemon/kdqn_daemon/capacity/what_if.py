@@ -5,13 +5,12 @@ from collections.abc import Sequence
 
 from kdqn_daemon.fleet import evacuation
 from kdqn_daemon.fleet.state import Fleet
-from kdqn_daemon.fleet.usage import Mask
 
 
-def without(fleet: Fleet, rows: Sequence[int], near: Mask | None = None) -> tuple[Fleet, int]:
+def without(fleet: Fleet, rows: Sequence[int], *, may_leave_zone: bool = True) -> tuple[Fleet, int]:
     """Return the fleet once those hosts are evacuated, and how many servers found no other."""
     fleet = fleet.copy()
-    return fleet, len(evacuation.evacuate(fleet, rows, near))
+    return fleet, len(evacuation.evacuate(fleet, rows, may_leave_zone=may_leave_zone))
 
 
 def with_more(fleet: Fleet, row: int, count: int) -> Fleet:

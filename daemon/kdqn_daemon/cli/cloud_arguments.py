@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from openstack.connection import Connection
     from oslo_config import cfg
 
+    from kdqn_daemon.actions.planning import Reading
+    from kdqn_daemon.fleet.history import History
+
 LOG = logging.getLogger(__name__)
 
 
@@ -49,6 +52,33 @@ def connect(args: argparse.Namespace, conf: "cfg.ConfigOpts") -> "Connection":
     if connection.is_configured(conf) and not args.os_cloud:
         return connection.from_config(conf)
     return connection.from_clouds_yaml(args.os_cloud)
+
+
+def history(args: argparse.Namespace) -> "History":
+    """Return the cloud that add_source() chose, as it is now, and say what is not known of it."""
+    from kdqn_daemon.actions import histories
+
+    if args.export:
+        found = histories.exported(args.export)
+    else:
+        conf = optional_config(args)
+        found = histories.present(connect(args, conf), conf)
+    tell(found.gaps)
+    return found
+
+
+def reading(args: argparse.Namespace) -> "Reading":
+    """Return all that a plan rests on, from the source that add_source() chose, with its notes."""
+    from kdqn_daemon.actions import planning
+
+    conf = optional_config(args)
+    found = (
+        planning.exported(args.export, conf)
+        if args.export
+        else planning.Live(conf, connect(args, conf)).read()
+    )
+    tell(dict.fromkeys([*found.history.hazards, *found.history.gaps, *found.notes]))
+    return found
 
 
 def tell(gaps: Iterable[str]) -> None:

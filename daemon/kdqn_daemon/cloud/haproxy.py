@@ -19,7 +19,7 @@ class Server(NamedTuple):
     weight: int
 
 
-def actions(path: str) -> dict[str, dict[str, Server]]:
+def backends(path: str) -> dict[str, dict[str, Server]]:
     """Each backend's servers, but not its backups."""
     answer = _ask(path, "show stat")
     if not answer.startswith("# pxname"):

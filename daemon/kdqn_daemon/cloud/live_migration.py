@@ -1,5 +1,6 @@
-"""Starting, following and aborting one live migration. Every fault is a CloudError."""
+"""Starting, following and aborting one migration. Every fault is a CloudError."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -80,14 +81,20 @@ class LiveMigrations:
         return bool(found and found["allocation_requests"])
 
     def migrations(self, uuid: str) -> list[Json]:
-        """Return the server's latest live migrations, oldest first."""
-        query = {"instance_uuid": uuid, "migration_type": "live-migration"}
-        found = _get(self._cloud.compute, "/os-migrations", **query)["migrations"]
-        return sorted(found, key=lambda each: each["id"])
+        """Return the server's latest migrations, oldest first."""
+        found = _get(self._cloud.compute, "/os-migrations", instance_uuid=uuid)["migrations"]
+        ours = (each for each in found if each["migration_type"] in ("live-migration", "migration"))
+        return sorted(ours, key=lambda each: each["id"])
 
-    def start(self, uuid: str, service: str) -> None:
+    def start(self, uuid: str, service: str, is_stopped: bool = False) -> None:
         """Ask just once. After any error but Refused, Nova may have heard."""
-        self._act(uuid, {"os-migrateLive": {"host": service, "block_migration": "auto"}})
+        live = {"os-migrateLive": {"host": service, "block_migration": "auto"}}
+        self._act(uuid, {"migrate": {"host": service}} if is_stopped else live)
+
+    def confirm(self, uuid: str) -> None:
+        """Nova refuses this if another has just done so."""
+        with contextlib.suppress(Refused):
+            self._act(uuid, {"confirmResize": None})
 
     def reset_to_active(self, uuid: str) -> None:
         self._act(uuid, {"os-resetState": {"state": "active"}})
@@ -127,12 +134,12 @@ class LiveMigrations:
         return bool(response.ok and response.json()["state"] == "running")
 
     def failure(self, uuid: str) -> Failure:
-        """Describe the server's last live migration."""
+        """Describe the server's last migration."""
         compute, path = self._cloud.compute, f"/servers/{uuid}/os-instance-actions"
         with connection.translating("find Nova's version"):
             version = connection.newest_microversion(compute, (MICROVERSION, DETAILS_MICROVERSION))
         for action in _get(compute, path).get("instanceActions", []):
-            if action["action"] == "live-migration":
+            if action["action"] in ("live-migration", "migrate"):
                 found = _get(compute, f"{path}/{action['request_id']}", version)
                 steps = found.get("instanceAction", {}).get("events", [])
                 # Steps call each other, so the error began in the last, which Nova lists first.

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
+from kdqn_daemon.fleet.server import STOPPED
+
 KEY = "kdqn:move"  # in a server's metadata, a flavor's extra specs or an aggregate's metadata
 NO = ("0", "f", "false", "off", "n", "no")
 RUNNING = ("ACTIVE", "PAUSED")
@@ -50,6 +52,8 @@ def obstacle(server: Json, direct_port: str | None = None, devices: Collection[s
         return "it is locked"
     if task := server.get("OS-EXT-STS:task_state"):
         return f"it is busy ({task})"
+    if server["status"] == "SHUTOFF":
+        return STOPPED
     return "" if server["status"] in RUNNING else f"its status is {server['status']}"
 
 

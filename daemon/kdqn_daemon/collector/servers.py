@@ -12,7 +12,7 @@ from kdqn_daemon.collector import restrictions
 from kdqn_daemon.collector.flavors import Catalogue
 from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.history import UNKNOWN_HOST, Allocation
-from kdqn_daemon.fleet.server import Server
+from kdqn_daemon.fleet.server import STOPPED, Server
 from nova_kdqn import names
 
 PINNED_ZONE = "pinned_availability_zone"
@@ -63,7 +63,7 @@ class Describer:
             name=listed.get("name", ""),
             strategy=asked.strategy or (strategy if strategy in names.STRATEGIES else ""),
             app=asked.app or str((hints.get(names.APP_KEY) or [""])[0]),
-            held=held or (restrictions.HINTED if uuid in self._tied else ""),
+            held=restrictions.HINTED if uuid in self._tied and held in ("", STOPPED) else held,
             opt_out=restrictions.opt_out(listed),
             **self._groups.get(group, {}),
         )

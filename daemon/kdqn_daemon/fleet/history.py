@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.host import Host, Status
 from kdqn_daemon.fleet.server import Server
@@ -88,9 +89,17 @@ class History:
         fleet.asleep = {h.uuid for h in self.hosts if with_sleep and h.status == Status.ASLEEP}
         return fleet
 
-    def fleet(self, moment: float | None = None) -> Fleet:
+    def row_named(self, name: str) -> int:
+        """A host may be named without its domain. Raises KdqnError."""
+        rows = [row for row, host in enumerate(self.hosts) if name in (host.name, host.uuid)]
+        rows = rows or [r for r, host in enumerate(self.hosts) if host.name.split(".")[0] == name]
+        if len(rows) != 1:
+            raise KdqnError(f"There is no single host {name!r}; kdqn hosts lists them")
+        return rows[0]
+
+    def fleet(self, moment: float | None = None, *, with_sleep: bool = False) -> Fleet:
         """Return the fleet as it is now, or as it was at some moment."""
-        fleet = self.empty_fleet()
+        fleet = self.empty_fleet(with_sleep=with_sleep)
         for server, host, start, end in self.allocations:
             # Nova's times are whole seconds, so a server of the same second counts as there.
             present = end > self.now if moment is None else start <= moment <= end

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from kdqn_daemon.fleet.resources import Resources, Size
 
+STOPPED = "its status is SHUTOFF"  # it is held, but a drain moves it by cold migration
+
 
 class Server(NamedTuple):
     """An empty field asks nothing."""

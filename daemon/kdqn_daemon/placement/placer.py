@@ -49,7 +49,7 @@ class Placer:
         self.counters = collections.Counter(dict.fromkeys(COUNTERS, 0))
         self.latencies: collections.deque[float] = collections.deque(maxlen=TIMED_REQUESTS)
         self.app_strategies: strategies.Labels = {}
-        self.emptying: set[str] = set()  # UUIDs of hosts
+        self.wishes = tiers.Wishes()
         self.for_sleep: tiers.ForSleep | None = None
 
     def answer(
@@ -86,7 +86,7 @@ class Placer:
         failed = self.failures.observe(request.hosts, columns, now)
         builds = self.settings.max_concurrent_builds
         packs = self.for_sleep and self.lifecycle.own_goal(choice.strategy).empties_hosts
-        avoided = self.emptying, self.for_sleep if packs else None
+        avoided = self.wishes, self.for_sleep if packs else None
         concerns = tiers.concerns(self.fleet, request, server, found, failed, builds, *avoided)
         concerns += self.refusals.concerns(request, self.lifecycle.ranker.clusters, now)
         levels = tiers.assign(concerns)

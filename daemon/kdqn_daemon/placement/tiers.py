@@ -20,6 +20,7 @@ from nova_kdqn import protocol
 FULL = "full once pending placements are counted"
 SURPLUS = "it is left to empty, so that it can sleep"
 RESERVED = "the server would take a place that hosts are kept awake for"
+FOR_FAILOVER = "the server would take room that another host's evacuation needs"
 Found = tuple[str, NDArray | None]  # a Concern that may touch no candidate
 
 
@@ -35,6 +36,14 @@ class ForSleep(NamedTuple):
     reserved: Sequence[Server] = ()  # the flavors whose reserve keeps the most hosts awake
 
 
+class Wishes(NamedTuple):
+    """What moves, maintenance and failover ask of every strategy. Hosts go by UUID."""
+
+    emptying: Set[str] = frozenset()
+    unserviced: Set[str] = frozenset()  # a round has yet to come to these
+    for_failover: Sequence[Server] = ()  # shapes whose last places an evacuation would need
+
+
 def concerns(
     fleet: Fleet,
     request: protocol.Request,
@@ -42,8 +51,8 @@ def concerns(
     candidates: Candidates,
     failed_lately: Mask | None,
     max_builds: int,
-    emptying: Set[str] = frozenset(),
-    for_sleep: ForSleep | None = None,
+    wishes: Wishes,
+    for_sleep: ForSleep | None,
 ) -> list[Concern]:
     """Return those that touch some candidate, from the gravest."""
     rows, column = candidates.rows, candidates.columns.get
@@ -57,11 +66,13 @@ def concerns(
         ("a build failed here lately", failed_lately),
         ("the server would have to swap here", _shortage(fleet, server, candidates, MEMORY_MB)),
         ("its disk could fill up", _shortage(fleet, server, candidates, DISK_GB)),
-        ("servers are being moved off it", _among(fleet, rows, emptying)),
+        ("servers are being moved off it", _among(fleet, rows, wishes.emptying)),
         cards,
         ("many builds are under way here", _rounds_of_builds(fleet, candidates, max_builds)),
         # A host has dozens of these, so a burst may use its room before it piles up elsewhere.
         ports,
+        ("it is still to be serviced", _among(fleet, rows, wishes.unserviced)),
+        (FOR_FAILOVER, _slots_taken(fleet, server, rows, wishes.for_failover)),
         *_of_sleep(fleet, server, rows, for_sleep),
     )
     return _touching(found)
@@ -79,12 +90,18 @@ def _of_sleep(fleet: Fleet, server: Server, rows: Rows, asked: ForSleep | None) 
     """A place that is left on a host in use is one that no empty host need stay awake for."""
     if not asked:
         return []
-    lost = None
-    if asked.reserved:
-        places = FreeSlots(fleet, asked.reserved, np.ones(len(fleet.hosts), bool))
-        lost = (places.taken(fleet, places.now(fleet), server, rows) > 0).sum(axis=0)
-        lost -= lost.min()
+    lost = _slots_taken(fleet, server, rows, asked.reserved)
     return [(SURPLUS, _among(fleet, rows, asked.surplus)), (RESERVED, lost)]
+
+
+def _slots_taken(
+    fleet: Fleet, server: Server, rows: Rows, kept: Sequence[Server]
+) -> NDArray | None:
+    if not kept:
+        return None
+    slots = FreeSlots(fleet, kept, np.ones(len(fleet.hosts), bool))
+    lost = (slots.taken(fleet, slots.now(fleet), server, rows) > 0).sum(axis=0)
+    return lost - lost.min()
 
 
 def _of_devices(fleet: Fleet, server: Server, rows: Rows, *, spare: bool = True) -> list[Found]:

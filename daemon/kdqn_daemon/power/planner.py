@@ -2,12 +2,12 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from typing import NamedTuple
 
 import numpy as np
 
-from kdqn_daemon.fleet import fit, usage
+from kdqn_daemon.fleet import evacuation, fit, usage
 from kdqn_daemon.fleet.demand import Demand, describe
 from kdqn_daemon.fleet.free_slots import FreeSlots
 from kdqn_daemon.fleet.server import Server
@@ -94,8 +94,13 @@ class Planner:
             kept |= _named(fleet, idle & may_sleep, "other hosts are being woken")
             return PowerPlan(wake, {}, asked, kept)
         sleep: dict[str, str] = {}
+        away = {fleet.hosts[row].uuid for row in np.flatnonzero(~awake)}
+
+        def is_needed(row: int) -> bool:
+            return bool(limits.spare_hosts) and _keeps_safe(fleet, away | sleep.keys(), row)
+
         why = "it is empty, and the other hosts have room for the next bursts"
-        for row, need in _needs(wants, awake, idle & may_sleep, order):
+        for row, need in _needs(wants, awake, idle & may_sleep, order, is_needed):
             (kept if need else sleep)[fleet.hosts[row].uuid] = need or why
         return PowerPlan({}, sleep, asked, kept)
 
@@ -162,7 +167,16 @@ def _to_wake(wants: _Wants, counted: Mask, asleep: Mask, order: Amounts) -> dict
     return woken
 
 
-def _needs(wants: _Wants, awake: Mask, idle: Mask, order: Amounts) -> Iterator[tuple[int, str]]:
+def _keeps_safe(fleet: Fleet, away: Set[str], row: int) -> bool:
+    """Say whether some other host could be evacuated only while this one is awake."""
+    before, after = fleet.all_awake(), fleet.all_awake()
+    before.asleep, after.asleep = set(away), {*away, fleet.hosts[row].uuid}
+    return evacuation.takes_room(before, after, fleet.having("zone", fleet.hosts[row].zone))
+
+
+def _needs(
+    wants: _Wants, awake: Mask, idle: Mask, order: Amounts, is_needed: Callable[[int], bool]
+) -> Iterator[tuple[int, str]]:
     """Yield each idle host with what it is needed for, or with "" if it can sleep.
 
     Only hosts that take servers now count, since one that is waking may never come.
@@ -171,6 +185,8 @@ def _needs(wants: _Wants, awake: Mask, idle: Mask, order: Amounts) -> Iterator[t
     for row in sorted(np.flatnonzero(idle).tolist(), key=lambda row: -order[row]):
         if (short := wants.offered[:, row] > np.maximum(left, 0)).any():
             yield row, wants.words[short.argmax()]
+        elif is_needed(row):
+            yield row, "another host could not be evacuated without it"
         else:
             left -= wants.offered[:, row]
             yield row, ""

@@ -152,7 +152,11 @@ class Draft:
         if (levels := tiers.assign(tiers.of_replay(fleet, server, rows, None))) is not None:
             rows = rows[levels == levels.min()]
         rows = np.append(rows, source)
-        scores = self.planning.preferences(fleet, server, rows, self.strategy)
+        scores = (
+            np.zeros(2)
+            if len(rows) == 2 and purpose == Purpose.DRAIN
+            else self.planning.preferences(fleet, server, rows, self.strategy)
+        )
         row = int(rows[scores[:-1].argmax()])
         if not self.pool[row]:
             fleet.wake(row)

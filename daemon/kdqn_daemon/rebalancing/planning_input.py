@@ -10,7 +10,7 @@ from kdqn_daemon.fleet.backing import Backing
 from kdqn_daemon.fleet.demand import Need
 from kdqn_daemon.fleet.free_slots import FreeSlots
 from kdqn_daemon.fleet.history import Samples
-from kdqn_daemon.fleet.server import Resident, Server
+from kdqn_daemon.fleet.server import STOPPED, Resident, Server
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Amounts, Mask, Rows
 from kdqn_daemon.placement.goals import Goal
@@ -33,6 +33,7 @@ class PlanningInput:
     restraints: Restraints = dataclasses.field(default_factory=Restraints)
     limits: Limits = dataclasses.field(default_factory=Limits)
     heeds_opt_outs: bool = True
+    moves_stopped: bool = False  # stopped servers, by cold migration
     surplus: Set[str] = frozenset()  # hosts that are left to empty, so that they can sleep
     can_sleep: Set[str] | None = None  # None where a person will see to whatever host is emptied
 
@@ -106,8 +107,11 @@ class PlanningInput:
 
     def hindrance(self, resident: Resident) -> str:
         """Say why a server must stay where it is, whoever plans."""
-        if resident.server.held or not self.heeds_opt_outs:
-            return resident.server.held
+        held = (
+            "" if self.moves_stopped and resident.server.held == STOPPED else resident.server.held
+        )
+        if held or not self.heeds_opt_outs:
+            return held
         if self.fleet.hosts[self.fleet.row_of[resident.host]].opted_out:
             return "its aggregate has opted out"
         return self.limits.opt_out(resident.server)

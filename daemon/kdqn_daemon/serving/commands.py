@@ -24,7 +24,7 @@ from kdqn_daemon.placement.events import EventHandler
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.placement.placer import Placer
 from kdqn_daemon.placement.strategies import Labels
-from kdqn_daemon.placement.tiers import ForSleep
+from kdqn_daemon.placement.tiers import ForSleep, Wishes
 from kdqn_daemon.serving import ranking_server
 from kdqn_daemon.serving.fixed_goal import FixedGoal
 from kdqn_daemon.serving.supervisor import Supervisor
@@ -237,11 +237,19 @@ class Commands:
         return self._placer.app_strategies
 
     async def set_emptying(
-        self, hosts: list[str], surplus: Sequence[str] = (), reserved: Sequence[dict] = ()
+        self,
+        hosts: list[str],
+        surplus: Sequence[str] = (),
+        reserved: Sequence[dict] = (),
+        unserviced: Sequence[str] = (),
+        for_failover: Sequence[dict] = (),
     ) -> None:
-        """Rank last the hosts that servers are being moved off, and heed the power planner."""
-        flavors = [Server(**each)._replace(traits=tuple(each["traits"])) for each in reserved]
-        self._placer.emptying = set(hosts)
+        """Take what the planners ask of placement."""
+        flavors, shapes = (
+            [Server(**each)._replace(traits=tuple(each["traits"])) for each in listed]
+            for listed in (reserved, for_failover)
+        )
+        self._placer.wishes = Wishes(set(hosts), set(unserviced), shapes)
         self._placer.for_sleep = ForSleep(set(surplus), flavors) if surplus or flavors else None
 
     async def set_notes(self, notes: dict[str, str]) -> None:

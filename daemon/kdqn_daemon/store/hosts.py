@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from kdqn_daemon.fleet.host import Host, Status
 from kdqn_daemon.fleet.resources import Resources
+from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.store import values
 from kdqn_daemon.store.schema import BLOB, METADATA
 
@@ -61,6 +62,17 @@ def save_huge_pages(connection: sa.Connection, by_name: Mapping[str, float]) -> 
 
 def huge_pages(connection: sa.Connection) -> dict[str, float]:
     return values.get(connection, "huge_pages", {})
+
+
+def save_failover(connection: sa.Connection, exposed: int, shapes: Sequence[Server]) -> None:
+    found = {"exposed": exposed, "shapes": [each._asdict() for each in shapes]}
+    values.put(connection, "failover", found)
+
+
+def failover(connection: sa.Connection) -> tuple[int | None, list[dict]]:
+    """Return how many hosts are exposed, and the shapes whose last places keep others safe."""
+    found = values.get(connection, "failover", {})
+    return found.get("exposed"), found.get("shapes", [])
 
 
 def add_busy_shares(connection: sa.Connection, time: int, shares: Mapping[str, float]) -> None:

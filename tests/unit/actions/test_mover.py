@@ -86,8 +86,12 @@ class Nova:
         guest = self.guests.get(uuid)
         return [dict(guest.migration)] if guest and guest.migration else []
 
-    def start(self, uuid, service):
+    def confirm(self, uuid):
+        self._steps[uuid] = [(self.now + 2, "confirmed", "SHUTOFF")]
+
+    def start(self, uuid, service, is_stopped):
         guest = self.guests[uuid]
+        assert is_stopped == (guest.status == "SHUTOFF")
         guest.asked += 1
         if not self.accepts:
             raise Refused("No valid host")
@@ -321,3 +325,10 @@ def test_a_drain_does_not_spend_the_daemons_budget(tmp_path):
     run.wait(15)
     run.plan(Guest(), Guest(), origin=Origin.DAEMON)
     assert run.wait(15) == [MoveState.DONE] * 3 + [MoveState.CANCELLED]
+
+
+@pytest.mark.parametrize(("origin", "state"), [(Origin.DRAIN, "done"), (Origin.DAEMON, "skipped")])
+def test_only_a_drain_moves_a_stopped_server_and_it_confirms_that(run, origin, state):
+    script = ((0, "migrating", "MIGRATING"), (5, "finished", "VERIFY_RESIZE"))
+    (guest,) = run.plan(Guest(script=script, status="SHUTOFF"), origin=origin)
+    assert run.wait(20, every=2) == [state] and guest.status == "SHUTOFF"

@@ -42,3 +42,10 @@ def test_the_count_boots_in_any_order_and_leaves_just_what_is_stranded(seed):
     assert len(fleet.servers) == found.fits
     for name in ("VCPU", "MEMORY_MB"):
         assert sum(found.stranded.get(name, {}).values()) == fleet.usage.free(name).sum()
+
+
+def test_the_limit_is_the_class_that_is_really_short():
+    hosts = [host(name, 8, 16) for name in "abc"]
+    # One server more lacks a vCPU on each, but has no memory at all.
+    fleet = fleet_of(hosts, **dict.fromkeys("abc", server(5, 16)))
+    assert room.measure(fleet, server(4, 4), np.ones(3, bool)).limit == "MEMORY_MB"

@@ -168,3 +168,11 @@ def test_placement_is_told_of_the_flavor_whose_reserve_takes_the_most_hosts():
     demand.requested(server(1, 1), NOW - 3 * 3600)
     found = Planner(demand, NO_SPARE).plan(fleet_of(HOSTS), [], set(NAMES), NOW)
     assert [each.resources for each in found.for_sleep.reserved] == [large.resources]
+
+
+def test_no_host_sleeps_that_anothers_evacuation_needs():
+    hosts = [host("large", 64, 256), host("spare", 64, 256), host("small", idle_watts=1)]
+    hosts[1] = dataclasses.replace(hosts[1], idle_watts=999)
+    fleet = fleet_of(hosts, large=server(32, 32))
+    found = Planner(Demand(NOW - 7 * DAY), Limits()).plan(fleet, [], {"spare", "small"}, NOW)
+    assert list(found.sleep) == ["small"] and "evacuated" in found.kept["spare"]

@@ -14,8 +14,9 @@ from kdqn_daemon.power import changes
 from kdqn_daemon.power.changes import PowerState
 from kdqn_daemon.rebalancing import limits
 from kdqn_daemon.rebalancing.moves import FAULTS, OPEN, MoveState
+from kdqn_daemon.rebalancing.rounds import RoundState, Stage
 from kdqn_daemon.scaling.resizing import UNWELL
-from kdqn_daemon.store import decisions, power, scaling, servers, values
+from kdqn_daemon.store import decisions, hosts, power, rounds, scaling, servers, values
 from kdqn_daemon.store import moves as stored_moves
 from kdqn_daemon.worker.context import Context
 
@@ -90,6 +91,17 @@ def _of_moves(connection: sa.Connection) -> Iterator[Metric]:
     yield _by_label(GaugeMetricFamily, "recent_moves", text, "state", counts)
 
 
+def _of_hosts(connection: sa.Connection) -> Iterator[Metric]:
+    exposed, found = hosts.failover(connection)[0], rounds.latest(connection)
+    text = "Hosts whose loss would leave a server with no other."
+    yield GaugeMetricFamily("kdqn_exposed_hosts", text, nan if exposed is None else exposed)
+    is_stopped = bool(found and found.state == RoundState.STOPPED)
+    yield GaugeMetricFamily("kdqn_maintenance_stopped", "1 if a failure stopped it.", is_stopped)
+    counts = {stage: len(found.at(stage)) if found and found.is_active else 0 for stage in Stage}
+    text = "Hosts in each state of the round that is under way."
+    yield _by_label(GaugeMetricFamily, "maintenance_hosts", text, "state", counts)
+
+
 def _of_power(connection: sa.Connection, is_on: bool) -> Iterator[Metric]:
     present = power.present(connection).values()
     states = [each.state for each in present]
@@ -132,7 +144,7 @@ class Exporter:
                 )
                 rejections = servers.rejections_since(connection, end - BOOT_WINDOW_SECONDS)
                 groups = scaling.groups(connection)
-                of_moves = list(_of_moves(connection))
+                of_moves = [*_of_moves(connection), *_of_hosts(connection)]
                 of_power = list(_of_power(connection, self._context.conf.power.mode != "off"))
         except KdqnError:
             self._stored = []  # unknown, not as before

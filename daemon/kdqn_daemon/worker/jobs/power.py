@@ -23,7 +23,7 @@ from kdqn_daemon.placement.tiers import ForSleep
 from kdqn_daemon.power import changes, reserve
 from kdqn_daemon.power.changes import PowerState
 from kdqn_daemon.power.planner import Planner
-from kdqn_daemon.store import hosts, moves, values
+from kdqn_daemon.store import hosts, moves, rounds, values
 from kdqn_daemon.store import power as store
 from kdqn_daemon.store import servers as stored_servers
 from kdqn_daemon.worker.context import Context
@@ -32,8 +32,12 @@ FRESH_SECONDS = 900  # the longest from the start of a read to a sleep that rest
 HURRIED_SECONDS = 3  # between plans, however many boots are rejected
 
 
+def _is_paused(connection: sa.Connection) -> bool:
+    return store.is_paused(connection) or rounds.is_active(connection)
+
+
 def _may_sleep(context: Context, connection: sa.Connection) -> bool:
-    is_on = context.conf.power.mode == "sleep" and not store.is_paused(connection)
+    is_on = context.conf.power.mode == "sleep" and not _is_paused(connection)
     return is_on and context.leadership.leads(connection)
 
 
@@ -104,7 +108,7 @@ class Planning:
             wake |= dict.fromkeys(imagined, "the daemon no longer only records")
         now, state = self._clock(), PowerState.WOULD_SLEEP if records else PowerState.CHOSEN
         with context.database.writing() as connection:
-            is_paused = store.is_paused(connection)
+            is_paused = _is_paused(connection)
             if context.leadership.leads(connection):
                 store.save_for_sleep(connection, ForSleep() if records or is_paused else asked, now)
                 for host, why in wake.items():

@@ -16,7 +16,9 @@ from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.power import surplus
 from kdqn_daemon.rebalancing import from_history, limits, moves, planner
 from kdqn_daemon.rebalancing.moves import Origin
-from kdqn_daemon.store import models, power, values
+from kdqn_daemon.rebalancing.rounds import Stage
+from kdqn_daemon.store import hosts as stored_hosts
+from kdqn_daemon.store import models, power, rounds, values
 from kdqn_daemon.store import moves as store
 from kdqn_daemon.worker.context import Context
 
@@ -50,6 +52,8 @@ class Planning:
     def _held_back(self) -> tuple[str, str] | None:
         with self._context.database.reading() as connection:
             switches, under_way = store.switches(connection), store.under_way(connection)
+            if rounds.is_active(connection):
+                return "waiting", "a maintenance round is under way"
         if switches.stopped:
             return "stopped", switches.stopped
         if switches.paused:
@@ -106,7 +110,11 @@ class Planning:
             is_overtaken = (
                 switches.paused or switches.stopped or store.latest(connection, 1) != last
             )
-            if is_overtaken or not self._context.leadership.leads(connection):
+            if (
+                is_overtaken
+                or rounds.is_active(connection)
+                or not self._context.leadership.leads(connection)
+            ):
                 return "idle", "its last plan was overtaken"
             store.add(connection, planned, names, Origin.DAEMON, now, only_recorded=only_recorded)
         if only_recorded:
@@ -126,7 +134,11 @@ def keep_off(context: Context) -> None:
     with context.database.reading() as connection:
         hosts = moves.being_emptied(store.under_way(connection))
         asked = _for_sleep(context, connection)
-    context.daemon("set_emptying", hosts=sorted(hosts), **asked)
+        found, (_, shapes) = rounds.latest(connection), stored_hosts.failover(connection)
+    unserviced = sorted(found.at(Stage.PENDING)) if found and found.is_open else []
+    context.daemon(
+        "set_emptying", hosts=sorted(hosts), unserviced=unserviced, for_failover=shapes, **asked
+    )
 
 
 def _for_sleep(context: Context, connection: sa.Connection) -> dict[str, list]:

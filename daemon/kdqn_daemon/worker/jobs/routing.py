@@ -55,15 +55,15 @@ class Router:
         if not deployments and not Path(self._options.routes_file).exists():
             return None
         self._read_stacks(deployments)
-        faults, actions = [], None
+        faults, backends = [], None
         if self._options.haproxy_socket and deployments:
             try:
-                actions = haproxy.actions(self._options.haproxy_socket)
+                backends = haproxy.backends(self._options.haproxy_socket)
             except KdqnError as error:
                 faults.append(str(error))
         conf = self._context.conf
         meter = Meter(conf, time.time() / conf.scaling.minute_seconds, self._check)
-        routes = {each.app.name: self._route(each, actions, meter) for each in deployments}
+        routes = {each.app.name: self._route(each, backends, meter) for each in deployments}
         with text.replacing(self._options.routes_file) as scratch:
             document = {"version": VERSION, "time": time.time(), "applications": routes}
             scratch.write_text(json.dumps(document, indent=2) + "\n")
@@ -99,7 +99,7 @@ class Router:
     def _route(
         self,
         deployment: Deployment,
-        actions: dict[str, dict[str, haproxy.Server]] | None,
+        backends: dict[str, dict[str, haproxy.Server]] | None,
         meter: Meter,
     ) -> dict[str, Any]:
         app = deployment.app
@@ -107,7 +107,7 @@ class Router:
         seen = {part.site.name: self._seen[part.stack] for part in reversed(deployment.parts)}
         faults = [each.fault for each in seen.values() if each.fault]
         serving = {name: seen[name].serving for name in sorted(seen)}
-        servers = actions.get(app.backend, {}) if app.backend and actions is not None else None
+        servers = backends.get(app.backend, {}) if app.backend and backends is not None else None
         if servers is not None:
             absent = [name for name in serving if name not in servers]
             faults += [f"HAProxy has no server {app.backend}/{name}" for name in absent]

@@ -1,0 +1,34 @@
+"""The latest maintenance round."""
+
+import contextlib
+from collections.abc import Iterator
+
+import sqlalchemy as sa
+
+from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.rebalancing.rounds import Round
+from kdqn_daemon.store import values
+
+ROUND = "maintenance_round"  # a shared value
+
+
+def latest(connection: sa.Connection) -> Round | None:
+    found = values.get(connection, ROUND)
+    return found and Round.model_validate(found)
+
+
+def is_active(connection: sa.Connection) -> bool:
+    return bool((found := latest(connection)) and found.is_active)
+
+
+def save(connection: sa.Connection, changed: Round) -> None:
+    values.put(connection, ROUND, changed.model_dump(mode="json"))
+
+
+@contextlib.contextmanager
+def changing(connection: sa.Connection) -> Iterator[Round]:
+    """The connection must be one that writes."""
+    if not (found := latest(connection)):
+        raise KdqnError("There is no maintenance round; kdqn maintenance start begins one")
+    yield found
+    save(connection, found)
