@@ -38,13 +38,17 @@ class Orders:
         )
         self._told: set[str] = set()
 
-    def apply(self, plan: Sequence[saved.Line]) -> tuple[list[Stored], dict[str, str]]:
-        """Return the moves that were tried, and by server, why the others were not."""
+    def apply(self, plan: Sequence[saved.Line]) -> list[tuple[MoveState, str]]:
+        """Return how each line of the plan ended, with a note."""
         self.take_over()
         draft, dropped = saved.recheck(self.read().planning_input(), plan)
-        for server, why in dropped.items():
-            self._tell(f"{server} stays: {why}")
-        return self.carry_out(draft, Origin.APPLY), dropped
+        for place, why in dropped.items():
+            self._tell(f"{plan[place].server} stays: {why}")
+        tried = ((each.state, each.note) for each in self.carry_out(draft, Origin.APPLY))
+        return [
+            (MoveState.SKIPPED, dropped[place]) if place in dropped else next(tried)
+            for place in range(len(plan))
+        ]
 
     def read(self) -> planning.Reading:
         reading = self._live.read()

@@ -22,6 +22,7 @@ PURPOSES = {
     Purpose.CONSOLIDATE: "to let the cloud run on fewer hosts",
     Purpose.ROOM: "to make room for other servers",
     Purpose.RELIEVE: "to ease the load on its host",
+    Purpose.MEND: "to keep the policy of its server group",
     Purpose.DRAIN: "to empty its host for maintenance",
     Purpose.ORDERED: "at an operator's request",
 }

@@ -1,17 +1,10 @@
 """kdqn rebalance plan and apply"""
 
 import argparse
-import dataclasses
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from kdqn_daemon.cli import base, case_arguments, cloud_arguments, moving, wording
 from kdqn_daemon.errors import KdqnError
-
-if TYPE_CHECKING:
-    from oslo_config import cfg
-
-    from kdqn_daemon.actions.planning import Reading
-    from kdqn_daemon.fleet.server import Server
 
 
 class Plan(base.CheckingLister):
@@ -36,6 +29,19 @@ class Plan(base.CheckingLister):
             help="at most (default: what is left of [rebalancing] moves_per_day)",
         )
         parser.add_argument(
+            "--headroom-percent",
+            type=case_arguments.between(float, 0, 90),
+            metavar="P",
+            help="kept free on the hosts that stay; 0 also gives up the room to evacuate a host "
+            "(default: [rebalancing] headroom_percent)",
+        )
+        parser.add_argument(
+            "--least-gain",
+            type=case_arguments.between(float, 0, 1e9),
+            metavar="HOURS",
+            help="of an idle core, for each GiB copied (default: [rebalancing] least_gain)",
+        )
+        parser.add_argument(
             "--room-for",
             nargs=2,
             metavar=("N", "FLAVOR"),
@@ -45,83 +51,57 @@ class Plan(base.CheckingLister):
         parser.add_argument("--out", metavar="CSV", help="save it for kdqn rebalance apply")
 
     def take_action(self, args: argparse.Namespace) -> Any:
-        from kdqn_daemon.rebalancing import figures, planner, room, saved
-        from kdqn_daemon.rebalancing.draft import Draft
+        from kdqn_daemon.actions import planning
+        from kdqn_daemon.placement.model import Model
+        from kdqn_daemon.rebalancing import saved
 
         if args.zone and not args.room_for:
             raise KdqnError("--zone goes with --room-for")
         if args.room_for and not (args.room_for[0].isdecimal() and len(args.room_for[0]) < 7):
             raise KdqnError("--room-for takes a number and a flavor, as in --room-for 4 m1.large")
+        asked = planning.MoveRequest(
+            args.strategy and case_arguments.strategy(args.strategy),
+            args.model and Model.load(args.model),
+            args.moves,
+            args.headroom_percent,
+            args.least_gain,
+            args.room_for and planning.Room(int(args.room_for[0]), args.room_for[1], args.zone),
+        )
         conf = cloud_arguments.optional_config(args)
-        reading = _read(args, conf)
-        history, planning = reading.history, reading.planning_input()
-        cloud_arguments.tell(dict.fromkeys([*history.hazards, *history.gaps, *reading.notes]))
-        allowed = reading.limits
-        if args.moves:
-            spent = planning.restraints.spent
-            allowed = dataclasses.replace(allowed, moves_per_day=spent + args.moves)
-            planning = dataclasses.replace(planning, limits=allowed)
-        if (left := allowed.moves_per_day - planning.restraints.spent) <= 0:
-            cloud_arguments.tell(["The day's moves are spent. --moves plans more."])
-        if args.room_for:
-            wanted, flavors = int(args.room_for[0]), [_flavor(reading, args.room_for[1], args.zone)]
-            draft = room.room_for(Draft(planning, is_ordered=True), flavors[0], wanted, left)
-            if (found := room.count(draft, flavors[0])) < wanted:
-                self.faults.append(
-                    f"With up to {max(left, 0)} moves, room was found for {found} of the {wanted}."
-                )
+        if args.export:
+            reading = planning.exported(args.export, conf)
         else:
-            draft, flavors = planner.plan(planning), figures.scarcest(planning)
-        self._before, self._after = (figures.of(d, flavors) for d in (Draft(planning), draft))
-        lines = saved.lines(draft.fleet, draft.moves)
+            reading = planning.Live(conf, cloud_arguments.connect(args, conf)).read()
+        self._plan = plan = planning.plan_moves(reading, asked)
+        cloud_arguments.tell(plan.notes)
+        self.faults += filter(None, [plan.fault])
         if args.out:
-            saved.write(args.out, lines)
-        return saved.Line._fields, lines
+            saved.write(args.out, plan.moves)
+        return saved.Line._fields, plan.moves
 
     def produce_output(self, parsed_args: argparse.Namespace, column_names: Any, data: Any) -> int:
+        plan = self._plan
         if parsed_args.formatter in wording.STRUCTURED:
-            whole = [[line._asdict() for line in data], self._before, self._after]
+            names = ["moves", "before", "after", "shortfalls"]
+            whole = [[line._asdict() for line in data], plan.before, plan.after, plan.shortfalls]
             formatter: Any = self.formatter  # these two also print single objects
-            formatter.emit_one(["moves", "before", "after"], whole, self.app.stdout, parsed_args)
+            formatter.emit_one(names, whole, self.app.stdout, parsed_args)
             return 0
         if parsed_args.formatter != "table":
+            cloud_arguments.tell(plan.shortfalls)
             return super().produce_output(parsed_args, column_names, data)
         if data:
             super().produce_output(parsed_args, column_names, data)
         lines = [
             f"{len(data)} moves, which copy {sum(e.memory_gb for e in data):,g} GiB of memory."
         ]
-        for name, before in self._before.items():
-            pair = ("unknown" if x is None else f"{x:,g}" for x in (before, self._after[name]))
-            lines.append(wording.printable(f"  {name}: {' -> '.join(pair)}"))
-        if self._before["hosts_in_use"] != self._after["hosts_in_use"]:
+        for name, before in plan.before.items():
+            pair = ("unknown" if x is None else f"{x:,g}" for x in (before, plan.after[name]))
+            lines.append(f"  {name}: {' -> '.join(pair)}")
+        if (plan.after["hosts_in_use"] or 0) < (plan.before["hosts_in_use"] or 0):
             lines.append("An empty host saves nothing until it is powered off.")
-        print("\n".join(lines), file=self.app.stdout)
+        print("\n".join(map(wording.printable, lines + plan.shortfalls)), file=self.app.stdout)
         return 0
-
-
-def _read(args: argparse.Namespace, conf: "cfg.ConfigOpts") -> "Reading":
-    from kdqn_daemon.actions import planning
-    from kdqn_daemon.placement.model import Model
-
-    strategy = args.strategy and case_arguments.strategy(args.strategy)
-    model = args.model and Model.load(args.model)
-    if args.export:
-        reading = planning.exported(args.export, conf)
-    else:
-        reading = planning.Live(conf, cloud_arguments.connect(args, conf)).read()
-    how = reading.how
-    return reading._replace(
-        how=how._replace(strategy=strategy or how.strategy, model=model or how.model)
-    )
-
-
-def _flavor(reading: "Reading", name: str, zone: str) -> "Server":
-    if not (found := [each.server for each in reading.history.flavors if each.name == name]):
-        raise KdqnError(f"There is no flavor {name!r}; kdqn capacity lists them")
-    if zone and zone not in {host.zone for host in reading.history.hosts}:
-        raise KdqnError(f"There is no zone {zone!r}")
-    return found[0]._replace(zone=zone)
 
 
 class Apply(base.CheckingLister):
@@ -141,9 +121,7 @@ class Apply(base.CheckingLister):
         from kdqn_daemon.rebalancing.moves import MoveState
 
         plan = saved.read(args.plan)
-        tried, dropped = Orders(*moving.arguments(args)).apply(plan)
-        ends = {each.move.server: (each.state, each.note) for each in tried}
-        ends |= {server: (MoveState.SKIPPED, why) for server, why in dropped.items()}
-        if missed := sum(state != MoveState.DONE for state, _ in ends.values()):
+        ends = Orders(*moving.arguments(args)).apply(plan)
+        if missed := sum(state != MoveState.DONE for state, _ in ends):
             self.faults.append(f"{missed} of {len(plan)} moves were not made.")
-        return moving.OUTCOME, [[*line[:3], *ends[line.server]] for line in plan]
+        return moving.OUTCOME, [[*line[:3], *end] for line, end in zip(plan, ends, strict=True)]

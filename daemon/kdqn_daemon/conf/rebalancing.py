@@ -84,6 +84,14 @@ OPTIONS = {
             help="What a move must gain for each GiB that it copies, in hours of one idle core. "
             "Raise it for fewer moves.",
         ),
+        cfg.FloatOpt(
+            "headroom_percent",
+            default=USUAL.headroom_percent,
+            min=0,
+            max=90,
+            help="When hosts are emptied, this share of the vCPUs and memory of those that stay "
+            "is kept free. With 0, a move may also take away the room to evacuate a host.",
+        ),
         cfg.BoolOpt(
             "cross_zones",
             default=USUAL.cross_zones,
@@ -148,6 +156,7 @@ def limits(conf: cfg.ConfigOpts) -> Limits:
         options.cross_zones,
         frozenset(options.excluded_projects),
         frozenset(options.excluded_flavors),
+        options.headroom_percent,
     )
 
 

@@ -26,7 +26,7 @@ def hosts(fleet: "Fleet", server: Server) -> Mask:
 
 def checks(fleet: "Fleet", server: Server) -> Iterator[tuple[str, Mask]]:
     """Yield each rule and then each resource class that applies, with the hosts that pass it."""
-    return itertools.chain(rules(fleet, server), _room(fleet, server))
+    return itertools.chain(rules(fleet, server), has_room(fleet, server))
 
 
 def allowed(fleet: "Fleet", server: Server, *, ignoring: str = "") -> Mask:
@@ -43,7 +43,7 @@ def why_not(fleet: "Fleet", server: Server, row: int) -> list[str]:
 def is_full(fleet: "Fleet", server: Server) -> Mask:
     """For hosts that Nova offers. They have what the server needs, even where we know of none."""
     full = np.zeros(len(fleet.hosts), bool)
-    for name, passes in _room(fleet, server):
+    for name, passes in has_room(fleet, server):
         if np.count_nonzero(passes) < len(full):
             known = resources.in_cell(resources.MEMORY_MB, 0) if name == CELLS else name
             full |= ~passes & (fleet.usage.total(known) > 0)
@@ -137,7 +137,7 @@ def rules(fleet: "Fleet", server: Server) -> Iterator[tuple[str, Mask]]:
             yield server.policy, (members > 0) == (server.policy == "affinity")
 
 
-def _room(fleet: "Fleet", server: Server) -> Iterator[tuple[str, Mask]]:
+def has_room(fleet: "Fleet", server: Server) -> Iterator[tuple[str, Mask]]:
     usage = fleet.usage
     for name, amount in wanted(fleet, server).items():
         if amount:

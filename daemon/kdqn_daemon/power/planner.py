@@ -18,7 +18,7 @@ from kdqn_daemon.power import changes, reserve, surplus
 from kdqn_daemon.power.changes import Change, PowerState
 from kdqn_daemon.power.forecast import Forecast
 from kdqn_daemon.power.limits import Limits
-from kdqn_daemon.rebalancing import consolidation
+from kdqn_daemon.rebalancing import worth
 
 BAND = 0.05  # of the reserve, which must be left over when a host sleeps, so that none flaps
 # A forecast stands until its history has grown by a share, or for so long, or until a rejection.
@@ -49,7 +49,7 @@ def watts_per_capacity(fleet: Fleet) -> Amounts:
     mix = usage.sizes(fleet.usage.used)[:2].sum(axis=1)
     mix = mix if mix.all() else capacity.sum(axis=1)
     size = (capacity / mix[:, None]).min(axis=0)
-    return consolidation.savings(fleet, 1, 0) / np.maximum(size, fit.ROUNDING)
+    return worth.savings(fleet, 1, 0) / np.maximum(size, fit.ROUNDING)
 
 
 class Planner:

@@ -1,124 +1,188 @@
 """Emptying hosts, so that they can be powered off or given back."""
 
-import math
+import collections
 from collections.abc import Iterator
 
 import numpy as np
 
-from kdqn_daemon.fleet import usage
-from kdqn_daemon.fleet.state import Fleet
-from kdqn_daemon.fleet.usage import Amounts, Mask
-from kdqn_daemon.placement.goals import STRATEGY_GOALS
-from kdqn_daemon.rebalancing import room, worth
-from kdqn_daemon.rebalancing.draft import Draft, Step
+from kdqn_daemon.fleet import fit, usage
+from kdqn_daemon.fleet.usage import Mask, Rows
+from kdqn_daemon.rebalancing import room, search, staying, worth
+from kdqn_daemon.rebalancing.draft import NEGLIGIBLE, Draft
 from kdqn_daemon.rebalancing.moves import Purpose
-from kdqn_daemon.rebalancing.planning_input import PlanningInput
+from kdqn_daemon.rebalancing.progress import BUDGET, LEAST_GAIN, NO_HOST, Progress
+from kdqn_daemon.rebalancing.staying import Choice
 
-MARGIN = 1.15  # a destination must bear this many times its load
-FULLEST = 0.9  # beyond this, the next boots would only open the host again
-HOSTS_TRIED = 24
-IDLE_DISCOUNT = 0.25
+MOST_MISSES = 12
 SLIGHT_LOSS = worth.OVERHEAD_GIB / worth.REJECTION_VALUE  # of vCPUs: not worth a move to win back
 
 
-def _in_cores(figures: list[float | None], cores: Amounts) -> Amounts:
-    """Return watts or prices as cores of an average host. An unknown one is the average."""
-    values = np.array(figures, float)
-    known = np.isfinite(values)
-    if not values[known].sum():
-        return cores
-    return np.where(known, values * cores[known].sum() / values[known].sum(), cores)
+def consolidate(progress: Progress) -> None:
+    _Consolidation(progress).run()
 
 
-def savings(fleet: Fleet, energy: float, cost: float, can_sleep: Mask | bool = True) -> Amounts:
-    """Return what an hour of each host standing empty is worth, under those two weights."""
-    watts = _in_cores([host.idle_watts for host in fleet.hosts], fleet.cores) * can_sleep
-    price = _in_cores([host.price_per_hour for host in fleet.hosts], fleet.cores)
-    return (energy * watts + cost * price) / (energy + cost)
+class _Consolidation:
+    """Chooses the hosts that stay, and empties as many of the others at once as it can."""
 
+    def __init__(self, progress: Progress) -> None:
+        self._progress, self._hosts = progress, staying.Hosts(progress.draft)
+        self._planning = planning = progress.draft.planning
+        self._headroom = planning.limits.headroom_percent / 100
+        self._untried = np.ones(len(planning.domain), bool)  # to empty, or to open
 
-def candidates(draft: Draft, budget: int) -> list[tuple[float, int]]:
-    """Return the worth and row of each host that could be emptied, the best first.
-
-    One whose emptying was cut short comes before any other, whatever is left on it.
-    """
-    planning, fleet = draft.planning, draft.fleet
-    goal = planning.lifecycle.own_goal(draft.strategy)
-    can_sleep = planning.can_sleep is None or planning.among(planning.can_sleep)
-    saving, found = savings(fleet, goal.energy, goal.cost, can_sleep), []
-    if planning.surplus:
-        saving = saving / (1 + IDLE_DISCOUNT * _idle_nearby(planning))
-    # Usage that no known server explains, such as an unconfirmed resize, would keep the host on.
-    is_known = ~usage.is_in_use(draft.vcpus - usage.sizes(fleet.usage.allocated)[0])
-    for row in (draft.pool & fleet.in_use & is_known & (saving > 0)).nonzero()[0].tolist():
-        residents = fleet.servers_on(row)
-        if len(residents) <= budget and all(
-            _may_be_packed(draft, r.server.uuid) for r in residents
-        ):
-            hours = max(worth.hours_left(each, planning.now) for each in residents)
-            is_begun = fleet.hosts[row].uuid in planning.restraints.half_emptied
-            found.append(
-                (math.inf if is_begun else saving[row] * hours / worth.cost(fleet, residents), row)
-            )
-    return sorted(found, key=lambda pair: -pair[0])
-
-
-def _idle_nearby(planning: PlanningInput) -> Amounts:
-    """Where empty hosts are kept awake as a reserve, one more would probably not sleep either."""
-    idle = planning.is_open & ~planning.fleet.in_use
-    return np.bincount(planning.domain, idle).astype(float)[planning.domain]
-
-
-def _may_be_packed(draft: Draft, server: str) -> bool:
-    """A flavor that names another strategy asks for its servers to be left spread."""
-    if own := draft.fleet.servers[server].server.strategy:
-        goal = STRATEGY_GOALS.get(own) or draft.planning.lifecycle.own_goal(own)
-        if goal.performance + goal.balance > goal.energy + goal.cost + goal.utilisation:
-            return False
-    return not draft.hindrance(server)
-
-
-def empty(draft: Draft, row: int) -> Draft | None:
-    """Return a draft without a host's servers, unless that would only undo itself."""
-    fleet = draft.fleet
-    domain = draft.planning.domain
-    others = draft.pool & fleet.in_use & (domain == domain[row])
-    others[row] = False
-    capacity, used = usage.sizes(fleet.usage.capacity)[:2], usage.sizes(fleet.usage.used)[:2]
-    if (used @ others + used[:, row] > FULLEST * (capacity @ others)).any():
-        return None
-    residents = sorted(draft.movable(row), key=lambda each: each.size[:2], reverse=True)
-    if len(residents) < len(fleet.servers_on(row)):
-        return None
-    trial, preference, lasting = draft.copy(), 0.0, ~draft.planning.among(draft.planning.surplus)
-    for resident in residents:
-        mask = trial.cool(resident, trial.destinations(resident) & others, MARGIN)
-        if not mask.any():
-            return None
-        mask = mask & lasting if (mask & lasting).any() else mask
-        preference = trial.move(resident, mask, Purpose.CONSOLIDATE, f"empties {draft.name(row)}")
-    # If placement would put the last server back on the empty host, it would fill that host again.
-    return trial if preference >= 0 or not lasting[row] else None
-
-
-class Consolidation:
-    """Hosts are ranked once for a plan, since that reads every server."""
-
-    def __init__(self) -> None:
-        self._candidates: Iterator[tuple[float, int]] | None = None
-        self._misses = 0
-
-    def __call__(self, draft: Draft, bar: float, budget: int) -> Iterator[Step]:
-        self._candidates = self._candidates or iter(candidates(draft, budget))
-        for merit, row in self._candidates:
-            if self._misses >= HOSTS_TRIED:
-                return
-            if merit <= bar or len(draft.fleet.servers_on(row)) > budget:
-                continue
-            trial = empty(draft, row)
-            # It must not take the places that the next step would free again.
-            if trial and room.lost_vcpus(trial) <= room.lost_vcpus(draft) + SLIGHT_LOSS:
-                self._misses = 0
-                yield Step(trial, merit)
+    def run(self) -> None:
+        progress, domain, misses = self._progress, self._planning.domain, 0
+        while progress.wanted and misses < MOST_MISSES and (choice := self._choose()):
+            near = domain == domain[choice.leaving[0]]
+            due = self._due(choice, progress.left if len(choice.opened) else progress.wanted)
+            due, before = due[near[due]], progress.draft
+            choice = Choice(choice.leaving, choice.opened[near[choice.opened]])
+            if any(self._empty(due[:count], choice, near) for count in _fewer(len(due))):
+                moved = progress.draft.moves[len(before.moves) :]
+                changed = {host for move in moved for host in (move.source, move.destination)}
+                self._hosts.read(progress.draft, before.fleet.rows_of(sorted(changed)))
+                misses = 0
             else:
-                self._misses += 1
+                self._untried[choice.opened if len(choice.opened) else due[0]] = False
+                misses += 1
+
+    def _choose(self) -> Choice | None:
+        progress, hosts, draft = self._progress, self._hosts, self._progress.draft
+        can_leave, counts = hosts.can_leave() & self._untried, draft.fleet.counts
+        # A host is begun only if today's moves can finish it, or if no day's could.
+        can_leave &= (counts <= progress.left) | (counts > self._planning.limits.moves_per_day)
+        can_open = draft.waking().receivers & ~draft.fleet.in_use & self._untried
+        choices = hosts.choices(can_leave, can_open, progress.bar, self._headroom)
+        return max((each for each in choices if len(each.leaving)), key=self._value, default=None)
+
+    def _due(self, choice: Choice, budget: int) -> Rows:
+        moves = self._progress.draft.fleet.counts[choice.leaving].cumsum()
+        return choice.leaving[: max(np.count_nonzero(moves <= budget), 1)]
+
+    def _value(self, choice: Choice) -> float:
+        hosts, due = self._hosts, self._due(choice, self._progress.left)
+        opening = hosts.gain[choice.opened].sum() * len(due) / len(choice.leaving)
+        return float(hosts.gain[due].sum() - opening - self._progress.bar * hosts.cost[due].sum())
+
+    def _empty(self, rows: Rows, choice: Choice, near: Mask) -> bool:
+        progress, hosts, draft = self._progress, self._hosts, self._progress.draft
+        others = near & draft.pool & draft.fleet.in_use
+        others[rows] = False
+        lasting = others & ~self._planning.among(self._planning.surplus)
+        lasting[choice.leaving] = False
+        for receivers in (lasting, others)[: 1 + (lasting != others).any()]:
+            if len(choice.opened):
+                receivers = self._with_opened(receivers, rows, choice.opened)
+            gain = np.where(hosts.is_begun[rows], np.inf, hosts.gain[rows]).sum()
+            target = search.Target(
+                Purpose.CONSOLIDATE,
+                {row: f"empties {draft.name(row)}" for row in rows.tolist()},
+                receivers,
+                [each for row in rows for each in draft.fleet.servers_on(row)],
+                margin=staying.MARGIN,
+                most_cost=gain / progress.bar,
+                patience=search.QUICK if progress.in_batches else search.THOROUGH,
+            )
+            is_long = len(target.leaving) > self._planning.limits.moves_per_day
+            found = search.Search(draft.waking(), target)
+            if trial := found.run(np.inf if is_long else progress.left):
+                gain -= hosts.gain[trial.fleet.in_use & ~draft.fleet.in_use].sum()
+                return progress.pays(trial, gain) and self._take(trial, rows, near)
+        return progress.stop(BUDGET if found.moves > progress.left else NO_HOST)
+
+    def _with_opened(self, receivers: Mask, rows: Rows, opened: Rows) -> Mask:
+        """Add as few empty hosts as give those hosts' servers room."""
+        room, receivers = self._hosts.room(self._headroom), receivers.copy()
+        used = usage.sizes(self._progress.draft.fleet.usage.used)[:2]
+        for row in opened:
+            if ((room - used) @ receivers >= used[:, rows].sum(axis=1) - NEGLIGIBLE).all():
+                break
+            receivers[row] = True
+        return receivers
+
+    def _take(self, trial: Draft, rows: Rows, near: Mask) -> bool:
+        progress, draft = self._progress, self._progress.draft
+        in_use, tables = near & trial.pool & trial.fleet.in_use, trial.fleet.usage
+        most = (1 - self._headroom) * usage.sizes(tables.capacity)[:2] @ in_use
+        if (usage.sizes(tables.used)[:2] @ in_use > most + NEGLIGIBLE).any():
+            return progress.stop("the hosts that stay would be too full (--headroom-percent)")
+        if self._planning.limits.least_gain:  # a gain that does not last is none
+            if room.lost_vcpus(trial) > room.lost_vcpus(draft) + SLIGHT_LOSS:
+                return progress.stop(
+                    "that takes places that flavors need (--least-gain 0 allows it)"
+                )
+            if any(_is_refilled(draft, trial, row, in_use) for row in rows.tolist()):
+                return progress.stop("placement would fill them again (--least-gain 0 allows it)")
+        if len(moves := trial.moves[len(draft.moves) :]) > progress.left:
+            trial = draft.repeating(moves[: progress.left])
+        trial.may_receive[rows] = False
+        return progress.take(trial)
+
+
+def _fewer(count: int) -> list[int]:
+    """It is mostly just the last host that does not fit."""
+    return sorted({count, count - 1, *(count >> n for n in range(count.bit_length()))} - {0})[::-1]
+
+
+def _is_refilled(draft: Draft, trial: Draft, row: int, in_use: Mask) -> bool:
+    """Whether placement would put a server like its smallest on the emptied host."""
+    if draft.fleet.hosts[row].uuid in draft.planning.surplus:
+        return False
+    server = min(draft.fleet.servers_on(row), key=lambda each: each.size).server.shape
+    if not len(others := np.flatnonzero(fit.hosts(trial.fleet, server) & in_use)):
+        return False
+    scores = draft.planning.preferences(trial.fleet, server, np.append(others, row), draft.strategy)
+    return bool(scores[-1] > scores[:-1].max())
+
+
+def shortfalls(progress: Progress) -> Iterator[str]:
+    """Lift one limit after another, and say how many more hosts the capacity would then free."""
+    draft, hosts = progress.draft, staying.Hosts(progress.draft)
+    headroom, bar = draft.planning.limits.headroom_percent / 100, progress.bar
+    in_use, free = draft.pool & draft.fleet.in_use, hosts.can_leave()
+    held = collections.Counter(hosts.held.values())
+    del held["this plan moves it already"]
+    unheld = free.copy()
+    unheld[[row for row, why in hosts.held.items() if why in held]] = True
+    stays = f"a server must stay: {held.most_common(1)[0][0]}" if held else ""
+    is_short = free.any() and draft.fleet.counts[free].min() > progress.left
+    cause = BUDGET if is_short else progress.why()
+    too_full = f"the hosts that stay keep {headroom:.0%} free (--headroom-percent)"
+    can_open, known = draft.waking().receivers & ~draft.fleet.in_use, np.zeros(0, np.intp)
+    for why, can_leave, least, spare in (
+        (cause, free, bar, headroom),
+        (LEAST_GAIN, free, 0, headroom),
+        (too_full, free, 0, 0),
+        (stays, unheld & (hosts.saving > 0), 0, 0),
+    ):
+        found = [
+            each.leaving
+            for each in hosts.choices(can_leave, can_open, least, spare)
+            if hosts.saving[each.leaving].sum() > hosts.saving[each.opened].sum()
+        ]
+        if len(rows := max(found, key=len, default=known)) > len(known):
+            yield _could_empty(draft, rows, len(rows) - len(known), why)
+            known = rows
+    if (
+        not len(known)
+        and in_use.any()
+        and not any(e.purpose == Purpose.CONSOLIDATE for e in draft.moves)
+    ):
+        yield _why_none(draft, bool(hosts.saving[in_use].any()))
+
+
+def _could_empty(draft: Draft, rows: Rows, count: int, why: str) -> str:
+    share, watts = count / len(rows), [draft.fleet.hosts[row].idle_watts for row in rows]
+    figures = f"moves: about {share * draft.fleet.counts[rows].sum():,.0f}"
+    if all(watts):
+        figures += f", idle watts: {share * sum(filter(None, watts)):,.0f}"
+    return f"Up to {count} more host{'s' * (count > 1)} could be emptied ({figures}), but {why}."
+
+
+def _why_none(draft: Draft, saves: bool) -> str:
+    if not saves:
+        return "No host is emptied to save energy, since none could then sleep."
+    unknown = (
+        "" if draft.planning.load.is_measured else ", at one vCPU a core while load is unknown"
+    )
+    return f"No host can be emptied, since the others of its zone have too little room{unknown}."

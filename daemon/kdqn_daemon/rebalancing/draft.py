@@ -1,28 +1,35 @@
 """A plan in the making: some moves, and a copy of the fleet on which they have happened."""
 
 import copy
-import functools
-from collections.abc import Iterator
-from typing import NamedTuple, Self
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kdqn_daemon.fleet import fit, resources, usage
-from kdqn_daemon.fleet.server import Resident
+from kdqn_daemon.fleet.server import Resident, Server
 from kdqn_daemon.fleet.usage import Amounts, Mask
 from kdqn_daemon.placement import tiers
 from kdqn_daemon.rebalancing.moves import Move, Purpose
 from kdqn_daemon.rebalancing.planning_input import PlanningInput, Strategy
 
 NEGLIGIBLE = 1e-6
+APART = "anti-affinity"
+
+Checks = Iterator[tuple[str, Mask | bool]]  # what may keep a server off a host, and those that pass
 
 
-@functools.lru_cache(64)
 def _in_words(check: str) -> str:
     if check == fit.CELLS or check.isupper():
         return f"short of {resources.noun(check)}"
     return f"ruled out by its {check}" + " group" * check.endswith("affinity")
+
+
+def policy(server: Server) -> str:
+    """Moves heed a soft group as they do a binding one."""
+    return server.soft_policy or server.policy
 
 
 class Draft:
@@ -38,19 +45,30 @@ class Draft:
         self.moves: list[Move] = []
         self.strategy: Strategy = planning.strategy
         self.pool: Mask = planning.is_open  # the hosts between which servers may move
+        self.may_wake: Mask = planning.is_asleep & is_ordered
         self.may_receive: Mask = ~planning.among(planning.restraints.set_aside)
-        self._moved: frozenset[str] = frozenset()
+        self._left: dict[str, tuple[str, ...]] = {}  # the hosts that each server has left
 
     def copy(self) -> Self:
         """Only a copy may be changed."""
         twin = copy.copy(self)
         twin.fleet, twin.busy = self.fleet.copy(), self.busy.copy()
         twin.moves, twin.may_receive = self.moves.copy(), self.may_receive.copy()
+        twin._left = self._left.copy()
         return twin
 
-    def within(self, strategy: Strategy, pool: Mask) -> Self:
+    def within(self, strategy: Strategy) -> Self:
+        """Return a view of the hosts on which that strategy places servers."""
         twin = copy.copy(self)
-        twin.strategy, twin.pool = strategy, pool
+        twin.strategy = strategy
+        twin.pool = self.planning.pools[strategy] & ~self.planning.among(self.fleet.asleep)
+        twin.may_wake = np.zeros_like(twin.pool)
+        return twin
+
+    def waking(self) -> Self:
+        """Return a view in which the pool's sleeping hosts take servers too."""
+        twin = copy.copy(self)
+        twin.may_wake = self.planning.pools[self.strategy] & self.planning.is_wakeable
         return twin
 
     @property
@@ -59,19 +77,18 @@ class Draft:
 
     @property
     def receivers(self) -> Mask:
-        hosts = self.pool | self.planning.is_asleep if self.is_ordered else self.pool
-        return hosts & self.may_receive
+        return (self.pool | self.may_wake) & self.may_receive
 
     def name(self, row: int) -> str:
         return self.fleet.hosts[row].name
 
     def hindrance(self, server: str) -> str | None:
         """Say why a server must stay where it is."""
-        if server in self._moved:
-            return "this plan moves it already"
         resident, restraints = self.fleet.servers[server], self.planning.restraints
         if (why := self.planning.hindrance(resident)) or self.is_ordered:
             return why
+        if server in self._left:
+            return "this plan moves it already"
         if resident.host in restraints.failing:
             return "a move off its host has failed"
         return restraints.resting.get(server)
@@ -80,40 +97,60 @@ class Draft:
         return [each for each in self.fleet.servers_on(row) if not self.hindrance(each.server.uuid)]
 
     def load_of(self, resident: Resident) -> Amounts:
-        return self.planning.load.of(resident, self.fleet.row_of[resident.host])
+        measured_on = self.planning.fleet.servers.get(resident.server.uuid, resident).host
+        return self.planning.load.of(resident, self.fleet.row_of[measured_on])
 
     def overload(self) -> Amounts:
         return self.planning.load.overload(self.busy, self.vcpus, np.arange(len(self.busy)))
 
-    def _checks(self, resident: Resident) -> Iterator[tuple[str, Mask | bool]]:
-        """Yield what may keep a server off a host, with the hosts that pass."""
+    def _rules(self, resident: Resident) -> Checks:
         planning, fleet, server = self.planning, self.fleet, resident.server
         source, version = fleet.row_of[resident.host], planning.hypervisor_version
         yield "disabled, down or opted out", self.pool | planning.is_asleep
         yield "in another zone or migration domain", planning.domain == planning.domain[source]
         yield "running an older hypervisor", version >= version[source]
         bound = server._replace(policy=server.soft_policy) if server.soft_policy else server
-        for name, passes in fit.checks(fleet.all_awake() if fleet.asleep else fleet, bound):
+        for name, passes in fit.rules(fleet.all_awake() if fleet.asleep else fleet, bound):
+            yield _in_words(name), passes
+        if not self.is_ordered:
+            yield "without some feature of its CPU", planning.has_cpu_of(source)
+
+    def _room(self, resident: Resident) -> Checks:
+        planning, fleet, server = self.planning, self.fleet, resident.server
+        for name, passes in fit.has_room(fleet, server):
             yield _in_words(name), passes
         yield "at its max_instances_per_host", fleet.counts < planning.max_servers
         yield "short of real memory or disk", planning.backing.allows(fleet, resident)
+        may_strand = fleet.usage.devices and not any(map(resources.is_device, server.resources))
+        if may_strand and not self.is_ordered:
+            for concern in tiers.of_replay(fleet, server, np.arange(len(fleet.hosts)), None):
+                yield "kept for its devices", concern.levels == 0
+
+    def _checks(self, resident: Resident) -> Checks:
+        return itertools.chain(self._rules(resident), self._room(resident))
+
+    def _passing(self, resident: Resident, checks: Checks) -> Mask:
+        mask, restraints, server = self.receivers, self.planning.restraints, resident.server.uuid
+        for _, passes in checks:
+            mask &= passes
+        barred = {resident.host, *restraints.refused.get(server, ())}
         if not self.is_ordered:
-            yield "without some feature of its CPU", planning.has_cpu_of(source)
-            if fleet.usage.devices and not any(map(resources.is_device, server.resources)):
-                rows = np.arange(len(fleet.hosts))
-                for concern in tiers.of_replay(fleet, server, rows, None):
-                    yield "kept for its devices", concern.levels == 0
+            barred.update(restraints.left.get(server, ()), self._left.get(server, ()))
+        mask[self.fleet.rows_of([host for host in barred if host in self.fleet.row_of])] = False
+        return mask
 
     def destinations(self, resident: Resident) -> Mask:
         """Return the hosts that the server fits, and that no rule of ours keeps it from."""
-        mask, restraints = self.receivers, self.planning.restraints
-        for _, passes in self._checks(resident):
-            mask &= passes
-        barred = {resident.host, *restraints.refused.get(resident.server.uuid, ())}
-        if not self.is_ordered:
-            barred.update(restraints.left.get(resident.server.uuid, ()))
-        mask[self.fleet.rows_of([host for host in barred if host in self.fleet.row_of])] = False
-        return mask
+        return self._passing(resident, self._checks(resident))
+
+    def permitted(self, resident: Resident) -> Mask:
+        """Return the hosts that could be destinations, once other servers have left them."""
+        rules = (each for each in self._rules(resident) if each[0] != _in_words(APART))
+        return self._passing(resident, rules)
+
+    def with_room(self, resident: Resident) -> Mask:
+        """Return the hosts that have room for the server now, whatever the rules say."""
+        return self._passing(resident, self._room(resident))
 
     def causes(self, resident: Resident) -> NDArray[np.str_]:
         """Say, for each host that is no destination, what first keeps the server off it."""
@@ -136,13 +173,11 @@ class Draft:
         return kept
 
     def moved_since(self, earlier: "Draft") -> list[Resident]:
+        """A server is listed once for each of its moves."""
         return [self.fleet.servers[move.server] for move in self.moves[len(earlier.moves) :]]
 
-    def move(self, resident: Resident, mask: Mask, purpose: Purpose, reason: str) -> float:
-        """Move a server to the host of mask that placement prefers.
-
-        Returns how much better placement likes that host than the one that the server leaves.
-        """
+    def move(self, resident: Resident, mask: Mask, purpose: Purpose, reason: str) -> int:
+        """Move a server to the host of mask that placement prefers, and return that host."""
         fleet, server, load = self.fleet, resident.server, self.load_of(resident)
         source = fleet.row_of[resident.host]
         fleet.remove(server.uuid)
@@ -151,28 +186,37 @@ class Draft:
         (rows,) = mask.nonzero()
         if (levels := tiers.assign(tiers.of_replay(fleet, server, rows, None))) is not None:
             rows = rows[levels == levels.min()]
-        rows = np.append(rows, source)
-        scores = (
-            np.zeros(2)
-            if len(rows) == 2 and purpose == Purpose.DRAIN
-            else self.planning.preferences(fleet, server, rows, self.strategy)
-        )
-        row = int(rows[scores[:-1].argmax()])
+        row = int(rows[0])
+        if len(rows) > 1:
+            row = int(rows[self.planning.preferences(fleet, server, rows, self.strategy).argmax()])
         if not self.pool[row]:
             fleet.wake(row)
-            self.pool = self.pool | (np.arange(len(mask)) == row)
+            self.pool = self.pool | self.only(row)
         fleet.place(server, row, resident.started, resident.lasting)
         self.busy[source] -= load
         self.busy[row] += load
-        self._moved |= {server.uuid}
-        destination, memory_mb = fleet.hosts[row].uuid, resident.size.memory_mb
-        self.moves.append(Move(server.uuid, resident.host, destination, memory_mb, purpose, reason))
-        self.may_receive[source] &= purpose not in (Purpose.CONSOLIDATE, Purpose.DRAIN)
-        return float(scores[:-1].max() - scores[-1])
+        self._left[server.uuid] = (*self._left.get(server.uuid, ()), resident.host)
+        way = server.uuid, resident.host, fleet.hosts[row].uuid, resident.size.memory_mb
+        self.moves.append(Move(*way, purpose, reason, server.name, server.project))
+        self.may_receive[source] &= purpose != Purpose.DRAIN
+        return row
 
+    def only(self, row: int) -> Mask:
+        return np.arange(len(self.fleet.hosts)) == row
 
-class Step(NamedTuple):
-    """Moves that only make sense together."""
+    def repeating(self, planned: Iterable[Move]) -> Self:
+        """Return a copy with those of the moves whose servers are there, and still fit."""
+        twin, rows = self.copy(), self.fleet.row_of
+        for move in planned:
+            resident, row = twin.fleet.servers.get(move.server), rows.get(move.destination)
+            if not resident or resident.host != move.source or row is None:
+                continue
+            if fit.hosts(twin.fleet.all_awake(), resident.server)[row]:
+                twin.move(resident, twin.only(row), move.purpose, move.reason)
+        return twin
 
-    draft: Draft  # with those moves added
-    worth: float  # core-hours gained for each GiB copied
+    def as_start(self) -> Self:
+        """Return a view in which the moves so far are the past."""
+        twin = copy.copy(self)
+        twin.moves, twin._left = [], {}
+        return twin

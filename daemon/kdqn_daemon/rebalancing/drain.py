@@ -3,14 +3,11 @@
 import collections
 from typing import NamedTuple
 
-from kdqn_daemon.fleet import fit
 from kdqn_daemon.fleet.server import Resident
-from kdqn_daemon.rebalancing.clearing import Clearing
+from kdqn_daemon.rebalancing import room, search
 from kdqn_daemon.rebalancing.draft import Draft
 from kdqn_daemon.rebalancing.moves import Purpose
 from kdqn_daemon.rebalancing.planning_input import PlanningInput
-
-MOST_MOVES = 12  # to make way for one server
 
 
 class Drain(NamedTuple):
@@ -19,20 +16,32 @@ class Drain(NamedTuple):
 
 
 def plan(planning: PlanningInput, row: int) -> Drain:
-    """Servers with the fewest destinations go first. Others make way for one that has none."""
-    draft, stuck = Draft(planning, is_ordered=True).copy(), {}
+    return empty(Draft(planning, is_ordered=True), row)
+
+
+def empty(draft: Draft, row: int) -> Drain:
+    """Go on from a copy of an ordered draft. Servers of other hosts make way if they must."""
+    draft, residents = draft.copy(), draft.fleet.servers_on(row)
     draft.may_receive[row] = False
-    reason = f"drains {draft.name(row)}"
+    stuck = {e.server.uuid: why for e in residents if (why := draft.hindrance(e.server.uuid))}
+    reason, domain = f"drains {draft.name(row)}", draft.planning.domain
+    target = search.Target(
+        Purpose.DRAIN,
+        {row: reason},
+        domain == domain[row],
+        draft.movable(row),
+        patience=search.THOROUGH,
+    )
+    if whole := search.rearrange(draft, target):
+        return Drain(whole, stuck)
 
     def choices(resident: Resident) -> tuple[int, float]:
         return int(draft.destinations(resident).sum()), -resident.size.memory_mb
 
-    for resident in sorted(draft.fleet.servers_on(row), key=choices):
-        if hindrance := draft.hindrance(resident.server.uuid):
-            stuck[resident.server.uuid] = hindrance
-            continue
+    # Not all can leave, or not within their soft groups. Those with the fewest choices go first.
+    for resident in sorted(target.leaving, key=choices):
         if not draft.destinations(resident).any():
-            draft = _with_room(draft, resident) or draft
+            draft = room.clear_for(draft, resident) or draft
         if resident.server.soft_policy and not draft.destinations(resident).any():
             resident = resident._replace(server=resident.server._replace(soft_policy=""))
         if (mask := draft.destinations(resident)).any():
@@ -41,16 +50,6 @@ def plan(planning: PlanningInput, row: int) -> Drain:
         else:
             stuck[resident.server.uuid] = _why_nowhere(draft, resident)
     return Drain(draft, stuck)
-
-
-def _with_room(draft: Draft, resident: Resident) -> Draft | None:
-    reason = f"frees a place for {resident.server.uuid}"
-    hosts = draft.pool & draft.may_receive
-    hosts &= fit.allowed(draft.fleet, resident.server)
-    hosts &= draft.planning.domain == draft.planning.domain[draft.fleet.row_of[resident.host]]
-    clearing = Clearing(draft, resident.server.shape)
-    trials = clearing.trials(clearing.estimates(hosts, MOST_MOVES), MOST_MOVES, reason)
-    return next((trial for trial in trials if trial.destinations(resident).any()), None)
 
 
 def _why_nowhere(draft: Draft, resident: Resident) -> str:

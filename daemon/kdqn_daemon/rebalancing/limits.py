@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.rebalancing import moves
-from kdqn_daemon.rebalancing.moves import MoveState, Purpose, Record
+from kdqn_daemon.rebalancing.moves import Move, MoveState, Purpose, Record
 
 DAY = 86400
 MEMORY_SECONDS = 7 * DAY  # for so long, no server is sent back to a host that it left
@@ -25,6 +25,7 @@ class Limits:
     cross_zones: bool = False
     excluded_projects: Set[str] = frozenset()
     excluded_flavors: Set[str] = frozenset()
+    headroom_percent: float = 10  # with less, the next boots would only open an emptied host again
 
     @property
     def batch(self) -> int:
@@ -47,6 +48,7 @@ class Restraints(NamedTuple):
     refused: Mapping[str, Set[str]] = {}  # likewise
     half_emptied: Set[str] = frozenset()
     failing: Set[str] = frozenset()  # hosts off which a move has failed; no other is tried
+    recorded: Sequence[Move] = ()  # in record mode, which plans as if these had been made
 
 
 def restraints(records: Sequence[Record], limits: Limits, now: float) -> Restraints:
@@ -60,7 +62,7 @@ def restraints(records: Sequence[Record], limits: Limits, now: float) -> Restrai
         since = now - (record.ended or now)
         if record.sent is not None and record.origin not in moves.DRAINS:
             spent += now - record.sent < DAY
-        if state == MoveState.DONE:
+        if state in (MoveState.DONE, MoveState.RECORDED):
             left[move.server].add(move.source)
             failing.discard(move.source)
         if state in (MoveState.DONE, MoveState.RECORDED) and since < limits.cooldown_seconds:
@@ -81,7 +83,8 @@ def restraints(records: Sequence[Record], limits: Limits, now: float) -> Restrai
     # One fault on the way to a host may be the server's or the source's doing. Two are its own.
     set_aside = {host for host, causes in toward.items() if len(causes) >= 2} | faulty | failing
     half_emptied = _half_emptied(each for each in records if now - each.planned < DAY)
-    return Restraints(spent, resting, set_aside, left, refused, half_emptied, failing)
+    recorded = [each.move for each in records if each.state == MoveState.RECORDED]
+    return Restraints(spent, resting, set_aside, left, refused, half_emptied, failing, recorded)
 
 
 def _half_emptied(records: Iterable[Record]) -> set[str]:

@@ -10,6 +10,7 @@ class Purpose(enum.StrEnum):
     CONSOLIDATE = "consolidate"
     ROOM = "make room"
     RELIEVE = "relieve"
+    MEND = "mend a group"
     DRAIN = "drain"
     ORDERED = "ordered"
 
@@ -46,6 +47,8 @@ class Move(NamedTuple):
     memory_mb: float
     purpose: Purpose
     reason: str
+    name: str = ""  # the server's
+    project: str = ""
 
 
 @dataclasses.dataclass
@@ -69,19 +72,22 @@ def startable(records: Sequence[R], at_once: int) -> Iterator[R]:
     """Yield the waiting moves whose turn it is. The caller sends or skips each before the next.
 
     One server leaves a host at a time, and none arrives until those ahead of it have left.
+    A server's second move waits for the end of its first.
     """
     sources = [each.move.source for each in records if each.state == MoveState.SENT]
     uncleared: set[str] = set()
+    moving: set[str] = set()
     for record in records:
         move = record.move
         if len(sources) >= at_once:
             return
         is_free = move.source not in sources and move.destination not in uncleared
-        if record.state == MoveState.WAITING and is_free:
+        if record.state == MoveState.WAITING and is_free and move.server not in moving:
             yield record
             sources += [move.source] * (record.state == MoveState.SENT)
         if record.state in OPEN:
             uncleared.add(move.source)
+            moving.add(move.server)
 
 
 def being_emptied(records: Iterable[Record]) -> set[str]:
@@ -96,7 +102,9 @@ def in_vain(records: Iterable[R], failed: Record) -> Iterator[tuple[R, str]]:
         move = each.move
         if each.state != MoveState.WAITING:
             continue
-        if failed.blamed in (move.source, move.destination):
+        if move.server == failed.move.server:
+            yield each, f"its earlier move ended as {failed.state}"
+        elif failed.blamed in (move.source, move.destination):
             end = "source" if failed.blamed == move.source else "destination"
             yield each, f"its {end} has just failed to move {failed.move.server}"
         elif (each.planned, move.source, move.purpose) == step and step[2] in (

@@ -36,6 +36,7 @@ class PlanningInput:
     moves_stopped: bool = False  # stopped servers, by cold migration
     surplus: Set[str] = frozenset()  # hosts that are left to empty, so that they can sleep
     can_sleep: Set[str] | None = None  # None where a person will see to whatever host is emptied
+    can_wake: Set[str] | None = None  # None for every host that sleeps
 
     @property
     def fleet(self) -> Fleet:
@@ -62,6 +63,10 @@ class PlanningInput:
     def is_asleep(self) -> Mask:
         """The hosts that would be open, were they woken."""
         return self._is_willing & self.among(self.fleet.asleep)
+
+    @functools.cached_property
+    def is_wakeable(self) -> Mask:
+        return self.is_asleep & (self.can_wake is None or self.among(self.can_wake))
 
     @functools.cached_property
     def domain(self) -> Rows:
@@ -95,10 +100,10 @@ class PlanningInput:
 
     @functools.cached_property
     def pools(self) -> dict[Strategy, Mask]:
-        """The open hosts, by the strategy that places servers on them."""
+        """The hosts that are open or asleep, by the strategy that places servers on them."""
         named = [host.strategy or self.strategy for host in self.fleet.hosts]
         return {
-            strategy: self.is_open & [each == strategy for each in named]
+            strategy: self._is_willing & [each == strategy for each in named]
             for strategy in dict.fromkeys(named)
         }
 

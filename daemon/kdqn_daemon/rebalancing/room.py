@@ -1,18 +1,23 @@
 """Freeing places for flavors that would otherwise find no host."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from kdqn_daemon.fleet import demand, fit
 from kdqn_daemon.fleet.server import Resident, Server
-from kdqn_daemon.fleet.usage import Mask
-from kdqn_daemon.rebalancing import worth
-from kdqn_daemon.rebalancing.clearing import Clearing, Narrow
-from kdqn_daemon.rebalancing.draft import NEGLIGIBLE, Draft, Step
+from kdqn_daemon.fleet.usage import Amounts, Mask
+from kdqn_daemon.rebalancing import search, worth
+from kdqn_daemon.rebalancing.draft import NEGLIGIBLE, Draft
+from kdqn_daemon.rebalancing.moves import Purpose
+from kdqn_daemon.rebalancing.progress import LEAST_GAIN, NO_HOST, Progress
+from kdqn_daemon.rebalancing.search import Narrow
 
 SPELL_HOURS = 2  # a server that leaves sooner frees its room by itself
 TOLERANCE = 0.05  # of a step's gain, which a destination may lose beyond the best one
+HOSTS_PRICED, HOSTS_SEARCHED = 32, 4
+NOTABLE_VCPUS = 0.1  # a smaller risk in a period is not spoken of
 
 
 def count(draft: Draft, flavor: Server) -> int:
@@ -42,40 +47,140 @@ def sparing(tolerance: float) -> Narrow:
     return narrow
 
 
-def _worth(draft: Draft, saved_vcpus: float, residents: Sequence[Resident]) -> float:
-    now = draft.planning.now
-    stay = min(max(worth.hours_left(each, now) for each in residents) / SPELL_HOURS, 1)
-    return worth.REJECTION_VALUE * saved_vcpus * stay / worth.cost(draft.fleet, residents)
+def _with_one_more(
+    draft: Draft,
+    flavor: Server,
+    hosts: Mask,
+    reason: str,
+    budget: float,
+    most_cost: float = math.inf,
+    narrow: Narrow | None = None,
+) -> Iterator[Draft]:
+    """Yield drafts with one more place on one of the hosts and none less elsewhere, cheapest first.
+
+    Pricing a host is quick, and searching it is not. So only the cheapest few are searched.
+    """
+    fleet, domain = draft.fleet, draft.planning.domain
+    asked, places = fit.wanted(fleet, flavor), fit.free_slots(fleet, flavor)
+    size = np.array([[asked.get(name, 0)] for name in fleet.usage.classes], float)
+    beyond = np.maximum(fleet.usage.capacity - fleet.usage.used, 0) - size * places
+    lacking = np.maximum(size - beyond, 0)
+    hosts = hosts & (fit.free_slots(fleet, flavor, if_empty=True) > places)
+    # What one host lacks must fit into what the others have beyond their whole places.
+    for wanted, each in zip(size[:, 0], beyond * (draft.pool | draft.receivers), strict=True):
+        hosts &= np.bincount(domain, each)[domain] >= wanted - fit.ROUNDING
+    (rows,) = hosts.nonzero()
+    distance = (lacking[:, rows] / np.maximum(size, NEGLIGIBLE)).sum(axis=0)
+    nearest = rows[np.argsort(distance, kind="stable")[:HOSTS_PRICED]].tolist()
+    prices = sorted((_least_cost(draft, row, lacking[:, row]), row) for row in nearest)
+    rows_to_search = [row for price, row in prices if price < most_cost]
+
+    def search_on(start: Draft, row: int, shed: Amounts) -> search.Search:
+        patience = search.THOROUGH // 10 if draft.is_ordered else search.QUICK
+        target = search.Target(
+            Purpose.ROOM,
+            {row: f"{reason} on {draft.name(row)}"},
+            (domain == domain[row]) & (start is draft or ~draft.only(row)),
+            kept_free=size * (places + draft.only(row)),
+            shed=shed[:, None] * draft.only(row),
+            most_cost=most_cost,
+            patience=patience,
+            narrow=narrow,
+        )
+        return search.Search(start, target)
+
+    for first in range(0, len(rows_to_search) if draft.is_ordered else 1, HOSTS_SEARCHED):
+        some = rows_to_search[first : first + HOSTS_SEARCHED]
+        searches = {row: search_on(draft, row, lacking[:, row]) for row in some}
+        for row in sorted(some, key=lambda row: searches[row].cost):
+            trial = searches[row].run(budget)
+            # Where it is the NUMA nodes that lack room, servers leave until they have it.
+            while trial and (now := fit.free_slots(trial.fleet, flavor))[row] <= places[row]:
+                left = budget - len(trial.moved_since(draft))
+                trial = search_on(trial, row, size[:, 0] / 100).run(left)
+            if trial and now.sum() > places.sum():
+                yield trial
 
 
-def make_room(draft: Draft, bar: float, budget: int) -> Iterator[Step]:
-    """Yield a way to free a place for each scarce flavor, the scarcest first."""
-    bar, wants = max(bar, NEGLIGIBLE), []
-    totals = draft.planning.free_slots.now(draft.fleet).sum(axis=1)
+def _least_cost(draft: Draft, row: int, lacking: Amounts) -> float:
+    """Return about what it costs to free so much, were there room for any server elsewhere."""
+    fleet, residents = draft.fleet, draft.movable(row)
+    names = [name for name, n in fleet.usage.classes.items() if lacking[n] > fit.ROUNDING]
+    costs = np.array([worth.cost(fleet, [each]) for each in residents])
+    if not (residents and names):
+        return costs.min(initial=math.inf)
+    wanted = lacking[lacking > fit.ROUNDING]
+    held = np.array([[each.claim.get(name, 0) for name in names] for each in residents]) / wanted
+    short, total = np.ones(len(names)), 0.0
+    if (held.sum(axis=0) < 1 - fit.ROUNDING).any():
+        return math.inf
+    while short.max() > fit.ROUNDING:
+        best = (np.minimum(held, short).sum(axis=1) / costs).argmax()
+        short, held[best], total = np.maximum(short - held[best], 0), 0, total + costs[best]
+    return total
+
+
+def _wants(draft: Draft) -> list[tuple[float, float, Server]]:
+    """Return the vCPUs that one more place would save, the places and the flavor, by the first."""
+    totals, wants = draft.planning.free_slots.now(draft.fleet).sum(axis=1), []
     for need, total in zip(draft.planning.needs, totals, strict=True):
         lost, lost_with_one_more = need.lost_vcpus(np.array([total, total + 1]))
         wants.append((lost - lost_with_one_more, total, need.flavor))
-    for saved, total, flavor in sorted(wants, key=lambda want: -want[0]):
-        if worth.REJECTION_VALUE * saved <= bar * worth.OVERHEAD_GIB:
-            return
-        clearing = Clearing(draft, flavor)
-        estimates = clearing.estimates(draft.pool, budget)
-        hopeful = [each for each in estimates if _worth(draft, saved, each.residents) > bar]
-        reason = f"frees a place for {demand.describe(flavor)} ({total:g} left)"
-        for trial in clearing.trials(hopeful, budget, reason, sparing(TOLERANCE * saved)):
-            merit = _worth(draft, lost_vcpus(draft) - lost_vcpus(trial), trial.moved_since(draft))
-            if merit > bar:
-                yield Step(trial, merit)
+    return sorted(wants, key=lambda want: -want[0])
+
+
+def _gain(draft: Draft, saved_vcpus: float, residents: Sequence[Resident]) -> float:
+    hours = max(worth.hours_left(each, draft.planning.now) for each in residents)
+    return worth.REJECTION_VALUE * saved_vcpus * min(hours / SPELL_HOURS, 1)
+
+
+def make_room(progress: Progress) -> None:
+    """A place at a time, for the scarcest flavor that can be helped."""
+    while progress.wanted and any(_free(progress, *want) for want in _wants(progress.draft)):
+        pass
+
+
+def _free(progress: Progress, saved: float, total: float, flavor: Server) -> bool:
+    draft, most_cost = progress.draft, worth.REJECTION_VALUE * saved / progress.bar
+    if most_cost <= worth.OVERHEAD_GIB:
+        return saved > NOTABLE_VCPUS and progress.stop(LEAST_GAIN)
+    reason = f"frees a place for {demand.describe(flavor)} ({total:g} left)"
+    narrow = sparing(TOLERANCE * saved)
+    for trial in _with_one_more(
+        draft, flavor, draft.pool, reason, progress.left, most_cost, narrow
+    ):
+        won = lost_vcpus(draft) - lost_vcpus(trial)
+        if progress.take(trial, _gain(draft, won, trial.moved_since(draft))):
+            return True
+    return progress.stop(f"{NO_HOST} in the way at a cost that pays (--least-gain)")
+
+
+def shortfalls(progress: Progress) -> Iterator[str]:
+    for saved, total, flavor in _wants(progress.draft)[:1]:
+        if saved > NOTABLE_VCPUS:
+            yield (
+                f"Places for {demand.describe(flavor)} stay at {total:g}, since {progress.why()}. "
+                f"One more would save about {saved:.2g} rejected vCPUs in half an hour."
+            )
 
 
 def room_for(draft: Draft, flavor: Server, wanted: int, budget: int) -> Draft:
     """Return a draft with that many places for the flavor, or as near as the budget gets."""
     reason = f"frees a place for {demand.describe(flavor)}"
-    while count(draft, flavor) < wanted:
-        clearing, left = Clearing(draft, flavor), budget - len(draft.moves)
-        estimates = clearing.estimates(draft.pool, left)
-        trials = (t for each in estimates for t in clearing.trials([each], left, reason))
-        if not (trial := next(trials, None)):
+    while count(draft, flavor) < wanted and (left := budget - len(draft.moves)) > 0:
+        if not (trial := next(_with_one_more(draft, flavor, draft.pool, reason, left), None)):
             break
         draft = trial
     return draft
+
+
+def clear_for(draft: Draft, resident: Resident, budget: float = math.inf) -> Draft | None:
+    """Return a draft in which another host has room for a server, which itself stays."""
+    server = resident.server
+    hosts = draft.permitted(resident) & draft.pool & fit.allowed(draft.fleet, server)
+    reason = f"frees a place for {server.name or server.uuid}"
+    for trial in _with_one_more(draft, server.shape, hosts, reason, budget):
+        stays = trial.fleet.servers[server.uuid].host == resident.host
+        if stays and trial.destinations(resident).any():
+            return trial
+    return None

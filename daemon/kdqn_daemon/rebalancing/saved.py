@@ -26,6 +26,8 @@ class Line(NamedTuple):
     memory_gb: float
     purpose: str
     reason: str
+    name: str = ""  # the server's
+    project: str = ""
 
 
 def lines(fleet: Fleet, planned: Iterable[Move]) -> list[Line]:
@@ -40,6 +42,8 @@ def lines(fleet: Fleet, planned: Iterable[Move]) -> list[Line]:
             m.memory_mb / 1024,
             m.purpose.value,
             m.reason,
+            m.name,
+            m.project,
         )
         for m in planned
     ]
@@ -57,14 +61,14 @@ def read(path: Path | str) -> list[Line]:
     table.warn_of_others(Line._fields)
     for column in filter(table.has, Line._fields):
         lengths = np.array([len(cell) for cell in table.text(column)])
-        if lengths.max() > LONGEST_TEXT and column != "reason":
+        if lengths.max() > LONGEST_TEXT and column not in ("reason", "name"):
             raise table.error(int(lengths.argmax()), column, "is too long")
         if column in Line._fields[:3]:
             table.require(lengths > 0, column, "is empty")
     purposes = [each.lower() or Purpose.ORDERED for each in table.text("purpose")]
     known = np.isin(purposes, list(Purpose))
     table.require(known, "purpose", f"is not one of {', '.join(Purpose)}")
-    columns = table.keys("server"), table.text("source"), table.text("destination")
+    columns = table.text("server"), table.text("source"), table.text("destination")
     return [
         Line(server.lower(), source, destination, 0, purpose, reason or "the plan asks for it")
         for server, source, destination, purpose, reason in zip(
@@ -73,15 +77,15 @@ def read(path: Path | str) -> list[Line]:
     ]
 
 
-def recheck(planning: PlanningInput, plan: Sequence[Line]) -> tuple[Draft, dict[str, str]]:
-    """Return the moves that still hold, and by server, why each of the others does not."""
+def recheck(planning: PlanningInput, plan: Sequence[Line]) -> tuple[Draft, dict[int, str]]:
+    """Return the moves that still hold, and by its place, why each of the others does not."""
     draft, dropped = Draft(planning, is_ordered=True).copy(), {}
     rows = {host.name: row for row, host in enumerate(draft.fleet.hosts)}
-    for line in plan:
+    for place, line in enumerate(plan):
         if fault := _fault(draft, line, rows):
-            dropped[line.server] = fault
+            dropped[place] = fault
         else:
-            only = np.arange(len(draft.fleet.hosts)) == rows[line.destination]
+            only = draft.only(rows[line.destination])
             draft.move(draft.fleet.servers[line.server], only, Purpose(line.purpose), line.reason)
     return draft, dropped
 

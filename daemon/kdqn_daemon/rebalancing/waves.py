@@ -17,7 +17,7 @@ from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.fleet.server import Resident
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Amounts, Mask
-from kdqn_daemon.rebalancing import drain, worth
+from kdqn_daemon.rebalancing import drain, room, worth
 from kdqn_daemon.rebalancing.draft import Draft
 from kdqn_daemon.rebalancing.moves import Move, Purpose
 from kdqn_daemon.rebalancing.planning_input import PlanningInput
@@ -204,7 +204,7 @@ class Waves:
             if (
                 not mask.any()
                 and most_parked == np.inf
-                and (roomier := drain._with_room(trial, resident))
+                and (roomier := room.clear_for(trial, resident))
             ):
                 trial = roomier
                 resident, mask = _destinations(trial, resident)

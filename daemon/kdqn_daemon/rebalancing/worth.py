@@ -5,9 +5,12 @@ A core-hour is what an idle core of an average host draws or costs in an hour.
 
 from collections.abc import Iterable
 
+import numpy as np
+
 from kdqn_daemon.fleet.residence import SHORT_LIFE_SECONDS
 from kdqn_daemon.fleet.server import Resident
 from kdqn_daemon.fleet.state import Fleet
+from kdqn_daemon.fleet.usage import Amounts, Mask
 from kdqn_daemon.placement.history import LONG_LIFE_SECONDS, PRIOR_LONG_SHARE
 
 OVERHEAD_GIB = 8  # any move costs this much beside its memory: the set-up, the pause, the risk
@@ -15,6 +18,7 @@ DISK_SHARE = 0.25  # of a local disk: only its written part is copied, and that 
 HORIZON_HOURS = 24  # no gain is counted beyond this
 OVERLOAD_VALUE = 20  # of a core's demand above the limit, for an hour
 REJECTION_VALUE = 200  # of a vCPU that is turned away
+LEVEL_VALUE = 5  # of a vCPU that a host holds beyond its share, for an hour
 
 
 def cost(fleet: Fleet, residents: Iterable[Resident]) -> float:
@@ -33,3 +37,19 @@ def hours_left(resident: Resident, now: float) -> float:
     brief = (1 - lasting) * (SHORT_LIFE_SECONDS / (SHORT_LIFE_SECONDS + age)) ** 2
     seconds = (lasting * (LONG_LIFE_SECONDS + age) + brief * SHORT_LIFE_SECONDS) / (lasting + brief)
     return min(seconds / 3600, HORIZON_HOURS)
+
+
+def _in_cores(figures: list[float | None], cores: Amounts) -> Amounts:
+    """Return watts or prices as cores of an average host. An unknown one is the average."""
+    values = np.array(figures, float)
+    known = np.isfinite(values)
+    if not values[known].sum():
+        return cores
+    return np.where(known, values * cores[known].sum() / values[known].sum(), cores)
+
+
+def savings(fleet: Fleet, energy: float, cost: float, can_sleep: Mask | bool = True) -> Amounts:
+    """Return what an hour of each host standing empty is worth, under those two weights."""
+    watts = _in_cores([host.idle_watts for host in fleet.hosts], fleet.cores) * can_sleep
+    price = _in_cores([host.price_per_hour for host in fleet.hosts], fleet.cores)
+    return (energy * watts + cost * price) / (energy + cost)

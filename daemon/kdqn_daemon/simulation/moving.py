@@ -81,7 +81,7 @@ class Rebalancer(Mover):
             self._limits,
             surplus=self.surplus,
         )
-        planned = planner.plan(planning, in_batches=True).moves
+        planned = planner.plan(planning, in_batches=True, explains=False).moves
         if not planned:  # nothing new is known before the next measurement
             self._rests_until = (now // SAMPLE_SECONDS + 1) * SAMPLE_SECONDS
         return planned
@@ -151,7 +151,10 @@ class Migrations:
     def _send(self, record: Record, now: float) -> bool:
         fleet, move = self._fleet, record.move
         resident, row = fleet.servers.get(move.server), fleet.row_of[move.destination]
-        if not resident or not fit.hosts(fleet, resident.server)[row]:
+        is_there = resident and resident.host == move.source
+        if is_there and move.destination in fleet.asleep:  # it is woken, since it is awaited
+            return False
+        if not (resident and is_there and fit.hosts(fleet, resident.server)[row]):
             record.state, record.ended = MoveState.SKIPPED, now
             return False
         record.state, record.sent = MoveState.SENT, now

@@ -54,7 +54,8 @@ class Power:
             self._forget(now - KEPT_SECONDS)
         plan = self._planner.plan(fleet, self._past, fleet.row_of.keys() - awaited, now)
         self.for_sleep = plan.for_sleep
-        for host, why in plan.wake.items():
+        wanted = [host for host in sorted(awaited) if not self.powered[fleet.row_of[host]]]
+        for host, why in (dict.fromkeys(wanted, "a server is to move to it") | plan.wake).items():
             self._past.append(Change(now, host, PowerState.STARTING, why))
             self._waking.append((now + self._limits.wake_seconds, row := fleet.row_of[host]))
             self.powered[row] = True

@@ -13,7 +13,10 @@ from kdqn_daemon.store.schema import METADATA, NAME, SERIAL, TIME, UUID
 
 SWITCHES, STATUS = "rebalancing_switches", "rebalancing_status"  # shared values
 LONGEST_TEXT = 2000
-SHOWN = ("time", "server", "source", "destination", "origin", "purpose", "state", "reason", "note")
+SHOWN = (
+    *("time", "server", "source", "destination", "origin", "purpose", "state", "reason", "note"),
+    *("name", "project"),
+)
 
 MOVES = sa.Table(
     "moves",
@@ -36,6 +39,8 @@ MOVES = sa.Table(
     sa.Column("last_migration", sa.BigInteger),
     sa.Column("aborted", TIME),
     sa.Column("blamed", UUID),
+    sa.Column("name", NAME, nullable=False, server_default=""),
+    sa.Column("project", NAME, nullable=False, server_default=""),
 )
 
 
@@ -53,7 +58,7 @@ class Stored(moves.Record):
         hosts = self.source_name, self.destination_name
         words = map(str, (self.origin, move.purpose, self.state))
         fields = time, move.server, *hosts, *words, move.reason
-        return dict(zip(SHOWN, [*fields, self.note], strict=True))
+        return dict(zip(SHOWN, [*fields, self.note, move.name, move.project], strict=True))
 
 
 class Switches(NamedTuple):

@@ -57,14 +57,24 @@ def test_each_move_of_a_saved_plan_is_checked_after_those_before_it(tmp_path):
     draft, dropped = saved.recheck(planning, saved.read(tmp_path / "plan.csv"))
     assert [move.server for move in draft.moves] == ["on-a"]
     assert dropped == {
-        "on-c": "b is short of vCPUs",
-        "on-d": "it is on d now",
-        "gone": "there is no such server on any host",
-        "on-b": "there is no host 'z'",
+        1: "b is short of vCPUs",
+        2: "it is on d now",
+        3: "there is no such server on any host",
+        4: "there is no host 'z'",
     }
 
 
-@pytest.mark.parametrize("rows", ["x,a,b\nx,b,c", "x,a,"])
+def test_a_saved_plan_may_move_a_server_twice(tmp_path):
+    fleet = holding([host(name) for name in "abc"], a=[server(3, 1, "x")])
+    (tmp_path / "plan.csv").write_text("server,source,destination\nx,a,b\nx,b,c\nx,b,c\n")
+    draft, dropped = saved.recheck(
+        planning_input_of(fleet, "auto"), saved.read(tmp_path / "plan.csv")
+    )
+    assert [move.destination for move in draft.moves] == ["b", "c"]
+    assert dropped == {2: "it is on c now"}
+
+
+@pytest.mark.parametrize("rows", [",a,b", "x,a,"])
 def test_a_faulty_plan_is_refused_with_its_line(tmp_path, rows):
     (tmp_path / "plan.csv").write_text(f"server,source,destination\n{rows}\n")
     with pytest.raises(KdqnError, match="line"):

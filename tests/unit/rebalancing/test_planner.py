@@ -32,7 +32,7 @@ def planned(fleet, strategy, allowed=Limits(), **given):  # noqa: B008
 def test_a_host_is_emptied_whole_or_not_at_all():
     fleet = holding(hosts("ab"), a=servers("a", 1, 1), b=servers("b", 2, 2, 2, 2))
     assert planned(fleet, "energy") == [("a0", "a", "b"), ("a1", "a", "b")]
-    assert not planned(fleet, "energy", Limits(1))
+    assert not planned(fleet, "energy", Limits(5), restraints=Restraints(spent=4))
     assert not planned(fleet, "energy", held={"a0": "locked", "b0": "locked"})
     assert not planned(fleet, "energy", Limits(least_gain=1000))
     assert not planned(fleet, "sla")

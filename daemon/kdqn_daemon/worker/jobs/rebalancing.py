@@ -14,6 +14,7 @@ from kdqn_daemon.collector import load
 from kdqn_daemon.conf import rebalancing as options
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.power import surplus
+from kdqn_daemon.power.changes import PowerState
 from kdqn_daemon.rebalancing import from_history, limits, moves, planner
 from kdqn_daemon.rebalancing.moves import Origin
 from kdqn_daemon.rebalancing.rounds import Stage
@@ -85,6 +86,7 @@ class Planning:
         with database.reading() as connection:
             records = store.remembered(connection, began, with_recorded=only_recorded)
             last, asked = store.latest(connection, 1), _for_sleep(self._context, connection)
+            states = power.present(connection) if conf.power.mode == "sleep" else {}
         if limits.restraints(records, allowed, began).spent >= allowed.moves_per_day:
             return "waiting", "the day's moves are spent"
         history = load.with_recent(self._context.collection.history(), conf)
@@ -95,15 +97,16 @@ class Planning:
         listed = self._bmcs() if conf.power.mode != "off" else {}
         marked = {host.uuid for host in history.hosts if host.name in listed}
         can_sleep = surplus.can_sleep(given.fleet, marked, conf.power.spare_hosts)
-        given = dataclasses.replace(given, surplus={*asked.get("surplus", ())}, can_sleep=can_sleep)
-        planned = planner.plan(given, in_batches=True).moves
+        can_wake = {host for host, each in states.items() if each.state == PowerState.ASLEEP}
+        given = dataclasses.replace(
+            given, surplus={*asked.get("surplus", ())}, can_sleep=can_sleep, can_wake=can_wake
+        )
+        planned = (plan := planner.plan(given, in_batches=True)).moves
         if self._clock() - began > FRESH_SECONDS:
             raise KdqnError(f"Reading the cloud took over {FRESH_SECONDS} s, so the plan is stale")
         if not planned:
-            why = ["no move is worth its cost", *({load.NO_SERVER_LOAD} & {*history.gaps})]
-            if not can_sleep and given.lifecycle.own_goal(how.strategy).energy:
-                why.append("no host is emptied to save energy, since none could then sleep")
-            return "idle", "; ".join(why)
+            why = plan.shortfalls or ["No move would gain anything."]
+            return "idle", " ".join([*why, *({load.NO_SERVER_LOAD} & {*history.gaps})])
         names, now = {host.uuid: host.name for host in history.hosts}, self._clock()
         with database.writing() as connection:
             switches = store.switches(connection)

@@ -1,4 +1,4 @@
-"""The History's allocations, and the host that a failed move is blamed on."""
+"""The History's allocations, a moved server's name and project, and the host to blame."""
 
 import collections
 from collections.abc import Iterator
@@ -19,8 +19,14 @@ VALUES = sa.table("shared_values", sa.column("name"), sa.column("value", sa.JSON
 def upgrade() -> None:
     # MariaDB cannot undo a change of tables, so a step may be there from a run that was cut short.
     connection = op.get_bind()
-    if "blamed" not in {each["name"] for each in sa.inspect(connection).get_columns("moves")}:
-        op.add_column("moves", sa.Column("blamed", UUID))
+    present = {each["name"] for each in sa.inspect(connection).get_columns("moves")}
+    for column in (
+        sa.Column("blamed", UUID),
+        sa.Column("name", NAME, nullable=False, server_default=""),
+        sa.Column("project", NAME, nullable=False, server_default=""),
+    ):
+        if column.name not in present:
+            op.add_column("moves", column)
     allocations = op.create_table(
         "allocations",
         sa.Column("server", NAME, primary_key=True),

@@ -1,0 +1,122 @@
+"""Which hosts should stay in use, as far as their capacity can tell."""
+
+import collections
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from kdqn_daemon.fleet import usage
+from kdqn_daemon.fleet.server import Resident
+from kdqn_daemon.fleet.usage import Amounts, Mask, Rows
+from kdqn_daemon.placement.goals import STRATEGY_GOALS
+from kdqn_daemon.rebalancing import worth
+from kdqn_daemon.rebalancing.draft import NEGLIGIBLE, Draft
+from kdqn_daemon.rebalancing.load import HOT
+
+MARGIN = 1.15  # a destination must bear this many times its load
+IDLE_DISCOUNT = 0.25
+
+
+class Choice(NamedTuple):
+    leaving: Rows  # those first that gain the most for their cost
+    opened: Rows  # empty hosts that it needs, the most efficient first
+
+
+class Hosts:
+    """What emptying each host of a draft's pool would gain and cost."""
+
+    def __init__(self, draft: Draft) -> None:
+        planning, count = draft.planning, len(draft.pool)
+        goal = planning.lifecycle.own_goal(draft.strategy)
+        can_sleep = planning.can_sleep is None or planning.among(planning.can_sleep)
+        self.saving = worth.savings(draft.fleet, goal.energy, goal.cost, can_sleep)
+        if planning.surplus:
+            # Where empty hosts are kept awake as a reserve, one more would probably not sleep.
+            idle = np.bincount(planning.domain, draft.pool & ~draft.fleet.in_use)
+            self.saving /= 1 + IDLE_DISCOUNT * idle[planning.domain]
+        self.is_begun = planning.among(planning.restraints.half_emptied)
+        self.gain, self.cost = self.saving * worth.HORIZON_HOURS, np.zeros(count)
+        self.held: dict[int, str] = {}  # why a host cannot be emptied
+        self.read(draft, np.flatnonzero(draft.pool & draft.fleet.in_use))
+
+    def read(self, draft: Draft, rows: Rows) -> None:
+        """Go on from a later draft, in which those hosts have changed."""
+        self.draft, fleet = draft, draft.fleet
+        # Usage that no known server explains, such as an unconfirmed resize, keeps a host on.
+        is_unknown = usage.is_in_use(draft.vcpus - usage.sizes(fleet.usage.allocated)[0])
+        for row in rows.tolist():
+            residents = fleet.servers_on(row)
+            hours = (worth.hours_left(each, draft.planning.now) for each in residents)
+            self.gain[row] = self.saving[row] * max(hours, default=worth.HORIZON_HOURS)
+            self.cost[row] = worth.cost(fleet, residents)
+            why = next(filter(None, (_hindrance(draft, each) for each in residents)), None)
+            if why or is_unknown[row]:
+                self.held[row] = why or "it is unknown to Nova's list of servers"
+
+    def room(self, headroom: float) -> Amounts:
+        """Return the vCPUs and memory that each host may hold, within its load."""
+        draft, load = self.draft, self.draft.planning.load
+        cores, room = (
+            draft.fleet.cores,
+            usage.sizes(draft.fleet.usage.capacity)[:2] * (1 - headroom),
+        )
+        bearable = draft.vcpus
+        if load.is_measured:
+            busy = draft.busy.mean(axis=1)
+            each = max(busy @ draft.pool / max(draft.vcpus @ draft.pool, 1), NEGLIGIBLE)
+            bearable = bearable + np.maximum(HOT * cores / MARGIN - busy, 0) / each
+        room[0] = np.minimum(room[0], np.maximum(bearable, cores))
+        return room
+
+    def can_leave(self) -> Mask:
+        mask = self.draft.pool & self.draft.fleet.in_use & (self.saving > 0)
+        mask[list(self.held)] = False
+        return mask
+
+    def choices(
+        self, can_leave: Mask, can_open: Mask, bar: float, headroom: float
+    ) -> Iterator[Choice]:
+        """Yield the best for scarce moves, the best for plenty, and one that opens empty hosts."""
+        draft, room = self.draft, self.room(headroom)
+        in_use, net = draft.pool & draft.fleet.in_use, self.gain - bar * self.cost
+        merit = np.where(self.is_begun, np.inf, self.gain / np.maximum(self.cost, NEGLIGIBLE))
+        can_leave = can_leave & (merit > bar)
+        if not can_leave.any():
+            return
+        used = usage.sizes(draft.fleet.usage.used)[:2] * in_use
+        mix = np.maximum(used.sum(axis=1, keepdims=True), NEGLIGIBLE)
+        thirst = net / np.maximum((room / mix).min(axis=0), NEGLIGIBLE)
+        thirst[self.is_begun & in_use] = np.inf
+        none = np.zeros_like(in_use)
+        for rank, empty in ((merit, none), (thirst, none), (thirst, can_open))[
+            : 2 + can_open.any()
+        ]:
+            (rows,) = (can_leave | empty).nonzero()
+            rows = rows[np.argsort(-rank[rows], kind="stable")]
+            off = _without(rows, room * (in_use | empty), used, draft.planning.domain)
+            leaving, opened = rows[off & in_use[rows]], rows[~off & empty[rows]]
+            yield Choice(leaving[np.argsort(-merit[leaving], kind="stable")], opened[::-1])
+
+
+def _without(rows: Rows, room: Amounts, used: Amounts, domain: Rows) -> Mask:
+    """Take away each host in turn, if the rest of its domain has room for all the servers."""
+    spare = collections.defaultdict(list)
+    for each in room - used:
+        for number, total in enumerate(np.bincount(domain, each).tolist()):
+            spare[number].append(total + NEGLIGIBLE)
+    off = []
+    for number, (vcpus, memory) in zip(domain[rows].tolist(), room.T[rows].tolist(), strict=True):
+        left = spare[number]
+        off.append(vcpus <= left[0] and memory <= left[1])
+        if off[-1]:
+            spare[number] = [left[0] - vcpus, left[1] - memory]
+    return np.array(off, bool)
+
+
+def _hindrance(draft: Draft, resident: Resident) -> str | None:
+    if own := resident.server.strategy:
+        goal = STRATEGY_GOALS.get(own) or draft.planning.lifecycle.own_goal(own)
+        if goal.performance + goal.balance > goal.energy + goal.cost + goal.utilisation:
+            return "its flavor names a strategy that spreads"
+    return draft.hindrance(resident.server.uuid)
