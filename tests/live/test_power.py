@@ -78,6 +78,7 @@ def hosts(cloud, any_daemon, servers):
     any_daemon.start()
 
 
+@pytest.mark.core
 def test_a_spread_cloud_sleeps_and_wakes_as_demand_rises(any_daemon, flavor, servers, hosts):
     boot_on(servers, MARKED)
     any_daemon.restart(CONSOLIDATING.replace("cost", "energy") + SLEEPING + "spare_hosts = 1\n")

@@ -8,6 +8,8 @@ import sys
 import time
 from pathlib import Path
 
+from openstack.connection import Connection
+
 from tools.cloud import bootstrap, config, contents, guests, layout, processes, services
 from tools.cloud.layout import REAL_DATA, REAL_FLAVOR, REAL_HOSTS, REAL_ZONE
 
@@ -103,23 +105,29 @@ def restart_compute(host: str, options: str = "") -> None:
     _await_compute(host, earlier_starts)
 
 
+def _forget(cloud: Connection, host: str) -> None:
+    """Delete all that Nova and Placement know of a host that has stopped."""
+    for service in cloud.compute.services(host=host):
+        # Nova deletes the servers of a host that is down without asking the host.
+        cloud.compute.update_service_forced_down(service, host, service.binary, True)
+        for server in list(cloud.compute.servers(all_projects=True, compute_host=host)):
+            cloud.compute.delete_server(server)
+        cloud.compute.delete_service(service)  # which also takes it out of its zone
+    # A server deleted while it moved leaves an allocation, and so the host's provider too.
+    for provider in cloud.placement.resource_providers(name=host):
+        path = f"/resource_providers/{provider.id}/allocations"
+        for consumer in cloud.placement.get(path).json()["allocations"]:
+            cloud.placement.delete(f"/allocations/{consumer}")
+        cloud.placement.delete_resource_provider(provider)
+
+
 def remove() -> None:
     """Take out whatever add() made, even in part, and the servers on those hosts."""
-    cloud = contents.connect()
-    for host in REAL_HOSTS:
-        found = list(cloud.compute.servers(all_projects=True, compute_host=host))
-        for service in cloud.compute.services(host=host):
-            if found and not processes.find(host):  # or Nova would wait for it to delete them
-                cloud.compute.update_service_forced_down(service, host, service.binary, True)
-        for server in found:
-            cloud.compute.delete_server(server)
-        for server in found:
-            cloud.compute.wait_for_delete(server, interval=1)
     TARGETS.unlink(missing_ok=True)
     services.stop(*REAL_HOSTS)
+    cloud = contents.connect()
     for host in REAL_HOSTS:
-        for service in cloud.compute.services(host=host):
-            cloud.compute.delete_service(service)  # which also takes it out of its zone
+        _forget(cloud, host)
     if zone := cloud.compute.find_aggregate(REAL_ZONE):
         cloud.compute.delete_aggregate(zone)
     cloud.compute.delete_flavor(REAL_FLAVOR)
