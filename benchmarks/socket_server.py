@@ -35,7 +35,7 @@ class Plain(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         self._received += data
         if message := protocol.unframe(self._received):
-            self._placer.answer(*protocol.decode_request(message[1]), self._send)
+            self._placer.answer(*protocol.decode_request(message), self._send)
 
     def _send(self, reply: protocol.Reply) -> None:
         self._transport.write(protocol.encode_reply(reply))

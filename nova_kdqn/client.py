@@ -26,7 +26,7 @@ def exchange(path: str, message: bytes, timeout: float) -> bytes:
             chunk = connection.recv(2**18)
             received += chunk
             if (reply := protocol.unframe(received)) is not None:
-                return reply[1]
+                return reply
             if not chunk:
                 raise ConnectionError("the daemon hung up")
             if left <= 0:

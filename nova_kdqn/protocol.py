@@ -8,7 +8,7 @@ are ignored, and a column that is left out is 0. docs/formats.md describes the c
 
 import json
 import struct
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypedDict
 
 VERSION = 2
@@ -25,7 +25,6 @@ CAPACITY, USED, FREE = "capacity:", "used:", "free:"  # each is followed by a re
 UNBACKED = "unbacked:"  # likewise: the part of the unused capacity that this server cannot have
 HUGE_PAGES = "huge_pages"  # MB
 PCI_DEVICE, SRIOV_NET_VF = "PCI_DEVICE", "SRIOV_NET_VF"  # the classes of Nova's own PCI pools
-MISMATCH = "the hosts, their names and their reports differ in number"
 
 Columns = Mapping[str, Sequence[float]]
 
@@ -85,32 +84,27 @@ class Reply(NamedTuple):
     decision: int = 0  # the number of its record; only for a request with a kind
 
 
-def frame(body: bytes, version: int = VERSION) -> bytes:
+def frame(body: bytes) -> bytes:
     if len(body) > MAX_BYTES:
         raise ProtocolError(f"a message of {len(body)} bytes is over the limit of {MAX_BYTES}")
-    return HEADER.pack(_MAGIC, version, len(body)) + body
+    return HEADER.pack(_MAGIC, VERSION, len(body)) + body
 
 
-def unframe(
-    received: bytes | bytearray, versions: Collection[int] = (VERSION,)
-) -> tuple[int, bytes] | None:
-    """Return the version and the body, or None while it is incomplete.
-
-    A wrong header is refused at once.
-    """
+def unframe(received: bytes | bytearray) -> bytes | None:
+    """Return the body, or None while it is incomplete. A wrong header is refused at once."""
     if len(received) < HEADER.size:
         return None
     magic, version, length = HEADER.unpack_from(received)
     if magic != _MAGIC:
         raise ProtocolError("not a kdqn message")
-    if version not in versions:
+    if version != VERSION:
         raise ProtocolError(
-            f"protocol version {version}, but this side speaks {max(versions)}; upgrade the older"
+            f"protocol version {version}, but this side speaks {VERSION}; upgrade the older"
         )
     if length > MAX_BYTES:
         raise ProtocolError(f"a message of {length} bytes is over the limit of {MAX_BYTES}")
     end = HEADER.size + length
-    return (version, bytes(received[HEADER.size : end])) if len(received) >= end else None
+    return bytes(received[HEADER.size : end]) if len(received) >= end else None
 
 
 def _object(text: bytes) -> dict[str, Any]:
@@ -187,7 +181,7 @@ def split_request(body: bytes) -> tuple[dict[str, Any], bytes]:
     return _object(body[_LENGTH.size : end]), body[end:]
 
 
-def checked_request(given: Mapping[str, Any], packed_bytes: int) -> Request:
+def _checked_request(given: Mapping[str, Any], packed_bytes: int) -> Request:
     """Raises ProtocolError."""
     known = _REQUIRED | {name: value for name, value in given.items() if name in _CHECKS}
     for name, value in known.items():
@@ -196,7 +190,7 @@ def checked_request(given: Mapping[str, Any], packed_bytes: int) -> Request:
     request = Request(**known)  # type: ignore[arg-type]
     count, amount = len(request.hosts), request.resources.get
     if len(request.names) != count or packed_bytes != 4 * len(request.columns) * count:
-        raise ProtocolError(MISMATCH)
+        raise ProtocolError("the hosts, their names and their reports differ in number")
     if not (packed_bytes and (amount("VCPU") or amount("PCPU")) and amount("MEMORY_MB")):
         raise ProtocolError("the hosts, the columns, the CPUs and the memory must be above 0")
     if not request.limit or request.numa_nodes > MAX_NUMA_NODES:
@@ -209,18 +203,18 @@ def checked_request(given: Mapping[str, Any], packed_bytes: int) -> Request:
 def decode_request(body: bytes) -> tuple[Request, bytes]:
     """Return the request and its packed columns. Raises ProtocolError."""
     given, packed = split_request(body)
-    return checked_request(given, len(packed)), packed
+    return _checked_request(given, len(packed)), packed
 
 
-def encode_reply(reply: Reply, version: int = VERSION) -> bytes:
+def encode_reply(reply: Reply) -> bytes:
     fields = reply._asdict()
     if not reply.decision:
         del fields["decision"]
-    return frame(_compact_json(fields).encode(), version)
+    return frame(_compact_json(fields).encode())
 
 
-def encode_error(message: str, version: int = VERSION) -> bytes:
-    return frame(json.dumps({"error": message}).encode(), version)
+def encode_error(message: str) -> bytes:
+    return frame(json.dumps({"error": message}).encode())
 
 
 def decode_reply(body: bytes, request: Request) -> Reply:

@@ -21,7 +21,7 @@ REPLIES = {
     "garbage": b"\xff" * 64,
     "half a reply": framed({"order": [2, 1, 0], "active": True})[:-5],
     "another version": b"KDQ\x63" + struct.pack("<I", 2) + b"{}",
-    "an old daemon": protocol.encode_error("protocol version 2, but this side speaks 1", 1),
+    "an old daemon": protocol.HEADER.pack(b"KDQ", 1, 15) + b'{"error": "no"}',
     "oversized": protocol.HEADER.pack(b"KDQ", protocol.VERSION, 2**31),
     "no hosts": framed({"order": [], "active": True}),
     "unknown hosts": framed({"order": [7, 8, 9], "active": True}),

@@ -86,7 +86,7 @@ class Scheduler(host_manager.HostManager):
 
 
 class FilteringFirst(Scheduler):
-    """With the lines of the first release."""
+    """With KdqnFilter last."""
 
     ranks_first = False
 

@@ -4,7 +4,7 @@ from typing import Any
 from kdqn_daemon.cli import base, case_arguments, cloud_arguments
 from nova_kdqn import names
 
-# A table starts with what placement alone gives. Other formats keep the columns of 0.1 first.
+# A table starts with what placement alone gives. Other formats keep their order, for scripts.
 LEADING = ("rejected_pct", "rejected_vms", "powered_kwh", "starved_pct", "imbalance", "empty_hosts")
 
 

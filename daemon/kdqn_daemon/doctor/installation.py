@@ -65,15 +65,13 @@ def versions(loaded: nova_python.Answer, status: Mapping[str, Any] | None) -> It
     if status is None:
         yield skipped(f"The plugin is {release}, but the daemon's admin socket did not answer")
         return
-    newest = status["protocol"]
-    problem = f"The plugin speaks protocol {protocol} and the daemon {newest}"
+    served = status["protocol"]
+    problem = f"The plugin speaks protocol {protocol} and the daemon {served}"
     fix = "Upgrade the plugin, and restart nova-scheduler"
-    if protocol > newest:
-        fix = "Upgrade the daemon and restart it. Always upgrade the daemon first"
-    if protocol not in status.get("protocols", [newest]):
+    if protocol > served:
+        fix = "Upgrade the daemon, and restart it"
+    if protocol != served:
         yield fault(f"{problem}, so Nova always decides alone", fix)
-    elif protocol < newest:
-        yield warning(f"{problem}. That works, but the daemon learns less about each host", fix)
     elif release != status["version"]:
         fix = "Install one release on both sides, and restart kdqn-daemon and nova-scheduler"
         yield warning(f"The plugin is {release} and the daemon {status['version']}", fix)

@@ -18,7 +18,7 @@ from kdqn_daemon.learning.lanes import WIDTH, inline, load, store
 from kdqn_daemon.placement import features, feedback
 from kdqn_daemon.placement.features import CONTEXT, ROW, Summary
 from kdqn_daemon.placement.formulas import FEATURES
-from kdqn_daemon.placement.goals import Goal
+from kdqn_daemon.placement.goals import Goal, of_strategy
 from kdqn_daemon.placement.inputs import SURVEY_EVERY
 from kdqn_daemon.placement.model import Array, Model, Scorer
 from kdqn_daemon.placement.room import EXTRAS
@@ -92,7 +92,6 @@ class _State(NamedTuple):
 def _run(
     episode: Episode,
     scorers: tuple[Scorer, ...],
-    flavors: int,
     scratch: scoring.Scratch,
     watch: Watch,
     arrays: _State,
@@ -146,7 +145,7 @@ def _run(
         if until_survey == 0:
             mix = episode.mix[vm]
             if mix != surveyed:
-                surveyed, usual.length[0] = mix, min(episode.mix_sizes[mix], flavors)
+                surveyed, usual.length[0] = mix, episode.mix_sizes[mix]
                 for k in range(episode.mix_sizes[mix]):
                     for column in range(usual.needs.shape[1]):
                         usual.needs[k, column] = episode.mix_needs[mix, k, column]
@@ -203,18 +202,6 @@ class Run(NamedTuple):
     scores: Array  # and each host's score
 
 
-def _widened(scorer: Scorer) -> Scorer:
-    """An older model reads only the first of the inputs."""
-    if not (missing := len(FEATURES) - len(scorer.linear)):
-        return scorer
-    context = [(0, 0), (0, len(CONTEXT) - scorer.hidden_context.shape[1])]
-    return scorer._replace(
-        linear=np.pad(scorer.linear, (0, missing)),
-        hidden=np.pad(scorer.hidden, [(0, 0), (0, missing)]),
-        hidden_context=np.pad(scorer.hidden_context, context),
-    )
-
-
 def _worth(episode: Episode) -> Floats:
     table, at, count = episode.table, episode.sections, episode.devices
     devices = np.maximum(table[at.free : at.free + count].sum(axis=1), 1)
@@ -225,12 +212,12 @@ def _worth(episode: Episode) -> Floats:
 def run(episode: Episode, model: Model, aim: str | Goal, watch: Watch | None = None) -> Run:
     """Replay an episode under a strategy, or a goal that never moves. It releases the GIL."""
     situations = itertools.product(feedback.STATES, feedback.ROOMS)
-    goals = [aim if isinstance(aim, Goal) else model.goal(aim, *each) for each in situations]
-    by_goal = {goal: _widened(model.scorer(goal)) for goal in set(goals)}
+    goals = [aim if isinstance(aim, Goal) else of_strategy(aim, *each) for each in situations]
+    by_goal = {goal: model.scorer(goal) for goal in set(goals)}
     scorers = [by_goal[goal] for goal in goals]
     watch = watch or Watch(np.zeros(0), np.zeros(0, np.int64))
     state, scratch = _State.of(episode, len(watch.vms)), scoring.Scratch.of(episode)
-    risk, crowded = _run(episode, (*scorers, _SPREADING), model.flavors, scratch, watch, state)
+    risk, crowded = _run(episode, (*scorers, _SPREADING), scratch, watch, state)
     is_scored, is_rejected = episode.start >= episode.scored_from, state.placed == REJECTED
     vcpus, worth = episode.vms[:, 0] * is_scored, _worth(episode) * is_scored * episode.is_possible
     sample = metrics.Sample(*state.total)

@@ -10,7 +10,7 @@ from kdqn_daemon.learning import curriculum, dqn, judge, tuning
 from kdqn_daemon.learning.curriculum import Pool
 from kdqn_daemon.learning.settings import Settings
 from kdqn_daemon.placement.goals import OBJECTIVES
-from kdqn_daemon.placement.model import FORMAT_VERSION, Model
+from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation.cases import Case
 
 
@@ -62,11 +62,9 @@ def train(case: Case | None, start: Model, settings: Settings) -> Result:
     """
     random = np.random.default_rng(settings.seed)
     episodes, held_back = curriculum.prepare(case, random, settings)
-    # An older model lacks inputs, so it is only the one to beat.
-    first = start if start.version == FORMAT_VERSION else Model.load()
     with concurrent.futures.ThreadPoolExecutor(settings.threads) as workers:
         pool, validation = Pool(episodes), Validation(Pool(held_back), workers)
-        fitted = validation.best_of(dqn.fit(first, pool, random, settings), first)
+        fitted = validation.best_of(dqn.fit(start, pool, random, settings), start)
         tuned = tuning.tune(fitted, pool, random, workers, settings)
         # The losses of fitted flatter it, as it was picked by them. So tuned need only beat start.
         if validation.total(tuned) >= validation.total(start):

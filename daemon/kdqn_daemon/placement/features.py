@@ -78,16 +78,16 @@ class Summary(NamedTuple):
 class Room(NamedTuple):
     """What the VM takes from a host."""
 
-    # FreeSlots for the usual flavors, by the Weights of that name. "Lasting" counts them once the
+    # Free slots for the usual flavors, by the Weights of that name. "Lasting" counts them once the
     # short-lived VMs have gone, and "near" counts the places that are nearly free by then.
     usual: Values
     scarce: Values
     lasting: Values
-    near: Values = 0
-    last: Values = 0
-    lasting_last: Values = 0
-    near_last: Values = 0
-    contested: Values = 0  # how scarce the flavors are that may use this host
+    near: Values
+    last: Values
+    lasting_last: Values
+    near_last: Values
+    contested: Values  # how scarce the flavors are that may use this host
     devices_before: Values = 0  # the share of its devices that is free
     devices_after: Values = 0
     roomiest_cell: Values = 0  # free CPUs, afterwards

@@ -1,8 +1,8 @@
 """The predictor's inputs for a VM on a host, in groups.
 
 Every input is a ratio, so one model serves any fleet. The daemon runs these through batching.py,
-and training compiles them, so they may not branch. A new group goes at the end, where older models
-do not look. Changing an input needs a new model format version.
+and training compiles them, so they may not branch. A change to the inputs needs a new model format
+version.
 """
 
 from collections.abc import Callable

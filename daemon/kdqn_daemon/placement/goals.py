@@ -56,12 +56,12 @@ YIELDED = 0.9  # of their weight
 
 
 @functools.cache
-def of_strategy(strategy: str, state: str, room: str | None) -> Goal:
-    """state is one of AUTO_GOALS, and room is one of YIELDING, if it is to count."""
+def of_strategy(strategy: str, state: str, room: str) -> Goal:
+    """state is one of AUTO_GOALS, and room is one of YIELDING."""
     if strategy == "auto":
         return (AUTO_GOALS | AMPLE_GOALS if room == "ample" else AUTO_GOALS)[state]
     weights = STRATEGY_GOALS[strategy]._asdict()
-    for objective in YIELDING[room or "ample"]:
+    for objective in YIELDING[room]:
         weights["utilisation"] += YIELDED * weights[objective]
         weights[objective] = round((1 - YIELDED) * weights[objective], 9)
     return Goal(**weights)

@@ -23,22 +23,22 @@ class Survey(NamedTuple):
     def describe(self, table: Table, vm: Vm, needs: Table) -> Table:
         """Return a row for each of formulas.FEATURES. needs is the VM's Layout.needs."""
         taken = room.taken(table, self.sections, needs, self.usual)
-        return rows(table, vm, self.summary, taken, len(formulas.GROUPS))
+        return rows(table, vm, self.summary, taken)
 
 
-def rows(table: Table, vm: Vm, pool: Summary, taken: Table, groups: int) -> Table:
-    """Return the inputs of the first so many groups. taken has the first fields of Room."""
-    return _program(groups, len(taken)).run((table[: len(ROW)], taken), vm + pool)
+def rows(table: Table, vm: Vm, pool: Summary, taken: Table) -> Table:
+    """taken has the first fields of Room: a cloud with no devices or NUMA lacks the others."""
+    return _program(len(taken)).run((table[: len(ROW)], taken), vm + pool)
 
 
 @functools.cache
-def _program(groups: int, fields_of_room: int) -> Program:
+def _program(fields_of_room: int) -> Program:
     def formula(rows: list, numbers: list) -> list:
         host, taken = Hosts._make(rows[: len(ROW)]), Room(*rows[len(ROW) :])
         vm, pool = Vm._make(numbers[: len(Vm._fields)]), Summary._make(numbers[len(Vm._fields) :])
         known = host, vm, pool, taken, formulas.shares(host, vm)
         found: list = []
-        for group, names in list(formulas.GROUPS.items())[:groups]:
+        for group, names in formulas.GROUPS.items():
             is_zero = group is formulas.hardware and fields_of_room < len(Room._fields)
             found += [0] * len(names) if is_zero else group(*known)
         return found

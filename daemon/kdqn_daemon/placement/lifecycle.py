@@ -75,8 +75,7 @@ class Lifecycle:
         return strategy == "capacity" and self.history.requests <= goals.FIRST_REQUESTS
 
     def _guessed(self, fleet: Fleet, strategy: str | Goal) -> Survey | None:
-        """A model from the first release must rank as it did then."""
-        if self._is_starting(strategy) and self.ranker.model.version > 1:
+        if self._is_starting(strategy):
             return self.ranker.survey(fleet, self.history.demand.mix.with_doubles())
         return None
 
@@ -150,7 +149,7 @@ class Lifecycle:
         is_fixed = strategy == "auto" and self.feedback.fixed
         if isinstance(strategy, Goal) or is_fixed or self._is_starting(strategy):
             return self.own_goal(strategy)
-        return self.ranker.model.goal(strategy, self.feedback.state, self.feedback.room)
+        return goals.of_strategy(strategy, self.feedback.state, self.feedback.room)
 
     def goal_reason(self, strategy: str) -> str:
         is_own = self.goal(strategy) == self.own_goal(strategy)

@@ -5,9 +5,11 @@ advantage stream scores each host alone and is centred over the candidates. The 
 sees their mean. Hosts are ranked by goal x the long-run advantage.
 """
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,13 +18,11 @@ from numpy.typing import NDArray
 
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.files import arrays
-from kdqn_daemon.placement import goals, mix, version_1
 from kdqn_daemon.placement.features import CONTEXT
 from kdqn_daemon.placement.formulas import FEATURES
 from kdqn_daemon.placement.goals import OBJECTIVES, Goal
 
 Array = NDArray[np.float32]
-Shapes = dict[str, tuple[int, ...]]
 
 KIND, FORMAT_VERSION = "placement model", 2
 SHIPPED = Path(__file__).with_name("shipped.npz")
@@ -30,34 +30,38 @@ HORIZONS = ("1h", "6h", "long run")
 HIDDEN = 8  # units for each objective
 EXPECTATION_HIDDEN = 32
 _GOALS = len(OBJECTIVES)
-
-
-class Format(NamedTuple):
-    """How many of the features, of the context and of the usual flavors a model reads."""
-
-    features: int
-    context: int
-    flavors: int
-    has_blend: bool = False  # then weight on one objective adds to the heads of the others
-
-    @property
-    def shapes(self) -> Shapes:
-        shared = self.context + _GOALS + 1  # the context, the goal and a constant
-        seen = self.features + HIDDEN  # a head reads the features and its objective's hidden units
-        return {
-            "hidden": (_GOALS, HIDDEN, self.features),
-            "hidden_shared": (_GOALS, HIDDEN, shared),
-            "heads": (_GOALS, len(HORIZONS), seen),
-            **({"blend": (_GOALS, _GOALS, seen)} if self.has_blend else {}),
-            "expectation_hidden": (EXPECTATION_HIDDEN, self.features + shared),
-            "expectation_heads": (_GOALS, len(HORIZONS), EXPECTATION_HIDDEN),
-        }
-
-
-FORMATS = {
-    1: Format(40, 6, version_1.FLAVORS, has_blend=True),
-    2: Format(len(FEATURES), len(CONTEXT), mix.FLAVORS),
+_SHARED = len(CONTEXT) + _GOALS + 1  # the context, the goal and a constant
+SHAPES = {
+    "hidden": (_GOALS, HIDDEN, len(FEATURES)),
+    "hidden_shared": (_GOALS, HIDDEN, _SHARED),
+    "heads": (_GOALS, len(HORIZONS), len(FEATURES) + HIDDEN),  # and its objective's hidden units
+    "expectation_hidden": (EXPECTATION_HIDDEN, len(FEATURES) + _SHARED),
+    "expectation_heads": (_GOALS, len(HORIZONS), EXPECTATION_HIDDEN),
 }
+# A model may also say what weight on one objective adds to the long-run head of another.
+BLEND_SHAPE = (_GOALS, _GOALS, len(FEATURES) + HIDDEN)
+
+
+def _fingerprint(parts: Iterable[Array]) -> str:
+    return hashlib.sha256(b"".join(part.tobytes() for part in parts)).hexdigest()[:12]
+
+
+def _from_version_1(weights: dict[str, Array]) -> tuple[dict[str, Array], str]:
+    """Return the weights with zeros for the inputs that it lacks, and its own fingerprint.
+
+    It had the first 40 features and 6 of the context.
+    """
+    features, context = [40] * (len(FEATURES) - 40), len(CONTEXT) - 6
+    gaps = {
+        "hidden": features,
+        "hidden_shared": [6] * context,
+        "heads": features,
+        "blend": features,
+        "expectation_hidden": features + [46] * context,
+        "expectation_heads": [],
+    }
+    widened = {name: np.insert(weights[name], at, 0, axis=-1) for name, at in gaps.items()}
+    return widened, _fingerprint(weights[name] for name in gaps)
 
 
 class Scorer(NamedTuple):
@@ -70,7 +74,6 @@ class Scorer(NamedTuple):
     output: Array
 
     def score(self, inputs: Array, context: Array) -> Array:
-        inputs, context = inputs[: len(self.linear)], context[: self.hidden_context.shape[1]]
         hidden = self.hidden.dot(inputs)  # on arrays this small, dot is quicker than @
         hidden += (self.hidden_context.dot(context) + self.hidden_bias)[:, None]
         return self.linear.dot(inputs) + self.output.dot(np.maximum(hidden, 0))
@@ -80,13 +83,15 @@ class Scorer(NamedTuple):
 class Model:
     weights: dict[str, Array]
     about: dict[str, Any] = dataclasses.field(default_factory=dict)
+    blend: Array | None = None  # training makes none
+    stored_as: str = ""  # the fingerprint of a file that was converted
 
     @classmethod
     def untrained(cls, seed: int) -> "Model":
         random = np.random.default_rng(seed)
         weights = {
             name: (random.normal(size=shape) / np.sqrt(shape[-1])).astype(np.float32)
-            for name, shape in FORMATS[FORMAT_VERSION].shapes.items()
+            for name, shape in SHAPES.items()
         }
         weights["heads"] *= 0.1
         return cls(weights)
@@ -95,41 +100,37 @@ class Model:
     def load(cls, path: Path | str | None = None) -> "Model":
         """Read a model file, by default the shipped one. Raises KdqnError."""
         about, weights = arrays.load(path or SHIPPED, KIND, FORMAT_VERSION)
-        shapes = FORMATS[cls(weights).version].shapes
-        for name, shape in shapes.items():
+        stored_as = ""
+        if np.shape(weights.get("hidden", 0))[-1:] == (40,):
+            with contextlib.suppress(LookupError):  # the check below names what is damaged
+                weights, stored_as = _from_version_1(weights)
+        blend = weights.get("blend")
+        for name, shape in (SHAPES if blend is None else SHAPES | {"blend": BLEND_SHAPE}).items():
             if name not in weights or weights[name].shape != shape:
                 raise KdqnError(f"{path}: damaged {KIND}: {name} is missing or has a wrong shape")
-        return cls({name: weights[name] for name in shapes}, about)
+        return cls({name: weights[name] for name in SHAPES}, about, blend, stored_as)
 
     def save(self, path: Path | str) -> None:
-        arrays.save(path, KIND, self.version, self.about, self.weights)
+        arrays.save(path, KIND, FORMAT_VERSION, self.about, self._arrays)
 
     @property
-    def version(self) -> int:
-        return 1 if "blend" in self.weights else FORMAT_VERSION
-
-    def goal(self, strategy: str, state: str, room: str) -> Goal:
-        """Return the goal that it ranks by. Version 1 decides as it did, so it ignores room."""
-        return goals.of_strategy(strategy, state, room if self.version > 1 else None)
-
-    @property
-    def flavors(self) -> int:
-        return FORMATS[self.version].flavors
+    def _arrays(self) -> dict[str, Array]:
+        weights = {name: self.weights[name] for name in SHAPES}
+        return weights if self.blend is None else weights | {"blend": self.blend}
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        content = b"".join(self.weights[name].tobytes() for name in FORMATS[self.version].shapes)
-        return hashlib.sha256(content).hexdigest()[:12]
+        return self.stored_as or _fingerprint(self._arrays.values())
 
     def _heads(self, goal: Array) -> Array:
         heads = self.weights["heads"].copy()
-        if "blend" in self.weights:
+        if self.blend is not None:
             others = goal * (1 - np.eye(_GOALS, dtype=np.float32))
-            heads[:, -1] += (others[:, None] @ self.weights["blend"])[:, 0]
+            heads[:, -1] += (others[:, None] @ self.blend)[:, 0]
         return heads
 
     def scorer(self, goal: Goal) -> Scorer:
-        features, context, *_ = FORMATS[self.version]
+        features, context = len(FEATURES), len(CONTEXT)
         vector = np.array(goal, np.float32)
         active = vector > 0
         heads = (self._heads(vector)[:, -1] * vector[:, None])[active]
@@ -144,9 +145,8 @@ class Model:
 
     def predict(self, inputs: Array, context: Array, goal: Goal, shown: NDArray[np.intp]) -> Array:
         """Return predictions by host, objective and horizon, for the shown columns of inputs."""
-        reads, weights = FORMATS[self.version], self.weights
-        inputs, heads = inputs[: reads.features], self._heads(np.array(goal, np.float32))
-        shared = np.array([*context[: reads.context], *goal, 1], np.float32)
+        weights, heads = self.weights, self._heads(np.array(goal, np.float32))
+        shared = np.array([*context, *goal, 1], np.float32)
         hidden = weights["hidden"] @ inputs + (weights["hidden_shared"] @ shared)[..., None]
         np.maximum(hidden, 0, out=hidden)
         mean = inputs.mean(axis=1, keepdims=True)

@@ -11,7 +11,7 @@ from kdqn_daemon.fleet.host import Cluster, Host
 from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Rows
-from kdqn_daemon.placement import features, inputs, table, version_1
+from kdqn_daemon.placement import features, inputs, table
 from kdqn_daemon.placement.features import ROW, Vm
 from kdqn_daemon.placement.goals import Goal
 from kdqn_daemon.placement.history import Outlook
@@ -49,7 +49,7 @@ class Ranking(NamedTuple):
 
 class Survey(NamedTuple):
     layout: Layout
-    pool: inputs.Survey | version_1.Survey
+    pool: inputs.Survey
 
 
 class _Inventory(NamedTuple):
@@ -85,8 +85,6 @@ class Ranker:
         """Sum up the whole fleet."""
         layout = Layout.of(fleet, mix.scopes)
         whole = table.filled(self._inventory_of(fleet).blank, fleet, layout, "")
-        if self.model.version == 1:
-            return Survey(layout, version_1.survey(whole, fleet.load.busy, mix))
         needs = np.array([layout.needs(flavor) for flavor in mix.flavors])
         return Survey(
             layout, inputs.survey(whole, layout.sections, fleet.load.busy, needs, mix.demand)

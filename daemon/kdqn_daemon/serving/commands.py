@@ -25,7 +25,6 @@ from kdqn_daemon.placement.model import Model
 from kdqn_daemon.placement.placer import Placer
 from kdqn_daemon.placement.strategies import Labels
 from kdqn_daemon.placement.tiers import ForSleep, Wishes
-from kdqn_daemon.serving import ranking_server
 from kdqn_daemon.serving.fixed_goal import FixedGoal
 from kdqn_daemon.serving.supervisor import Supervisor
 from nova_kdqn import names, protocol
@@ -85,7 +84,6 @@ class Commands:
             "run": self._run,  # new at each start
             "version": VERSION,
             "protocol": protocol.VERSION,
-            "protocols": ranking_server.VERSIONS,
             "uptime_seconds": round(now - self._started),
             "mode": placer.settings.mode,
             "strategy": placer.settings.strategy,

@@ -10,7 +10,6 @@ from typing import Self
 from oslo_log import log
 
 from kdqn_daemon.placement.placer import Placer
-from kdqn_daemon.serving import protocol_1
 from nova_kdqn import protocol
 
 LOG = log.getLogger(__name__)
@@ -18,7 +17,6 @@ LOG = log.getLogger(__name__)
 MAX_CONNECTIONS = 512
 MAX_BUFFERED_BYTES = 4 * protocol.MAX_BYTES  # over all unfinished requests
 IDLE_SECONDS = 5
-VERSIONS = (protocol_1.VERSION, protocol.VERSION)
 
 
 class RankingServer:
@@ -61,7 +59,7 @@ class _Connection:
         self._server, self._placer, self._socket = server, server.placer, client
         self._received, self._accepted = bytearray(), time.perf_counter()
         self._timer: asyncio.TimerHandle | None = None  # most are over before they need one
-        self._is_answered, self._version = False, protocol.VERSION
+        self._is_answered = False
         client.setblocking(False)
         server.waiting[self] = None
         server.make_room()
@@ -124,24 +122,19 @@ class _Connection:
             self._server.make_room()
 
     def _answer(self, body: bytes) -> None:
-        is_old = self._version == protocol_1.VERSION
-        request, packed = (protocol_1 if is_old else protocol).decode_request(body)
-
         def send(reply: protocol.Reply) -> None:
-            if is_old:
-                del reply.order[request.limit :]
-            message = protocol.encode_reply(reply, self._version)
+            message = protocol.encode_reply(reply)
             self._placer.latencies.append(time.perf_counter() - self._accepted)
             self._finish(message)
 
-        self._placer.answer(request, packed, send)
+        self._placer.answer(*protocol.decode_request(body), send)
 
     def refuse(self, reason: str) -> None:
         counters = self._placer.counters
         counters["bad_requests"] += 1
         if counters["bad_requests"].bit_count() == 1:  # ever more rarely, so the log cannot flood
             LOG.warning("Refused a request (%d so far): %s", counters["bad_requests"], reason)
-        self._finish(protocol.encode_error(reason, self._version))
+        self._finish(protocol.encode_error(reason))
 
     def _has_hung_up(self) -> bool:
         poll = select.poll()
@@ -152,9 +145,8 @@ class _Connection:
         self._received += data
         self._server.buffered_bytes += len(data)
         try:
-            if (message := protocol.unframe(self._received, VERSIONS)) is None:
+            if (body := protocol.unframe(self._received)) is None:
                 return
-            self._version, body = message
             if self._has_hung_up():  # Nova has gone on without us, so book nothing
                 self._placer.counters["abandoned"] += 1
                 self._finish(b"")
@@ -164,6 +156,4 @@ class _Connection:
             self.refuse(str(error))
         except Exception:
             LOG.exception("Ranking failed")
-            self._finish(
-                protocol.encode_error("ranking failed; see the daemon's log", self._version)
-            )
+            self._finish(protocol.encode_error("ranking failed; see the daemon's log"))

@@ -26,7 +26,7 @@ def load(path: Path | str | None = None) -> Weights:
     """Read a model, by default the shipped one. Raises KdqnError for a damaged or foreign file."""
     _, found = arrays.load(path or SHIPPED, KIND, VERSION)
     first, second = np.size(found.get("first_bias", ())), np.size(found.get("second_bias", ()))
-    if np.shape(found.get("first", 0)) == (FIRST_FEATURES, first):  # it ignores the later inputs
+    if np.shape(found.get("first", 0)) == (FIRST_FEATURES, first):  # version 1 lacks the rest
         found["first"] = np.pad(found["first"], ((0, FEATURES - FIRST_FEATURES), (0, 0)))
     shapes = [(FEATURES, first), (first,), (first, second), (second,), (second,)]
     # Compiled code does not check bounds.

@@ -197,14 +197,6 @@ def test_a_socket_that_novas_account_may_not_use(doctor, tmp_path):
     [
         ({"protocol": protocol.VERSION - 1}, "fault", "Upgrade the daemon"),
         ({"protocol": protocol.VERSION + 1}, "fault", "Upgrade the plugin"),
-        (
-            {
-                "protocol": protocol.VERSION + 1,
-                "protocols": [protocol.VERSION, protocol.VERSION + 1],
-            },
-            "warning",
-            "Upgrade the plugin",
-        ),
         ({"protocol": protocol.VERSION}, "warning", "Install one release"),
     ],
 )

@@ -10,7 +10,6 @@ from kdqn_daemon.placement.goals import AUTO_GOALS, STRATEGY_GOALS, Goal
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation import replay, varied, workload
 from kdqn_daemon.simulation.cases import REJECTED, Case
-from tests.unit.released.test_release import DATA
 
 CAPACITY, ENERGY = STRATEGY_GOALS["capacity"], STRATEGY_GOALS["energy"]
 
@@ -61,17 +60,12 @@ def test_it_does_so_with_devices_cells_zones_and_groups(names):
     both_ways(unlike(case), Model.load(), CAPACITY)
 
 
-def test_it_does_so_with_a_released_model(case):
-    both_ways(unlike(case), Model.load(DATA / "placement.npz"), ENERGY)
-
-
-@pytest.mark.parametrize(("path", "yields"), [(None, True), (DATA / "placement.npz", False)])
-def test_load_yields_on_a_tight_cloud_unless_the_model_is_a_released_one(path, yields):
+def test_load_yields_on_a_tight_cloud():
     episode = episodes.prepare(workload.generate(3, hosts=8, days=1, load=1.2))
     strategy, fixed = (
-        kernel.run(episode, Model.load(path), aim) for aim in ("load", Goal(balance=1.0))
+        kernel.run(episode, Model.load(), aim) for aim in ("load", Goal(balance=1.0))
     )
-    assert (strategy.placed != fixed.placed).any() == yields
+    assert (strategy.placed != fixed.placed).any()
 
 
 def test_it_moves_the_goal_as_the_daemon_does():

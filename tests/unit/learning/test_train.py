@@ -107,7 +107,8 @@ def test_validation_replays_a_model_once_for_each_strategy(case, monkeypatch):
 def test_training_from_a_released_model_gives_one_that_sees_the_whole_host(case):
     released = Model.load(DATA / "placement.npz")
     poor = Model(released.weights | {"heads": -released.weights["heads"]})
-    assert (poor.version, train.train(case, poor, QUICK).model.version) == (1, 2)
+    assert not poor.weights["heads"][..., 40:-8].any()
+    assert train.train(case, poor, QUICK).model.weights["heads"][..., 40:-8].any()
 
 
 def test_a_random_goal_is_a_share_for_each_objective():

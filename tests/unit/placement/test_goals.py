@@ -72,4 +72,3 @@ def test_starving_with_ample_room_favours_performance_but_goes_on_saving():
     short_of_room = goals.of_strategy("auto", "starved", "scarce")
     assert calm.performance < starved.performance < short_of_room.performance
     assert calm.energy > starved.energy > short_of_room.energy
-    assert goals.of_strategy("auto", "starved", None) == short_of_room

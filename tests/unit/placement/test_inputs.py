@@ -5,18 +5,15 @@ import pytest
 
 from kdqn_daemon.placement import formulas, inputs
 from kdqn_daemon.placement.features import ROW, Hosts, Room
-from kdqn_daemon.placement.model import FORMATS, Model
+from kdqn_daemon.placement.model import Model
 from kdqn_daemon.placement.ranking import Query
 from kdqn_daemon.simulation import replay, varied, workload
-from tests.unit.released.test_release import DATA
 
 
 def busy_cloud(seed, overcommit=1, traits=()):
     """Return the lifecycle of a cloud that has run for a while, and one more request."""
     case = workload.generate(seed, hosts=10, days=0.3, load=0.6, overcommit=overcommit)
-    _, flavor, counts = np.unique(case.trace.size, axis=0, return_inverse=True, return_counts=True)
-    is_common = np.isin(flavor.ravel(), np.argsort(-counts)[: FORMATS[1].flavors])
-    case = dataclasses.replace(case, trace=case.trace.take(is_common).take(slice(300)))
+    case = dataclasses.replace(case, trace=case.trace.take(slice(300)))
     for trait in traits:
         case = trait(case, 0.6, np.random.default_rng(seed))
     policy = replay.Learned(case, Model.load(), "energy")
@@ -31,10 +28,10 @@ def inputs_of(lifecycle, query):
     return lifecycle.ranker.rank(lifecycle.fleet, survey, query, np.arange(10)).inputs
 
 
-def row_by_row(table, vm, pool, taken, groups):
+def row_by_row(table, vm, pool, taken):
     host, zeros = Hosts(*table[: len(ROW)]), np.zeros((3, table.shape[1]), np.float32)
     known = host, vm, pool, Room(*[*taken, *zeros][: len(Room._fields)]), formulas.shares(host, vm)
-    return np.array([row for group in list(formulas.GROUPS)[:groups] for row in group(*known)])
+    return np.array([row for group in formulas.GROUPS for row in group(*known)])
 
 
 @pytest.mark.parametrize("overcommit", [1, 4])
@@ -45,11 +42,3 @@ def test_batching_changes_no_input(overcommit, traits, monkeypatch):
     monkeypatch.setattr(inputs, "rows", row_by_row)
     assert len(batched) == len(formulas.FEATURES)
     assert (batched == inputs_of(*cloud).astype(np.float32)).all()
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_on_a_plain_cloud_version_1_has_the_first_inputs_of_version_2(seed):
-    lifecycle, query = busy_cloud(seed, overcommit=2)
-    newer = inputs_of(lifecycle, query)
-    lifecycle.use_model(Model.load(DATA / "placement.npz"))
-    assert inputs_of(lifecycle, query) == pytest.approx(newer[: FORMATS[1].features], abs=1e-5)

@@ -10,8 +10,9 @@ from kdqn_daemon.placement.features import CONTEXT
 from kdqn_daemon.placement.formulas import FEATURES
 from kdqn_daemon.placement.goals import AUTO_GOALS
 from kdqn_daemon.placement.model import Model
+from tests.unit.released.test_release import DATA
 
-HEADS = model.FORMATS[model.FORMAT_VERSION].shapes["heads"]
+HEADS = model.SHAPES["heads"]
 
 
 @pytest.mark.parametrize("hosts", [1, 7, 300])
@@ -53,3 +54,18 @@ def test_a_bad_file_is_named_with_its_fault(tmp_path, write, cause):
     write(path := tmp_path / "broken.npz")
     with pytest.raises(KdqnError, match=rf"broken\.npz.*{cause}"):
         Model.load(path)
+
+
+def test_a_version_1_file_keeps_its_fingerprint_and_its_scores(tmp_path):
+    old, goal = Model.load(DATA / "placement.npz"), AUTO_GOALS["slack"]
+    assert old.fingerprint == "eddcd65d3398"
+    inputs = np.sin(np.arange(3.0 * len(FEATURES))).reshape(-1, 3).astype(np.float32)
+    context = np.cos(np.arange(len(CONTEXT))).astype(np.float32)
+    # The code that wrote the file gave these figures.
+    old.save(tmp_path / "again")
+    for each in (old, Model.load(tmp_path / "again")):
+        assert each.scorer(goal).score(inputs, context) == pytest.approx(
+            [-4.5201, -1.2249, 1.2489], abs=1e-3
+        )
+        predicted = each.predict(inputs, context, goal, np.arange(1))[0, 0]
+        assert predicted == pytest.approx([-0.4752, -0.2668, -3.098], abs=1e-3)

@@ -11,11 +11,13 @@ import shutil
 import socket
 import sqlite3
 import struct
+import uuid
 from pathlib import Path
 
 import pytest
 
 from kdqn_daemon.cli import main
+from nova_kdqn import client, protocol
 from tools import daemon_process
 
 DATA = Path(__file__).with_name("data")
@@ -94,7 +96,12 @@ def kdqn(daemon, capsys):
 
 @pytest.mark.parametrize("command", released("from_files"))
 def test_files_and_models_give_the_same_results(kdqn, command):
-    assert_holds(kdqn(command), released("from_files")[command])
+    found, wanted = kdqn(command), released("from_files")[command]
+    if re.search("strategy (auto|capacity|load|sla)", command):  # their goals have changed
+        assert (found["status"], found["output"].keys() >= wanted["output"].keys()) == (0, True)
+        assert re.findall("\n(.*),", found["written"]) == re.findall("\n(.*),", wanted["written"])
+    else:
+        assert_holds(found, wanted)
 
 
 @pytest.mark.parametrize("command", [c for c in released("from_database") if "scale" not in c])
@@ -133,16 +140,19 @@ def test_groups_keep_their_file_their_history_and_their_pause(kdqn, upgraded):
     assert "resumed" in [row["state"] for row in history]
 
 
-def test_the_released_plugin_is_answered_and_json_keeps_its_keys(kdqn, daemon, request):
+def test_a_plugin_of_protocol_1_is_refused_and_json_keeps_its_keys(kdqn, daemon, request):
     request.addfinalizer(daemon.stop)
     daemon.start()
-    for number in range(1, 5):
-        with socket.socket(socket.AF_UNIX) as connection, connection.makefile("rb") as stream:
-            connection.connect(daemon.socket_path)
-            connection.sendall((DATA / f"request-{number}.bin").read_bytes())
-            magic, version, length = HEADER.unpack(stream.read(HEADER.size))
-            assert (magic, version) == (b"KDQ", 1)
-            assert_holds(json.loads(stream.read(length)), released(f"request-{number}"), number)
+    with socket.socket(socket.AF_UNIX) as connection, connection.makefile("rb") as stream:
+        connection.connect(daemon.socket_path)
+        connection.sendall((DATA / "request-1.bin").read_bytes())
+        magic, version, length = HEADER.unpack(stream.read(HEADER.size))
+        assert (magic, version) == (b"KDQ", 2)  # so that plugin leaves the order to Nova
+        assert json.loads(stream.read(length))["error"].startswith("protocol version 1, but")
+    size, names = {"VCPU": 1, "MEMORY_MB": 1}, ["a", "b"]
+    columns = {f"capacity:{name}": [8, 8] for name in size} | {"cores": [8, 8]}
+    asked = protocol.Request(str(uuid.UUID(int=1)), size, names, names, 1)
+    client.exchange(daemon.socket_path, protocol.encode_request(asked, columns), 60)
     daemon_process.wait_for(lambda: kdqn("clusters")["output"], "clusters")
     for command, keys in released("keys").items():
         output = kdqn(command)["output"]

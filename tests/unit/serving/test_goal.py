@@ -9,9 +9,7 @@ from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.placement import goals
 from kdqn_daemon.placement.clock import Clock
-from kdqn_daemon.placement.model import Model
 from nova_kdqn import client
-from tests.unit.released.test_release import DATA
 from tests.unit.serving.test_sockets import SIZE, message
 from tools import daemon_thread
 from tools.daemon_process import wait_for
@@ -170,8 +168,3 @@ def test_auto_goes_on_saving_until_a_flavor_is_short_of_places(daemon):
     assert state(daemon) == "filling"
     assert lifecycle.goal("auto") == goals.AUTO_GOALS["filling"]
     assert "places" not in lifecycle.goal_reason("auto")
-
-
-def test_a_released_model_keeps_its_goals_for_auto(daemon):
-    daemon.placer.lifecycle.use_model(Model.load(DATA / "placement.npz"))
-    assert daemon.call("goal")["goal"] == goals.AUTO_GOALS["slack"]._asdict()

@@ -12,8 +12,8 @@ import pytest
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.host import Host
-from kdqn_daemon.placement import candidates, journal
-from kdqn_daemon.serving import protocol_1, ranking_server
+from kdqn_daemon.placement import journal
+from kdqn_daemon.serving import ranking_server
 from nova_kdqn import client, protocol
 from tools import daemon_thread
 from tools.daemon_process import wait_for
@@ -54,43 +54,6 @@ def connect(daemon):
     return connection
 
 
-def version_1(**changes):
-    fields = {"server": "s", "vcpus": 1, "memory_mb": 512, "disk_gb": 0, "limit": 2, "later": 1}
-    text = json.dumps(fields | {"hosts": [*"abc"], "names": [*"abc"]} | changes).encode()
-    full = struct.pack("<16f", 8, 8, 8192, 9, 8, 8192, 0, 1, 1, 1, 3, 0, 0, 0, 0, math.nan)
-    buried = struct.pack("<16f", 8, 8, 8192, 9, 0, 512, 0, 1, 1, 1, 0, 2, 1, 0, 0, math.nan)
-    empty = struct.pack("<16f", 8, 8, 8192, 9, 0, 512, 0, 1, 1, 1, 0, 0, 0, 0, 0, math.nan)
-    return protocol.frame(struct.pack("<I", len(text)) + text + full + buried + empty, 1)
-
-
-@pytest.mark.parametrize(
-    ("changes", "reply"),
-    [
-        ({}, {"order": [2, 1], "active": True}),
-        ({"vcpus": None}, {"error": "the field vcpus is missing or wrong"}),
-        ({"hosts": ["a", "b", 3]}, {"error": "the field hosts is missing or wrong"}),
-        ({"names": ["a", "b", "c" * 256]}, {"error": "the field names is missing or wrong"}),
-        ({"hosts": ["a"], "names": ["a"]}, {"error": protocol.MISMATCH}),
-    ],
-)
-def test_version_1_is_answered_in_version_1(daemon, changes, reply):
-    with connect(daemon) as connection, connection.makefile("rb") as stream:
-        connection.sendall(version_1(**changes))
-        assert json.loads(protocol.unframe(stream.read(), [1])[1]) == reply
-
-
-@pytest.mark.parametrize(("failed", "busy"), [(0, math.nan), (1, math.nan), (0, 0)])
-def test_version_1_loses_no_column_that_says_something(failed, busy):
-    row = struct.pack("<16f", 8, 8, 8192, 9, 0, 512, 0, 1, 1, 1, 0, failed, 0, 0, 0, busy)
-    body = version_1()[8 : -3 * len(row)] + row * 3
-    columns = candidates.read_columns(*protocol_1.decode_request(body))
-    assert columns["capacity:VCPU"].tolist() == [8] * 3
-    assert columns.get("failed_builds", [0])[0] == failed
-    assert (columns.get("busy", [math.nan])[0] == 0) == (busy == 0)
-    with pytest.raises(protocol.ProtocolError, match="differ in number"):
-        protocol_1.decode_request(body[:-4])
-
-
 def test_keys_and_columns_of_a_later_release_are_ignored(daemon):
     fields, packed = protocol.split_request(message(REPORT | {"temperature": 60})[8:])
     text = json.dumps(fields | {"rack": [1]}).encode()
@@ -112,6 +75,7 @@ def test_a_custom_class_needs_no_change_to_the_protocol(daemon):
     ("data", "cause"),
     [
         (b"GET / HTTP/1.1\r\n", "not a kdqn message"),
+        (b"KDQ\x01\0\0\0\0", "protocol version 1, but this side speaks 2; upgrade"),
         (b"KDQ\x03\0\0\0\0", "protocol version 3"),
         (b"KDQ\x02\xff\xff\xff\x7f", "over the limit"),
         (b"KDQ\x02\0\0\0\0", "empty"),

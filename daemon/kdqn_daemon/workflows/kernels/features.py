@@ -15,7 +15,7 @@ from kdqn_daemon.workflows.kernels.types import Floats, Ints, Problem, Singles
 TASKS = 8  # the ready tasks of highest rank
 NODES = 4  # for each, the nodes on which it would end first
 PAIRS = TASKS * NODES
-FIRST_FEATURES = 36  # all that a model of version 1 has; backlog and lookahead add more
+FIRST_FEATURES = 36  # backlog and lookahead add more
 TINY = 1e-12
 
 
