@@ -5,12 +5,12 @@ from kdqn_daemon.store import models
 from kdqn_daemon.worker.context import Context
 
 
-def make_context(directory, options=""):
+def make_context(directory, options="", socket_path=None):
     """options is more of the configuration file, starting in [DEFAULT]."""
     path = directory / "kdqn.conf"
     path.write_text(
-        f"[DEFAULT]\nsocket_path = {directory}/kdqn.sock\nstate_path = {directory}\n"
-        f"[DEFAULT]\n{options}"
+        f"[DEFAULT]\nsocket_path = {socket_path or directory / 'kdqn.sock'}\n"
+        f"state_path = {directory}\n[DEFAULT]\n{options}"
     )
     argv = [f"--config-file={path}"]
     return Context(conf.load(argv), argv)

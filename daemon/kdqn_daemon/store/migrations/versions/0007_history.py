@@ -68,10 +68,13 @@ def _allocations(connection: sa.Connection, hosts: dict[str, Any]) -> Iterator[d
         sa.Table(name, sa.MetaData(), sa.Column(json, sa.JSON), autoload_with=connection)
         for name, json in (("events", "request"), ("servers", "resources"))
     )
-    arrivals, failed = collections.defaultdict(list), {}
+    arrivals, departures = collections.defaultdict(list), collections.defaultdict(list)
+    failed = {}
     for event in connection.execute(events.select().order_by(events.c.id)):
         if event.kind == "placed":
             arrivals[event.server].append((float(event.time), event.node))
+        elif event.kind == "gone":
+            departures[event.server].append(float(event.time))
         elif (asked := event.request) and asked.get("resources") and not asked.get("move"):
             details = {
                 name: asked[name] for name in ("resources", "project", "zone") if asked[name]
@@ -85,9 +88,11 @@ def _allocations(connection: sa.Connection, hosts: dict[str, Any]) -> Iterator[d
         nodes = [*(node for _, node in own), server.node]
         starts = [server.started, *(time for time, _ in arrivals[server.uuid][1:])]
         starts = sorted(min(max(each, server.started), end or each) for each in starts)
-        for number, (node, *times) in enumerate(
+        for number, (node, start, until) in enumerate(
             zip(nodes, starts, [*starts[1:], end], strict=True)
         ):
-            host = hosts.get(node, {}).get("uuid", "unknown")
-            yield dict(zip(columns, (server.uuid, number, host, *times, details), strict=True))
+            if number < len(own):  # it may have been shelved in between
+                until = min([until, *(each for each in departures[server.uuid] if each >= start)])
+            row = server.uuid, number, hosts.get(node, {}).get("uuid", "unknown"), start, until
+            yield dict(zip(columns, (*row, details), strict=True))
     yield from (dict(zip(columns, row, strict=True)) for row in failed.values())
