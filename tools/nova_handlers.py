@@ -252,8 +252,7 @@ class ThroughNova(Policy):
     def rejected(self, server: Server, now: float) -> None:
         """Placement offers nothing, so no filter runs."""
         self._on_daemons_clock(now)
-        asked = {"resources": server.resources, "project": server.project}
-        self._tell("rejected", server=server.uuid, **asked)
+        self._tell("rejected", request=[Server(server.uuid, server.resources, server.project)])
 
     def deleted(self, server: str, when: float) -> None:
         super().deleted(server, when)

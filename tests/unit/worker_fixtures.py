@@ -1,6 +1,7 @@
 """A worker's context on SQLite, for tests of the store and of jobs."""
 
 from kdqn_daemon import conf
+from kdqn_daemon.placement.journal import DecisionRecord, RankedHost
 from kdqn_daemon.store import models
 from kdqn_daemon.worker.context import Context
 
@@ -24,3 +25,15 @@ def add_model(context, name, won=True, created=0):
 def model_in_use(context):
     with context.database.reading() as connection:
         return models.in_use(connection)
+
+
+def decision(sequence, server, time, **fields):
+    """A record that ranks the host "a" first."""
+    texts = "request_id", "project", "strategy", "strategy_source", "goal_reason", "model"
+    numbers = "vcpus", "memory_mb", "disk_gb", "candidates", "searched", "lasting"
+    usual = dict.fromkeys(texts, "") | dict.fromkeys(numbers, 1)
+    usual |= {"mode": "active", "move": False, "goal": {}}
+    ranking = [RankedHost("a", "a", None, 0, "")]
+    return DecisionRecord(
+        sequence=sequence, server=server, time=time, ranking=ranking, **usual | fields
+    )

@@ -1,6 +1,6 @@
 """Finding what last happened to a server's requests: a decision, or a rejection."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from openstack.connection import Connection
 from oslo_config import cfg
@@ -11,7 +11,9 @@ from kdqn_daemon.actions import rejections
 from kdqn_daemon.cloud import servers
 from kdqn_daemon.cloud.connection import CloudError
 from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.placement.journal import DecisionRecord
 from kdqn_daemon.serving import control
+from kdqn_daemon.serving.commands import Commands
 from kdqn_daemon.store import decisions, moves
 from kdqn_daemon.store.database import Database
 
@@ -19,11 +21,16 @@ LOG = log.getLogger(__name__)
 NAMESAKES_SHOWN = MOVES_SHOWN = 10
 
 
-def account(conf: cfg.ConfigOpts, cloud: Connection | None, server: str) -> dict[str, Any] | None:
-    """Return the latest decision record with the keys "name", "rejection" and "moves", or those.
+class Account(NamedTuple):
+    server: str
+    name: str | None  # if it was given by name
+    decision: DecisionRecord | None
+    rejection: rejections.Diagnosis | None
+    moves: list[dict[str, Any]]  # as kdqn rebalance history shows them
 
-    server is a UUID or, given a cloud, a name.
-    """
+
+def account(conf: cfg.ConfigOpts, cloud: Connection | None, server: str) -> Account | None:
+    """server is a UUID or, given a cloud, a name."""
     name = None
     if cloud and not uuidutils.is_uuid_like(server):
         name, server = server, _uuid_of(cloud, server)
@@ -35,17 +42,18 @@ def account(conf: cfg.ConfigOpts, cloud: Connection | None, server: str) -> dict
         decision = None
     else:
         event = rejections.recorded(conf, server)
-    if cloud and not event and not (decision and decision["landed"]):
+    if cloud and not event and not (decision and decision.landed):
         try:  # without notifications, the records hear of it only at the next poll
             event = rejections.listed(cloud, server)
         except CloudError as error:
             LOG.warning("Only the records were searched. %s", error)
-    rejection = event and rejections.diagnosed(conf, cloud, event)
+    rejection = rejections.diagnosed(conf, cloud, event) if event else None
     moved = _moves(conf, server)
-    if not (decision or rejection or moved):
-        return None
-    found = {"server": server, "name": name, **(decision or {})}
-    return found | {"rejection": rejection, "moves": moved}
+    return (
+        Account(server, name, decision, rejection, moved)
+        if decision or rejection or moved
+        else None
+    )
 
 
 def _moves(conf: cfg.ConfigOpts, server: str) -> list[dict[str, Any]]:
@@ -69,18 +77,18 @@ def _uuid_of(cloud: Connection, name: str) -> str:
     return found[0]["id"]
 
 
-def latest_decision(conf: cfg.ConfigOpts, server: str) -> decisions.Record | None:
+def latest_decision(conf: cfg.ConfigOpts, server: str) -> DecisionRecord | None:
     """The local daemon has the newest records and the database all others. Either may be down."""
     local, unreachable = None, None
     try:
-        local = control.call(conf.socket_path, "explain", server=server)
+        local = control.ask(conf.socket_path, Commands.explain, server=server)
     except control.DaemonUnreachable as error:
         unreachable = error
     try:
         with Database(conf).reading() as connection:
             found = list(filter(None, [local, decisions.latest(connection, server)]))
             if found:
-                return decisions.with_landing(connection, max(found, key=lambda r: r["time"]))
+                return decisions.with_landing(connection, max(found, key=lambda r: r.time))
     except KdqnError as error:
         if not unreachable:
             LOG.warning("Only this daemon's recent decisions were searched. %s", error)

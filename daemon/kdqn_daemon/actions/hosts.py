@@ -1,5 +1,6 @@
 """Every host: those that the daemon places on, and those that are out of service."""
 
+import dataclasses
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -13,6 +14,8 @@ from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.power import changes
 from kdqn_daemon.power.changes import PowerState
 from kdqn_daemon.serving import control
+from kdqn_daemon.serving.commands import Commands
+from kdqn_daemon.serving.messages import HostUsage
 from kdqn_daemon.store import hosts, power, servers
 from kdqn_daemon.store.database import Database
 
@@ -24,9 +27,8 @@ STATES = {
 }
 
 
-def listing(conf: cfg.ConfigOpts) -> list[dict[str, Any]]:
-    """Each is in the form of the daemon's hosts command."""
-    found = control.call(conf.socket_path, "hosts")
+def listing(conf: cfg.ConfigOpts) -> list[HostUsage]:
+    found = control.ask(conf.socket_path, Commands.hosts)
     if cloud.is_configured(conf):
         try:
             found = _out_of_service(conf) | found
@@ -34,26 +36,22 @@ def listing(conf: cfg.ConfigOpts) -> list[dict[str, Any]]:
                 found = with_power(connection, found)
         except KdqnError as error:
             LOG.warning("Hosts that are disabled or down are left out. %s", error)
-    return sorted(found.values(), key=lambda host: (host["zone"], host["name"]))
+    return sorted(found.values(), key=lambda host: (host.zone, host.name))
 
 
-def with_power(
-    connection: sa.Connection, listed: Mapping[str, dict[str, Any]]
-) -> dict[str, dict[str, Any]]:
+def with_power(connection: sa.Connection, listed: Mapping[str, HostUsage]) -> dict[str, HostUsage]:
     """Add what the serving process does not know: who sleeps, and the watts that BMCs report."""
     present, watts = power.present(connection), power.watts(connection, time.time())
     found = {}
     for uuid, host in listed.items():
         if uuid in present and present[uuid].state in changes.OPEN:
-            host = host | {
-                "state": STATES.get(present[uuid].state, "going to sleep"),
-                "watts": None,
-            }
-        found[uuid] = host | {"watts": watts.get(host["name"], host["watts"])}
+            state = STATES.get(present[uuid].state, "going to sleep")
+            host = dataclasses.replace(host, state=state, watts=None)
+        found[uuid] = dataclasses.replace(host, watts=watts.get(host.name, host.watts))
     return found
 
 
-def _out_of_service(conf: cfg.ConfigOpts) -> dict[str, dict[str, Any]]:
+def _out_of_service(conf: cfg.ConfigOpts) -> dict[str, HostUsage]:
     with Database(conf).reading() as connection:
         unusable = {h.name: h for h in hosts.load(connection) if not h.is_usable}
         running = servers.running(connection) if unusable else []
@@ -61,14 +59,13 @@ def _out_of_service(conf: cfg.ConfigOpts) -> dict[str, dict[str, Any]]:
     for server in running:
         claims.setdefault(server.node, []).append(server.resources)
     return {
-        host.uuid: {
-            "name": name,
-            "zone": host.zone,
-            "capacity": host.capacity,
-            "used": {n: sum(c.get(n, 0) for c in claims.get(name, [])) for n in host.capacity},
-            "servers": len(claims.get(name, [])),
-            "state": "disabled or down",
-            **dict.fromkeys(["cluster", "load", "watts"]),
-        }
+        host.uuid: HostUsage(
+            name,
+            host.zone,
+            host.capacity,
+            used={n: sum(c.get(n, 0) for c in claims.get(name, [])) for n in host.capacity},
+            servers=len(claims.get(name, [])),
+            state="disabled or down",
+        )
         for name, host in unusable.items()
     }

@@ -27,6 +27,7 @@ from kdqn_daemon.rebalancing.limits import Limits
 from kdqn_daemon.rebalancing.moves import Record
 from kdqn_daemon.rebalancing.planning_input import PlanningInput, Strategy
 from kdqn_daemon.serving import control
+from kdqn_daemon.serving.commands import Commands
 from kdqn_daemon.simulation import exports
 from kdqn_daemon.store import history, models, moves
 from kdqn_daemon.store.database import Database
@@ -113,10 +114,10 @@ def _flavor(known: History, asked: Room) -> Server:
 def placing(conf: cfg.ConfigOpts, model: Model, *, need_daemon: bool = False) -> Placing:
     """Ask the daemon, whose strategy and goal change as it runs, or else go by the file."""
     with contextlib.suppress(*[] if need_daemon else [control.DaemonUnreachable]):
-        status = control.call(conf.socket_path, "status")
-        goal = Goal(**status["goal"]) if status["strategy"] == "auto" else None
-        labels = control.call(conf.socket_path, "app_strategies")
-        return Placing(status["strategy"], model, goal, labels, status["mode"] == "shadow")
+        status = control.ask(conf.socket_path, Commands.status)
+        goal = Goal(**status.goal) if status.strategy == "auto" else None
+        labels = control.ask(conf.socket_path, Commands.app_strategies)
+        return Placing(status.strategy, model, goal, labels, status.mode == "shadow")
     fixed = goals.parse(conf.placement.goal) if conf.placement.goal else None
     return Placing(conf.strategy, model, fixed)
 

@@ -1,6 +1,7 @@
 """A request for which Nova found no host, set against the cloud as it was at that moment."""
 
 import contextlib
+import dataclasses
 from collections.abc import Set
 from typing import Any
 
@@ -26,7 +27,17 @@ LOG = log.getLogger(__name__)
 MARGIN_SECONDS = 600  # a boot may wait so long between its request and its refusal
 HINDSIGHT = "Hosts, aggregates and flavors are taken as they are now."
 
-Json = dict[str, Any]
+
+@dataclasses.dataclass
+class Diagnosis:
+    time: float
+    move: bool
+    resources: dict[str, float]
+    kind: str
+    reason: str
+    hosts_left: list[dict[str, Any]]  # the fields of each refusal.Step
+    would_help: list[str]
+    gaps: list[str]
 
 
 def recorded(conf: cfg.ConfigOpts, server: str) -> Event | None:
@@ -49,7 +60,7 @@ def listed(cloud: Connection, uuid: str) -> Event | None:
     return Event(uuid, "rejected", fields.seconds(server["created"]), request=request)
 
 
-def diagnosed(conf: cfg.ConfigOpts, cloud: Connection | None, event: Event) -> Json | None:
+def diagnosed(conf: cfg.ConfigOpts, cloud: Connection | None, event: Event) -> Diagnosis | None:
     """The cloud knows more of a request than the records do, until Nova archives the server."""
     since, asleep = event.time - MARGIN_SECONDS, _asleep(conf, event.time)
     if cloud:
@@ -68,13 +79,15 @@ def _asleep(conf: cfg.ConfigOpts, moment: float) -> set[str]:
     return set()
 
 
-def exported(folder: str, uuid: str) -> Json | None:
+def exported(folder: str, uuid: str) -> Diagnosis | None:
     history = exports.read_history(folder)
     asked = next((each.time for each in history.rejections if each.server.uuid == uuid), 0)
     return _diagnosed_in(history, Event(uuid, "rejected", asked))
 
 
-def _diagnosed_in(history: History, event: Event, asleep: Set[str] = frozenset()) -> Json | None:
+def _diagnosed_in(
+    history: History, event: Event, asleep: Set[str] = frozenset()
+) -> Diagnosis | None:
     request = event.request or Request(Server(event.server, {}))
     own = history.by_server.get(event.server)
     failed = (each for each in history.rejections if each.server.uuid == event.server)
@@ -92,13 +105,6 @@ def _diagnosed_in(history: History, event: Event, asleep: Set[str] = frozenset()
     unseen = [spec for f in history.flavors if f.name == server.flavor for spec in f.unseen]
     if unseen and found.kind == "unseen":
         found.would_help.append(f"Its flavor has {', '.join(unseen)}, which we cannot check.")
-    return {
-        "time": event.time,
-        "move": request.move,
-        "resources": dict(server.resources),
-        "kind": found.kind,
-        "reason": found.reason,
-        "hosts_left": [step._asdict() for step in found.steps],
-        "would_help": found.would_help,
-        "gaps": [*history.gaps, HINDSIGHT],
-    }
+    steps, gaps = [step._asdict() for step in found.steps], [*history.gaps, HINDSIGHT]
+    asked = event.time, request.move, dict(server.resources)
+    return Diagnosis(*asked, found.kind, found.reason, steps, found.would_help, gaps)

@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import time
 from collections.abc import Sequence
+from typing import Any
 
 import sqlalchemy as sa
 from oslo_config import cfg
@@ -11,6 +12,7 @@ from oslo_config import cfg
 from kdqn_daemon.actions import histories
 from kdqn_daemon.placement.cluster_memory import ClusterMemory
 from kdqn_daemon.placement.goals import Goal
+from kdqn_daemon.placement.journal import DecisionRecord
 from kdqn_daemon.report import content, steps
 from kdqn_daemon.simulation import past
 from kdqn_daemon.store import decisions, models, scaling, servers
@@ -19,13 +21,13 @@ from kdqn_daemon.store.database import Database
 MOST_DECISIONS = 20_000
 
 
-def _agreement(connection: sa.Connection, records: list[decisions.Record]) -> dict:
+def _agreement(connection: sa.Connection, records: list[DecisionRecord]) -> dict:
     agreed: collections.Counter[str] = collections.Counter()
     total: collections.Counter[str] = collections.Counter()
     for record in records:
         if event := decisions.landing(connection, record):
-            total[record["mode"]] += 1
-            agreed[record["mode"]] += event.node == record["ranking"][0]["host"]
+            total[record.mode] += 1
+            agreed[record.mode] += event.node == record.ranking[0].host
     return {mode: (agreed[mode], count) for mode, count in total.items()}
 
 
@@ -45,11 +47,11 @@ def report(
         model = models.load_in_use(connection, conf.placement.model_path)
         usage = list(histories.recorded_usage(connection, history))
         records = decisions.since(connection, since, MOST_DECISIONS)
-        recorded = {
+        recorded: dict[str, Any] = {
             "clusters": content.fillings(usable, clusters, servers.vcpus_by_node(connection)),
             "stock_clusters": {},
-            "goals": [(record["time"], Goal(**record["goal"])) for record in records],
-            "is_active": (records[-1]["mode"] if records else conf.mode) == "active",
+            "goals": [(record.time, Goal(**record.goal)) for record in records],
+            "is_active": (records[-1].mode if records else conf.mode) == "active",
             "agreement": _agreement(connection, records),
             "models": [
                 {

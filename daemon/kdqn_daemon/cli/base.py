@@ -75,10 +75,3 @@ def load_config(args: argparse.Namespace) -> "cfg.ConfigOpts":
 
     files = args.config_file or filter(None, [os.environ.get("KDQN_CONFIG_FILE")])
     return conf.load([f"--config-file={file}" for file in files])
-
-
-def call_daemon(args: argparse.Namespace, name: str, /, **arguments: Any) -> Any:
-    """Run a control command on the daemon that --config-file describes."""
-    from kdqn_daemon.serving import control
-
-    return control.call(load_config(args).socket_path, name, **arguments)

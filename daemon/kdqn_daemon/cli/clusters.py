@@ -17,12 +17,15 @@ class Clusters(base.Lister):
         base.add_config_file(parser)
 
     def take_action(self, args: argparse.Namespace) -> Any:
+        from kdqn_daemon.serving import control
+        from kdqn_daemon.serving.commands import Commands
+
         sizes, rows = ("vcpus", "memory_mb", "disk_gb"), []
-        for cluster in base.call_daemon(args, "clusters"):
-            members: Any = sorted(cluster["names"])
+        for cluster in control.ask(base.load_config(args).socket_path, Commands.clusters):
+            members: Any = sorted(cluster.names)
             if args.formatter not in wording.STRUCTURED:
                 shown = members[:NAMES_SHOWN] if args.formatter == "table" else members
                 members = wording.printable(", ".join(shown)) + ", ..." * (shown != members)
-            means = [round(cluster[size]) for size in sizes]
-            rows.append([cluster["label"], len(cluster["hosts"]), *means, members])
+            means = [round(getattr(cluster, size)) for size in sizes]
+            rows.append([cluster.label, len(cluster.hosts), *means, members])
         return ["cluster", "hosts", *sizes, "members"], rows

@@ -1,12 +1,18 @@
 import argparse
+import dataclasses
 import datetime
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kdqn_daemon.cli import base, cloud_arguments, wording
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.rebalancing import moves
 from kdqn_daemon.rebalancing.moves import MoveState, Purpose
+
+if TYPE_CHECKING:
+    from kdqn_daemon.actions.explain import Account
+    from kdqn_daemon.actions.rejections import Diagnosis
+    from kdqn_daemon.placement.journal import DecisionRecord
 
 MOVED = {
     MoveState.WAITING: "is about to be moved to another host",
@@ -28,17 +34,17 @@ PURPOSES = {
 }
 
 
-def _ranking(record: dict[str, Any]) -> str:
+def _ranking(record: "DecisionRecord") -> str:
     lines = []
-    for place, host in enumerate(record["ranking"], 1):
-        cluster = f" ({host['cluster']})" if host["cluster"] else ""
-        note = f": {host['note']}" if host["note"] else ""
-        lines.append(f"{place}. {host['host']}{cluster}, score {host['score']:+.2f}{note}")
+    for place, host in enumerate(record.ranking, 1):
+        cluster = f" ({host.cluster})" if host.cluster else ""
+        note = f": {host.note}" if host.note else ""
+        lines.append(f"{place}. {host.host}{cluster}, score {host.score:+.2f}{note}")
     return "\n".join(map(wording.printable, lines))
 
 
-def _predictions(record: dict[str, Any]) -> str:
-    hosts = [host["predictions"] for host in record["ranking"][:2]]
+def _predictions(record: "DecisionRecord") -> str:
+    hosts = [host.predictions for host in record.ranking[:2]]
     horizons = list(next(iter(hosts[0].values())))
     columns = "".join(f"{horizon:>9}" for horizon in horizons)
     titles = "".join(f"{f'host {n + 1}':>{len(columns)}}" for n in range(len(hosts)))
@@ -49,16 +55,16 @@ def _predictions(record: dict[str, Any]) -> str:
     return "\n".join([*lines, "Higher is better; goal x long run decides."])
 
 
-def _latest_move(record: dict[str, Any]) -> dict[str, Any] | None:
+def _latest_move(record: "Account") -> dict[str, Any] | None:
     """Return it unless something else has happened to the server since."""
-    others = [each["time"] for each in (record, record["rejection"] or {}) if "time" in each]
+    others = [each.time for each in (record.decision, record.rejection) if each]
     made = [
         each
-        for each in record["moves"]
+        for each in record.moves
         if each["state"] in (MoveState.SENT, MoveState.DONE, *moves.FAULTS)
     ]
     if not others:
-        return (made or record["moves"])[-1]
+        return (made or record.moves)[-1]
     return (
         made[-1]
         if made and (made[-1]["state"] == MoveState.SENT or made[-1]["time"] >= max(others))
@@ -66,34 +72,36 @@ def _latest_move(record: dict[str, Any]) -> dict[str, Any] | None:
     )
 
 
-def _moves(record: dict[str, Any]) -> dict[str, list[str]]:
+def _moves(record: "Account") -> dict[str, list[str]]:
     lines = [
         _time(each["time"])
         + " {source} to {destination}, {state}: {reason}".format_map(each)
         + (each["note"] and f" ({each['note']})")
-        for each in record["moves"]
+        for each in record.moves
     ]
     return {"moves": lines} if lines else {}
 
 
-def _sentence(record: dict[str, Any]) -> str:
+def _sentence(record: "Account") -> str:
     """It can be sent to the tenant, so it names no host."""
-    server = f"The server {record['name'] or record['server']}"
+    server = f"The server {record.name or record.server}"
     if move := _latest_move(record):
         return f"{server} {MOVED[move['state']]} {PURPOSES[move['purpose']]}."
-    if rejection := record["rejection"]:
-        failed = "could not be moved or resized" if rejection["move"] else "could not be started"
-        return f"{server} {failed}, because {rejection['reason']}."
-    count, landed = record["candidates"], record["landed"]
+    if rejection := record.rejection:
+        failed = "could not be moved or resized" if rejection.move else "could not be started"
+        return f"{server} {failed}, because {rejection.reason}."
+    decision = record.decision
+    assert decision
+    count, landed = decision.candidates, decision.landed
     if count == 1:
         return f"{server} was given the only host that could take it."
-    if record["mode"] != "active":
+    if decision.mode != "active":
         return f"{server} was given one of {count} hosts that could take it, by Nova's usual rules."
-    if landed and landed["host"] != record["ranking"][0]["host"]:
+    if landed and landed.host != decision.ranking[0].host:
         return f"{server} went to another of {count} hosts, as the first choice could not take it."
     return (
         f"{server} was given the best of {count} hosts that could take it, "
-        f"as judged by the {record['strategy']} strategy."
+        f"as judged by the {decision.strategy} strategy."
     )
 
 
@@ -101,37 +109,34 @@ def _time(seconds: float) -> str:
     return datetime.datetime.fromtimestamp(seconds, datetime.UTC).isoformat(timespec="seconds")
 
 
-def _rejection(record: dict[str, Any]) -> dict[str, Any]:
+def _rejection(found: "Diagnosis") -> dict[str, Any]:
     from kdqn_daemon.fleet import resources
 
-    found = record["rejection"]
-    size = resources.in_words(found["resources"])
+    size = resources.in_words(found.resources)
     return {
-        "server": record["server"],
-        "time": _time(found["time"]),
-        "request": f"{'move' if found['move'] else 'boot'} of {size}",
-        "kind": found["kind"],
-        "hosts_left": ["{hosts} {words}".format_map(step) for step in found["hosts_left"]],
-        "would_help": found["would_help"],
+        "time": _time(found.time),
+        "request": f"{'move' if found.move else 'boot'} of {size}",
+        "kind": found.kind,
+        "hosts_left": ["{hosts} {words}".format_map(step) for step in found.hosts_left],
+        "would_help": found.would_help,
     }
 
 
-def _decision(record: dict[str, Any]) -> dict[str, Any]:
-    size = "{vcpus:g} vCPUs, {memory_mb:g} MB, {disk_gb:g} GB".format_map(record)
+def _decision(record: "DecisionRecord") -> dict[str, Any]:
+    size = "{vcpus:g} vCPUs, {memory_mb:g} MB, {disk_gb:g} GB".format_map(vars(record))
     return {
-        "server": record["server"],
-        "time": _time(record["time"]),
-        "request": f"{'move' if record['move'] else 'boot'} of {size}",
-        "mode": record["mode"],
-        "strategy": f"{record['strategy']}, from {record['strategy_source']}",
-        **({"ignored": record["ignored"]} if record.get("ignored") else {}),
-        "goal": record["goal"],
-        "goal_reason": record["goal_reason"],
-        "model": record["model"],
-        "candidates": f"{record['candidates']} offered, {record['searched']} scored",
+        "time": _time(record.time),
+        "request": f"{'move' if record.move else 'boot'} of {size}",
+        "mode": record.mode,
+        "strategy": f"{record.strategy}, from {record.strategy_source}",
+        **({"ignored": record.ignored} if record.ignored else {}),
+        "goal": record.goal,
+        "goal_reason": record.goal_reason,
+        "model": record.model,
+        "candidates": f"{record.candidates} offered, {record.searched} scored",
         "ranking": _ranking(record),
         "predictions": _predictions(record),
-        "landed": wording.printable(record["landed"]["host"]) if record["landed"] else "not known",
+        "landed": wording.printable(record.landed.host) if record.landed else "not known",
     }
 
 
@@ -151,19 +156,20 @@ class Explain(base.ShowOne):
 
     def take_action(self, args: argparse.Namespace) -> Any:
         record = _from_export(args) if args.export else _from_cloud(args)
-        if record["rejection"]:
-            cloud_arguments.tell(record["rejection"]["gaps"])
-        sentence = _sentence(record)
+        if record.rejection:
+            cloud_arguments.tell(record.rejection.gaps)
+        shown: dict[str, Any] = {"summary": _sentence(record), "server": record.server}
+        decision, rejection = record.decision, record.rejection
         if args.formatter in wording.STRUCTURED:
-            return wording.fields({"summary": sentence} | record, args)
-        sentence = wording.printable(sentence)
-        shown = {"server": record["server"]}
-        if record["rejection"] or "ranking" in record:
-            shown = _rejection(record) if record["rejection"] else _decision(record)
-        return wording.fields({"summary": sentence} | shown | _moves(record), args)
+            shown |= {"name": record.name} | (dataclasses.asdict(decision) if decision else {})
+            shown |= {"rejection": rejection and vars(rejection), "moves": record.moves}
+            return wording.fields(shown, args)
+        shown["summary"] = wording.printable(shown["summary"])
+        shown |= _rejection(rejection) if rejection else _decision(decision) if decision else {}
+        return wording.fields(shown | _moves(record), args)
 
 
-def _from_cloud(args: argparse.Namespace) -> dict[str, Any]:
+def _from_cloud(args: argparse.Namespace) -> "Account":
     from kdqn_daemon.actions import explain
     from kdqn_daemon.cloud import connection
 
@@ -180,9 +186,9 @@ def _from_cloud(args: argparse.Namespace) -> dict[str, Any]:
     )
 
 
-def _from_export(args: argparse.Namespace) -> dict[str, Any]:
-    from kdqn_daemon.actions import rejections
+def _from_export(args: argparse.Namespace) -> "Account":
+    from kdqn_daemon.actions import explain, rejections
 
     if not (found := rejections.exported(args.export, args.server)):
         raise KdqnError(f"{args.export} has no failed boot of {args.server!r}. Give its UUID.")
-    return {"server": args.server, "name": None, "rejection": found, "moves": []}
+    return explain.Account(args.server, None, None, found, [])

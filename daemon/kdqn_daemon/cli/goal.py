@@ -23,5 +23,9 @@ class Goal(base.ShowOne):
         change.add_argument("--free", action="store_true", help="follow the pool's state again")
 
     def take_action(self, args: argparse.Namespace) -> Any:
+        from kdqn_daemon.serving import control
+        from kdqn_daemon.serving.commands import Commands
+
         weights = None if args.fix is None else goals.parse(args.fix)._asdict()
-        return wording.fields(base.call_daemon(args, "goal", weights=weights, free=args.free), args)
+        goal = control.ask(base.load_config(args).socket_path, Commands.goal, weights, args.free)
+        return wording.fields(vars(goal), args)

@@ -23,7 +23,7 @@ class Hosts(base.Lister):
         shares = "vcpus_pct", "memory_pct", "disk_pct"
         rows = []
         for host in hosts.listing(base.load_config(args)):
-            used, capacity = host["used"], host["capacity"]
+            used, capacity = host.used, host.capacity
             sizes = zip(resources.size(used), resources.size(capacity), strict=True)
             devices: Any = {
                 name: {"used": used[name], "capacity": capacity[name]}
@@ -35,12 +35,12 @@ class Hosts(base.Lister):
                 )
             rows.append(
                 [
-                    *(host[key] for key in ("name", "zone", "cluster", "servers")),
+                    *(host.name, host.zone, host.cluster, host.servers),
                     *(round(100 * part / whole, 1) if whole else None for part, whole in sizes),
                     devices,
-                    None if host["load"] is None else round(100 * host["load"], 1),
-                    None if host["watts"] is None else round(host["watts"]),
-                    host["state"],
+                    None if host.load is None else round(100 * host.load, 1),
+                    None if host.watts is None else round(host.watts),
+                    host.state,
                 ]
             )
         columns = ["host", "zone", "cluster", "servers", *shares, "devices", "load_pct"]

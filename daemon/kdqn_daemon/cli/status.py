@@ -15,4 +15,8 @@ class Status(base.ShowOne):
         base.add_config_file(parser)
 
     def take_action(self, args: argparse.Namespace) -> Any:
-        return wording.fields(base.call_daemon(args, "status"), args)
+        from kdqn_daemon.serving import control
+        from kdqn_daemon.serving.commands import Commands
+
+        status = control.ask(base.load_config(args).socket_path, Commands.status)
+        return wording.fields(vars(status), args)

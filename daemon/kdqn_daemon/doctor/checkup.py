@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import Any
 
 from oslo_config import cfg
 
@@ -12,12 +11,14 @@ from kdqn_daemon.doctor.findings import Finding, fault
 from kdqn_daemon.doctor.site import Site
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.serving import control
+from kdqn_daemon.serving.commands import Commands
+from kdqn_daemon.serving.messages import DaemonStatus
 
 
-def _status(*socket_paths: str) -> Any:
+def _status(*socket_paths: str) -> DaemonStatus | None:
     for path in socket_paths:
         try:
-            return control.call(path, "status")
+            return control.ask(path, Commands.status)
         except KdqnError:
             continue
     return None
@@ -29,7 +30,7 @@ def run(
     """Yield at least one finding for each check, with the check's name."""
     nova = site.nova
     status = _status(nova.kdqn.socket_path, daemon.socket_path)
-    counted, aggregates = status["hosts"] if status else None, None
+    counted, aggregates = status.hosts if status else None, None
     candidates: dict[str, int] = {}
     if connection.is_configured(daemon):
         try:

@@ -3,12 +3,13 @@
 import re
 import urllib.parse
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from oslo_config import cfg
 
 from kdqn_daemon.doctor import nova_config
 from kdqn_daemon.doctor.findings import Finding, fault, note, skipped, warning
+from kdqn_daemon.serving.messages import DaemonStatus
 
 
 def candidate_limit(
@@ -115,19 +116,19 @@ def _elsewhere(nova: cfg.ConfigOpts, urls: Sequence[str]) -> Finding | None:
     return None
 
 
-def daemon_health(status: Mapping[str, Any] | None) -> Iterator[Finding]:
+def daemon_health(status: DaemonStatus | None) -> Iterator[Finding]:
     if status is None:
         yield skipped("The daemon's admin socket did not answer", "Run as its user, or as root")
         return
-    if (worker := status.get("worker", "running")) != "running":
+    if (worker := status.worker) != "running":
         problem = f"The daemon's worker does not run ({worker}), so nothing is recorded or learned"
         yield fault(problem, "See the daemon's log")
-    for problem in status.get("configuration_problems", []):
+    for problem in status.configuration_problems:
         yield warning(problem, "Mend the daemon's configuration; then reload or restart it")
-    for job, state in status["notes"].items():
+    for job, state in status.notes.items():
         if state.startswith("failing"):
             yield warning(f"The daemon's {job} job is {state}", "See the daemon's log")
-    if buried := status["buried_hosts"]:
+    if buried := status.buried_hosts:
         yield warning(
             f"After a failed build, Nova ranks {', '.join(buried)} last until one succeeds there",
             "Set [filter_scheduler] build_failure_weight_multiplier = 0; the daemon's penalty ends",

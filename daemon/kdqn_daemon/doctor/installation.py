@@ -5,12 +5,12 @@ import os
 import pwd
 import socket
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from kdqn_daemon.doctor import nova_python
 from kdqn_daemon.doctor.findings import Finding, fault, skipped, warning
+from kdqn_daemon.serving.messages import DaemonStatus
 
 
 def socket_reachable(path: str, daemon_path: str, user: str | None) -> Iterator[Finding]:
@@ -53,7 +53,7 @@ def _socket_open_to(path: Path, account: pwd.struct_passwd) -> Iterator[Finding]
             return
 
 
-def versions(loaded: nova_python.Answer, status: Mapping[str, Any] | None) -> Iterator[Finding]:
+def versions(loaded: nova_python.Answer, status: DaemonStatus | None) -> Iterator[Finding]:
     if not loaded.ran:
         yield fault(f"Cannot run {loaded.python}: {loaded.error}", "Give --nova-python")
         return
@@ -65,13 +65,13 @@ def versions(loaded: nova_python.Answer, status: Mapping[str, Any] | None) -> It
     if status is None:
         yield skipped(f"The plugin is {release}, but the daemon's admin socket did not answer")
         return
-    served = status["protocol"]
+    served = status.protocol
     problem = f"The plugin speaks protocol {protocol} and the daemon {served}"
     fix = "Upgrade the plugin, and restart nova-scheduler"
     if protocol > served:
         fix = "Upgrade the daemon, and restart it"
     if protocol != served:
         yield fault(f"{problem}, so Nova always decides alone", fix)
-    elif release != status["version"]:
+    elif release != status.version:
         fix = "Install one release on both sides, and restart kdqn-daemon and nova-scheduler"
-        yield warning(f"The plugin is {release} and the daemon {status['version']}", fix)
+        yield warning(f"The plugin is {release} and the daemon {status.version}", fix)

@@ -8,6 +8,7 @@ from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.resources import Resources
 from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.placement.history import LONG_LIFE_SECONDS
+from kdqn_daemon.placement.journal import Landing
 from kdqn_daemon.placement.placer import Placer
 
 
@@ -39,7 +40,7 @@ class EventHandler:
         outlook = decision.outlook if decision else None
         self._lifecycle.placed(server, row, started, now, outlook, may_be_reported=True)
         if decision:
-            decision.landed = {"uuid": host, "host": self._fleet.hosts[row].name}
+            decision.record.landed = Landing(host, self._fleet.hosts[row].name)
 
     @property
     def servers(self) -> Set[str]:
@@ -67,7 +68,7 @@ class EventHandler:
 
     def build_failed(self, server: str, host: str | None) -> None:
         if host is None and (decision := self._journal.latest(server)):
-            host = decision.hosts[0]["uuid"] if decision.fields["mode"] == "active" else None
+            host = decision.record.ranking[0].uuid if decision.record.mode == "active" else None
         self._fleet.cancel(server)
         if host:
             self._placer.failures.add(host, self._clock.now())
@@ -75,9 +76,9 @@ class EventHandler:
     def rejected(self, server: Server, count: int, request_id: str, move: bool) -> None:
         decision = self._journal.latest(server.uuid)
         # A server boots once, but any of its moves may have a decision.
-        if decision and move and decision.fields["request_id"] != request_id:
+        if decision and move and decision.record.request_id != request_id:
             decision = None
         if decision:  # it has what Placement would claim, devices included
-            server = server._replace(resources=decision.fields["resources"])
+            server = server._replace(resources=decision.record.resources)
         if _is_sized(server):
             self._lifecycle.rejected(server, self._clock.now(), count, is_counted=bool(decision))

@@ -15,7 +15,7 @@ from kdqn_daemon.placement.candidates import Candidates
 from kdqn_daemon.placement.clock import Clock
 from kdqn_daemon.placement.failures import Failures
 from kdqn_daemon.placement.history import Outlook
-from kdqn_daemon.placement.journal import HOSTS_SHOWN, Decision, Journal
+from kdqn_daemon.placement.journal import HOSTS_SHOWN, Decision, DecisionRecord, Journal, RankedHost
 from kdqn_daemon.placement.known_hosts import KnownHosts
 from kdqn_daemon.placement.lifecycle import Lifecycle
 from kdqn_daemon.placement.measurements import Measurements
@@ -62,11 +62,11 @@ class Placer:
         now, active = self.clock.now(), self.settings.mode == "active"
         columns = candidates.read_columns(request, packed)
         earlier = self.journal.latest(request.server)
-        same_request = earlier and earlier.fields["request_id"] == request.request_id
+        same_request = earlier and earlier.record.request_id == request.request_id
         # Nova asks once more about a batch's last server, only to pick alternates.
         is_repeat = bool(same_request and request.request_id and not request.move)
         # Nova's filters have refused some of the hosts that we ranked first.
-        revised = earlier if earlier and earlier.fields["sequence"] == request.revises else None
+        revised = earlier if earlier and earlier.record.sequence == request.revises else None
         is_repeat &= not revised
         self.expire(now)
         if not is_repeat:
@@ -100,7 +100,8 @@ class Placer:
             self.counters["decisions"] += not revised
             decision = self._decision(request, outlook, choice, found.rows, concerns, ranking)
             if revised:  # it is asked only about the hosts that passed
-                decision.fields |= {key: revised.fields[key] for key in ("candidates", "searched")}
+                decision.record.candidates = revised.record.candidates
+                decision.record.searched = revised.record.searched
             self.journal.add(decision, revised)
             if active:  # in shadow mode our first choice is not where the server goes
                 self._book(server, outlook, found, tiers.first_with_room(concerns, order), now)
@@ -146,33 +147,36 @@ class Placer:
         predictions = ranker.model.predict(ranking.inputs, ranking.context, goal, shown)
         scores = (ranking.scores[shown] - ranking.scores.mean()).tolist()
         hosts = [
-            {
-                "uuid": request.hosts[place],
-                "host": request.names[place],
-                "cluster": ranker.cluster(self.fleet, rows[place]),
-                "score": round(score, 4),
-                "note": tiers.note(concerns, place),
-            }
+            RankedHost(
+                request.hosts[place],
+                request.names[place],
+                ranker.cluster(self.fleet, rows[place]),
+                round(score, 4),
+                tiers.note(concerns, place),
+            )
             for place, score in zip(ranking.searched[shown].tolist(), scores, strict=True)
         ]
-        fields = {
-            "time": self.clock.wall(),
-            "request_id": request.request_id,
-            "server": request.server,
-            "project": request.project,
+        record = DecisionRecord(
+            time=self.clock.wall(),
+            request_id=request.request_id,
+            server=request.server,
+            project=request.project,
             **resources.size(request.resources)._asdict(),
-            "resources": request.resources,
-            "move": request.move,
-            "mode": self.settings.mode,
-            "strategy": choice.strategy,
-            "strategy_source": choice.source,
-            "ignored": choice.ignored,
-            "goal_reason": self.lifecycle.goal_reason(choice.strategy),
-            "model": ranker.model.fingerprint,
-            "candidates": len(request.hosts),
-            "searched": len(ranking.searched),
-        }
-        return Decision(fields, outlook, goal, hosts, predictions)
+            resources=request.resources,
+            move=request.move,
+            mode=self.settings.mode,
+            strategy=choice.strategy,
+            strategy_source=choice.source,
+            ignored=choice.ignored,
+            goal_reason=self.lifecycle.goal_reason(choice.strategy),
+            model=ranker.model.fingerprint,
+            candidates=len(request.hosts),
+            searched=len(ranking.searched),
+            lasting=round(outlook.lasting, 2),
+            goal=goal._asdict(),
+            ranking=hosts,
+        )
+        return Decision(record, outlook, predictions)
 
 
 def _with_unsearched(ranking: Ranking, levels: Tiers | None, count: int) -> Rows:

@@ -1,15 +1,15 @@
 """Decision records, from every daemon. docs/formats.md lists their fields."""
 
+import dataclasses
 from collections.abc import Sequence
-from typing import Any
 
 import sqlalchemy as sa
 
+from kdqn_daemon.files import typed_json
 from kdqn_daemon.fleet.outcomes import Event
+from kdqn_daemon.placement.journal import DecisionRecord, Landing
 from kdqn_daemon.store import hosts, servers
 from kdqn_daemon.store.schema import METADATA, SERIAL, TIME, UUID
-
-Record = dict[str, Any]
 
 DECISIONS = sa.Table(
     "decisions",
@@ -29,46 +29,48 @@ def last_sequence(connection: sa.Connection, run: str) -> int:
     return connection.scalar(highest) or 0
 
 
-def add(connection: sa.Connection, run: str, records: Sequence[Record]) -> None:
+def add(connection: sa.Connection, run: str, records: Sequence[DecisionRecord]) -> None:
     """Store records of one run of a serving process, but not those already stored."""
     last = last_sequence(connection, run)
     rows = [
         {
             "run": run,
-            "sequence": record["sequence"],
-            "server": record["server"][:64],
-            "time": record["time"],
-            "record": record,
+            "sequence": record.sequence,
+            "server": record.server[:64],
+            "time": record.time,
+            "record": dataclasses.asdict(record),
         }
         for record in records
-        if record["sequence"] > last
+        if record.sequence > last
     ]
     if rows:
         connection.execute(DECISIONS.insert(), rows)
 
 
-def latest(connection: sa.Connection, server: str) -> Record | None:
+def latest(connection: sa.Connection, server: str) -> DecisionRecord | None:
     newest_first = sa.select(DECISIONS.c.record).order_by(DECISIONS.c.time.desc())
-    return connection.scalar(newest_first.where(DECISIONS.c.server == server).limit(1))
+    found = connection.scalar(newest_first.where(DECISIONS.c.server == server).limit(1))
+    return found and typed_json.parse(DecisionRecord, found)
 
 
-def since(connection: sa.Connection, time: float, limit: int) -> list[Record]:
+def since(connection: sa.Connection, time: float, limit: int) -> list[DecisionRecord]:
     """Return the latest records from that time on, oldest first."""
     newest_first = sa.select(DECISIONS.c.record).order_by(DECISIONS.c.time.desc())
-    return list(connection.scalars(newest_first.where(DECISIONS.c.time >= time).limit(limit)))[::-1]
+    found = connection.scalars(newest_first.where(DECISIONS.c.time >= time).limit(limit))
+    return [typed_json.parse(DecisionRecord, each) for each in found][::-1]
 
 
-def landing(connection: sa.Connection, record: Record) -> Event | None:
+def landing(connection: sa.Connection, record: DecisionRecord) -> Event | None:
     """Return where the server went. Joined on reading, since either may be stored first."""
-    events = servers.events_of(connection, record["server"])
-    return next((e for e in events if e.kind == "placed" and e.time >= record["time"]), None)
+    events = servers.events_of(connection, record.server)
+    return next((e for e in events if e.kind == "placed" and e.time >= record.time), None)
 
 
-def with_landing(connection: sa.Connection, record: Record) -> Record:
+def with_landing(connection: sa.Connection, record: DecisionRecord) -> DecisionRecord:
     if not (event := landing(connection, record)):
         return record
     uuids = {host.name: host.uuid for host in hosts.load(connection)}
-    return record | {"landed": {"uuid": uuids.get(event.node or ""), "host": event.node}}
+    return dataclasses.replace(record, landed=Landing(uuids.get(event.node or ""), event.node))
 
 
 def unranked_boots(connection: sa.Connection, start: float, end: float) -> tuple[int, int]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import sqlalchemy as sa
 
+from kdqn_daemon.files import typed_json
 from kdqn_daemon.fleet.host import Host, Status
 from kdqn_daemon.fleet.resources import Resources
 from kdqn_daemon.fleet.server import Server
@@ -69,10 +70,10 @@ def save_failover(connection: sa.Connection, exposed: int, shapes: Sequence[Serv
     values.put(connection, "failover", found)
 
 
-def failover(connection: sa.Connection) -> tuple[int | None, list[dict]]:
+def failover(connection: sa.Connection) -> tuple[int | None, list[Server]]:
     """Return how many hosts are exposed, and the shapes whose last places keep others safe."""
     found = values.get(connection, "failover", {})
-    return found.get("exposed"), found.get("shapes", [])
+    return found.get("exposed"), typed_json.parse(list[Server], found.get("shapes", []))
 
 
 def add_busy_shares(connection: sa.Connection, time: int, shares: Mapping[str, float]) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from kdqn_daemon.files import typed_json
 from kdqn_daemon.fleet.demand import KEPT_SECONDS
 from kdqn_daemon.placement.tiers import ForSleep
 from kdqn_daemon.power import changes
@@ -89,9 +90,9 @@ def save_for_sleep(connection: sa.Connection, asked: ForSleep, now: float) -> No
     values.put(connection, FOR_SLEEP, {"time": now, "value": kept})
 
 
-def for_sleep(connection: sa.Connection, now: float) -> dict[str, list]:
-    """Return the fields of a ForSleep, as JSON has them. An old choice no longer counts."""
-    return _if_fresh(connection, FOR_SLEEP, now) or {}
+def for_sleep(connection: sa.Connection, now: float) -> ForSleep:
+    """An old choice no longer counts."""
+    return typed_json.parse(ForSleep, _if_fresh(connection, FOR_SLEEP, now) or {})
 
 
 def _if_fresh(connection: sa.Connection, name: str, now: float) -> Any:

@@ -83,9 +83,9 @@ class Collection:
             return []
         with self._context.database.reading() as connection:
             decision = decisions.latest(connection, event.server)
-        if not decision or decision["move"] or decision["time"] < event.time - RECENT_SECONDS:
+        if not decision or decision.move or decision.time < event.time - RECENT_SECONDS:
             return []
-        if event.node in [host["host"] for host in decision["ranking"][:1]]:
+        if event.node in [host.host for host in decision.ranking[:1]]:
             return []
         nodes = map(self._context.node_of, nova.failed_hosts(self._context.cloud, event.server))
         return [Event(event.server, "build_failed", event.time, node) for node in nodes]

@@ -3,7 +3,8 @@
 import collections
 import functools
 import threading
-from typing import Any
+from collections.abc import Awaitable, Callable
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from openstack.connection import Connection
 from oslo_config import cfg
@@ -19,6 +20,9 @@ from kdqn_daemon.worker.collecting import Collection
 from kdqn_daemon.worker.leadership import Leadership
 
 QUIET_LIBRARIES = ["alembic=WARN", "oslo_db=ERROR", "tooz=WARN"]
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class Context:
@@ -46,9 +50,15 @@ class Context:
         nodes = [host.name for host in self.hosts if host.service == name]
         return nodes[0] if len(nodes) == 1 else name
 
-    def daemon(self, command: str, /, **arguments: Any) -> Any:
-        """Run an admin command on this controller's serving process."""
-        return control.call(self.conf.socket_path, command, **arguments)
+    def daemon(
+        self,
+        command: Callable[Concatenate[Any, P], Awaitable[T]],
+        /,
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> T:
+        """Run a method of Commands in this controller's serving process."""
+        return control.ask(self.conf.socket_path, command, *args, **kwargs)
 
 
 def read_config(argv: list[str]) -> cfg.ConfigOpts:

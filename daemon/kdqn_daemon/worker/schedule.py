@@ -6,6 +6,7 @@ from oslo_config import cfg
 
 from kdqn_daemon.actions import app_rollout
 from kdqn_daemon.cloud import connection
+from kdqn_daemon.serving.commands import Commands
 from kdqn_daemon.worker.context import Context
 from kdqn_daemon.worker.jobs import (
     aggregates,
@@ -83,4 +84,4 @@ def table(conf: cfg.ConfigOpts) -> list[Job]:
 
 def _send_notes(context: Context) -> None:
     notes = {name: note for name, note in context.notes.copy().items() if note}
-    context.daemon("set_notes", notes=notes)
+    context.daemon(Commands.set_notes, notes=notes)

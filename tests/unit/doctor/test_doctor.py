@@ -10,6 +10,7 @@ import pytest
 from kdqn_daemon.doctor import installation, lines, nova_config, roles
 from nova_kdqn import protocol
 from tests.unit.doctor.conftest import EXAMPLE
+from tools import daemon_thread
 
 STOCK, OURS = nova_config.STOCK_WEIGHERS, lines.OUR_WEIGHERS[0]
 FILTERS = "ComputeFilter,ServerGroupAntiAffinityFilter,ServerGroupAffinityFilter"
@@ -23,7 +24,8 @@ def scheduling(line):
 def beside_a_daemon(doctor, **fields):
     """Run doctor against a stand-in whose status has these fields."""
     status = {"version": importlib.metadata.version("nova-kdqn"), "protocol": protocol.VERSION}
-    status |= {"hosts": 1, "notes": {}, "buried_hosts": [], **fields}
+    with daemon_thread.running() as real:
+        status = real.call("status") | status | {"hosts": 1, "worker": "running", **fields}
 
     class Admin(socketserver.StreamRequestHandler):
         def handle(self):

@@ -116,10 +116,7 @@ def decision():
 
 
 def store_the_cloud(connection):
-    nodes = [
-        Host(each, each.name, "192.0.2.1", each.name != "h3", 2, each.name == "h2")
-        for each in FACTS
-    ]
+    nodes = [Host(e, e.name, "192.0.2.1", e.name != "h3", 2, e.name == "h2") for e in FACTS]
     hosts.save(connection, nodes)
     hosts.save_usage(connection, {"gpu": {"VGPU": 1}})
     hosts.add_busy_shares(connection, int(THEN), {"h0": 0.5})

@@ -13,7 +13,7 @@ from kdqn_daemon.simulation import cases, replay, rules, workload
 from kdqn_daemon.store import decisions, models, scaling, servers
 from tests import histories
 from tests.unit.export_fixtures import export, spread_cloud
-from tests.unit.worker_fixtures import make_context
+from tests.unit.worker_fixtures import decision, make_context
 
 HOSTILE = '"><script>alert(1)</script>'
 
@@ -45,10 +45,7 @@ def test_the_daemons_page_counts_agreement_and_lists_models_and_groups(tmp_path)
     assert "No servers or hosts are recorded" in report(tmp_path, *config)
 
     shadow = {"time": now - 9, "mode": "shadow", "goal": AUTO_GOALS["slack"]._asdict()}
-    records = [
-        shadow | {"sequence": n + 1, "server": f"s{n}", "ranking": [{"host": "a"}]}
-        for n in range(5)
-    ]
+    records = [decision(n + 1, f"s{n}", **shadow) for n in range(5)]
     with context.database.writing() as connection:
         facts = (Host(name, name, 32, resources.plain(32, 65536, 100)) for name in "ab")
         histories.store(connection, histories.lives(60, 1, now, [(2, 4096, 1)]), list(facts))

@@ -23,5 +23,5 @@ def test_a_strategy_that_packs_spares_surplus_hosts_and_reserved_places(strategy
     columns = {name: [value] * 2 for name, value in REPORT.items()}
     columns |= {"used:VCPU": [24, 2], "used:MEMORY_MB": [10240, 1024], "cores": [32, 32]}
     with daemon_thread.running(strategy=strategy) as daemon:
-        daemon.call("set_emptying", hosts=[], **asked)
+        daemon.call("set_wishes", wishes={}, for_sleep=asked)
         assert ask(daemon, protocol.encode_request(REQUEST, columns))[0][0] == first

@@ -7,6 +7,7 @@ import pytest
 
 from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.host import Host
+from kdqn_daemon.fleet.server import Request, Server
 from kdqn_daemon.placement import goals
 from kdqn_daemon.placement.clock import Clock
 from nova_kdqn import client
@@ -32,6 +33,10 @@ def place(daemon, size, rows, prefix="s"):
     common = {"resources": size, "project": "", "started": 0}
     servers = [{"uuid": f"{prefix}{n}", "host": f"u{n}", **common} for n in rows]
     daemon.call("servers_placed", servers=servers)
+
+
+def reject(daemon, uuid, resources=(), zone="", **more):
+    daemon.call("rejected", request=Request(Server(uuid, dict(resources), zone=zone), **more))
 
 
 def state(daemon):
@@ -60,22 +65,22 @@ def demand(daemon):
     ],
 )
 def test_only_a_lack_of_room_moves_it(daemon, asked, wanted, is_counted):
-    daemon.call("rejected", server="new", **asked)
+    reject(daemon, "new", **asked)
     assert state(daemon) == wanted
     assert daemon.placer.lifecycle.history.requests == is_counted
 
 
 def test_room_on_its_own_host_is_no_room_for_a_move(daemon):
     place(daemon, HOST | {"VCPU": 62, "MEMORY_MB": 1}, [1, 2, 3], "filler")
-    daemon.call("rejected", server="s0", resources=SIZE, zone="north", move=True)
+    reject(daemon, "s0", resources=SIZE, zone="north", move=True)
     assert state(daemon) == "full"
 
 
 def test_a_rejected_request_counts_once_and_a_refused_resize_at_its_new_size(daemon):
     client.exchange(daemon.socket_path, message(request_id="boot"), 60)
-    daemon.call("rejected", server="server", resources=SIZE, request_id="boot")
+    reject(daemon, "server", resources=SIZE, request_id="boot")
     larger = resources.plain(6, 8192, 0)
-    daemon.call("rejected", server="server", resources=larger, request_id="resize", move=True)
+    reject(daemon, "server", resources=larger, request_id="resize", move=True)
     assert demand(daemon) == {6: 0.75, 2: 0.25}
 
 
@@ -124,7 +129,7 @@ def test_a_strategy_yields_to_utilisation_after_a_rejection(daemon, strategy, is
     own = lifecycle.goal(strategy)
     if is_starved:
         lifecycle.feedback.note_starved(0.5, daemon.now)
-    daemon.call("rejected", server="new", resources=HOST, zone="north")
+    reject(daemon, "new", resources=HOST, zone="north")
     assert state(daemon) == ("starved" if is_starved else "full")
     goal = lifecycle.goal(strategy)
     assert (goal[own.index(1)], goal.utilisation) == pytest.approx((0.1, 0.9))
@@ -150,7 +155,7 @@ def test_load_yields_before_it_spreads_over_the_last_places_of_a_flavor(daemon):
 def test_a_rejection_that_a_sleeping_host_has_room_for_moves_no_goal(daemon):
     place(daemon, SIZE, range(4, 7))
     daemon.placer.fleet.sleep(7)
-    daemon.call("rejected", server="new", resources=HOST, zone="south")
+    reject(daemon, "new", resources=HOST, zone="south")
     assert state(daemon) == "slack"
 
 

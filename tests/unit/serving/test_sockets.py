@@ -13,7 +13,8 @@ from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.placement import journal
-from kdqn_daemon.serving import ranking_server
+from kdqn_daemon.serving import control, ranking_server
+from kdqn_daemon.serving.commands import Commands
 from nova_kdqn import client, protocol
 from tools import daemon_thread
 from tools.daemon_process import wait_for
@@ -197,3 +198,13 @@ def test_records_are_bounded_and_read_in_pages(daemon, monkeypatch):
     sequences = [[json.loads(text)["sequence"] for text in page] for page in pages]
     assert sequences == [[4, 5, 6], [7, 8], []]
     assert daemon.call("explain", server="s0") is None
+
+
+def test_the_admin_socket_checks_arguments_and_returns_types(daemon):
+    odd = protocol.Request("odd", SIZE, ["u1", "u2"], ["\ud800", "two"], limit=5)
+    ask(daemon, message(**odd._asdict()))
+    record = control.ask(daemon.socket_path, Commands.explain, "odd")
+    assert {each.host for each in record.ranking} == {"\ud800", "two"}
+    assert (record.vcpus, record.resources, record.landed) == (2, SIZE, None)
+    with pytest.raises(KdqnError, match="busy"):
+        daemon.call("set_load", busy={"u1": "much"})

@@ -6,6 +6,7 @@ from oslo_log import log
 
 from kdqn_daemon.actions.aggregates import publisher
 from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.serving.commands import Commands
 from kdqn_daemon.worker.context import Context
 
 LOG = log.getLogger(__name__)
@@ -14,9 +15,9 @@ LOG = log.getLogger(__name__)
 def _wanted(context: Context) -> Mapping[str, set[str]]:
     service = {host.uuid: host.service for host in context.hosts}
     return {
-        context.conf.aggregates.prefix + cluster["label"]: members
-        for cluster in context.daemon("clusters")
-        if (members := {service[uuid] for uuid in cluster["hosts"] if uuid in service})
+        context.conf.aggregates.prefix + cluster.label: members
+        for cluster in context.daemon(Commands.clusters)
+        if (members := {service[uuid] for uuid in cluster.hosts if uuid in service})
     }
 
 

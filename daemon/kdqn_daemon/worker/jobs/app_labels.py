@@ -2,6 +2,7 @@
 
 from kdqn_daemon.actions import app_planning
 from kdqn_daemon.apps import matching, strategies
+from kdqn_daemon.serving.commands import Commands
 from kdqn_daemon.store import applications
 from kdqn_daemon.worker.context import Context
 
@@ -29,4 +30,4 @@ class LabelSender:
                 labels = table.setdefault(part.site.project, {})
                 labels[deployment.app.name] = strategies.for_servers(deployment.weights)
         # Sent every time, since the serving process keeps it in memory only.
-        self._context.daemon("set_app_strategies", strategies=table)
+        self._context.daemon(Commands.set_app_strategies, strategies=table)

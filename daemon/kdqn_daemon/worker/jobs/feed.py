@@ -3,20 +3,24 @@
 import dataclasses
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TypeVar
 
+from kdqn_daemon.fleet.host import Status
 from kdqn_daemon.fleet.outcomes import Event, ServerRecord
 from kdqn_daemon.fleet.server import Request, Server
+from kdqn_daemon.serving.commands import Commands
+from kdqn_daemon.serving.messages import Arrival, Departure, Lifetime
 from kdqn_daemon.store import hosts, servers
 from kdqn_daemon.worker.context import Context
 
+T = TypeVar("T")
 BATCH = 200  # the serving process ranks nothing while it reads a message
 REMEMBERED = 5000
 REMEMBERED_SECONDS = 7 * 86400
 FRESH_SECONDS = 900  # an older failure, found late, says little about its host now
 
 
-def _batches(items: Sequence[Any]) -> Iterator[Sequence[Any]]:
+def _batches(items: list[T]) -> Iterator[list[T]]:
     return (items[start : start + BATCH] for start in range(0, len(items), BATCH))
 
 
@@ -47,7 +51,7 @@ class Feeder:
                 usage = hosts.usage(connection)
             usable = {host.uuid for host in self._context.hosts if host.is_usable}
             self._context.daemon(
-                "set_usage", usage={uuid: usage[uuid] for uuid in usable & usage.keys()}
+                Commands.set_usage, usage={uuid: usage[uuid] for uuid in usable & usage.keys()}
             )
             self._usage_generation = usage_generation
 
@@ -61,8 +65,8 @@ class Feeder:
             known = servers.running_since(connection, since)
         usable = [host for host in inventory if host.is_usable]
         # A host that sleeps keeps its cluster.
-        listed = [dataclasses.asdict(host) | {"status": "up"} for host in usable]
-        context.daemon("set_hosts", hosts=listed)
+        listed = [dataclasses.replace(host, status=Status.UP) for host in usable]
+        context.daemon(Commands.set_hosts, hosts=listed)
         context.hosts = inventory
         context.hosts_known.set()
         self._provider = {host.service: host.uuid for host in inventory}
@@ -71,15 +75,16 @@ class Feeder:
             self._send_lifetimes([each for each in known if each.started >= since])
         running = [server for server in known if server.ended is None]
         self._send_servers(running)
-        context.daemon("set_servers", servers=[server.uuid for server in running], before=began)
+        context.daemon(
+            Commands.set_servers, servers=[server.uuid for server in running], before=began
+        )
         if first:
             self._last_event = last_event
 
     def _send_lifetimes(self, recent: list[ServerRecord]) -> None:
-        fields = ("uuid", "resources", "project", "started", "ended")
-        past = [{field: getattr(server, field) for field in fields} for server in recent]
+        past = [Lifetime(e.uuid, e.resources, e.project, e.started, e.ended) for e in recent]
         for batch in _batches(past[-REMEMBERED:]):
-            self._context.daemon("remember", servers=batch)
+            self._context.daemon(Commands.remember, servers=batch)
 
     def _send_events(self) -> bool:
         with self._context.database.reading() as connection:
@@ -99,26 +104,24 @@ class Feeder:
     def _send_failure(self, event: Event, server: ServerRecord | None) -> None:
         if event.kind == "rejected":
             request = event.request or Request(Server("", {}), move=server is not None)
-            asked = request.server
+            asked = request.server._replace(uuid=event.server)
             if server and not asked.resources:  # a live migration asks for what it has
                 asked = asked._replace(resources=server.resources, project=server.project)
-            fields = {"resources": asked.resources, "project": asked.project, "zone": asked.zone}
-            self._context.daemon(
-                "rejected", **request._asdict() | fields | {"server": event.server}
-            )
+            self._context.daemon(Commands.rejected, request=request._replace(server=asked))
         elif event.kind == "build_failed" and event.node in self._provider:
             host = self._provider[event.node]
-            self._context.daemon("build_failed", server=event.server, host=host)
+            self._context.daemon(Commands.build_failed, server=event.server, host=host)
 
     def _send_servers(self, records: Sequence[ServerRecord]) -> None:
         placed, gone = [], []
         for server in records:
             if server.ended is not None:
-                gone.append({"uuid": server.uuid, "ended": server.ended})
+                gone.append(Departure(server.uuid, server.ended))
             elif host := self._provider.get(server.node or ""):
-                fields = ("uuid", "resources", "project", "started")
-                placed.append({name: getattr(server, name) for name in fields} | {"host": host})
+                placed.append(
+                    Arrival(server.uuid, server.resources, server.project, server.started, host)
+                )
         for batch in _batches(placed):
-            self._context.daemon("servers_placed", servers=batch)
-        for batch in _batches(gone):
-            self._context.daemon("servers_gone", servers=batch)
+            self._context.daemon(Commands.servers_placed, servers=batch)
+        for departures in _batches(gone):
+            self._context.daemon(Commands.servers_gone, servers=departures)

@@ -2,7 +2,6 @@
 
 import collections
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from prometheus_client.core import GaugeMetricFamily, Metric
@@ -13,30 +12,31 @@ from kdqn_daemon.cloud import connection
 from kdqn_daemon.fleet import evacuation, fit
 from kdqn_daemon.fleet.history import History
 from kdqn_daemon.fleet.host import Status
+from kdqn_daemon.serving.commands import Commands
+from kdqn_daemon.serving.messages import HostUsage
 from kdqn_daemon.store import history
 from kdqn_daemon.worker.context import Context
 
-Listed = Mapping[str, Any]  # a host, from the daemon's hosts command
 # Each is a sum over a zone's hosts, of those for which it is known.
-SUMS: dict[str, tuple[str, Callable[[Listed], float | None]]] = {
+SUMS: dict[str, tuple[str, Callable[[HostUsage], float | None]]] = {
     "zone_hosts": ("Hosts that are enabled and up, or asleep.", lambda host: 1),
     "empty_hosts": (
         "Hosts that are awake and hold no server.",
-        lambda host: host["state"] == "empty",
+        lambda host: host.state == "empty",
     ),
-    "watts": ("Power, from each host's BMC or else its load.", lambda host: host["watts"]),
+    "watts": ("Power, from each host's BMC or else its load.", lambda host: host.watts),
     "peak_watts": (
         "The most that the hosts counted in kdqn_watts can draw.",
-        lambda host: host["watts"] and host["peak_watts"],
+        lambda host: host.watts and host.peak_watts,
     ),
-    "hosts_without_watts": ("Hosts that kdqn_watts leaves out.", lambda h: h["watts"] is None),
+    "hosts_without_watts": ("Hosts that kdqn_watts leaves out.", lambda h: h.watts is None),
 }
 
 
 def measure(context: Context) -> None:
     metrics: list[Metric] = []
     try:
-        listed = context.daemon("hosts")
+        listed = context.daemon(Commands.hosts)
         if connection.is_configured(context.conf):
             with context.database.reading() as database:
                 listed = with_power(database, listed)
@@ -59,12 +59,12 @@ def _down(stored: History) -> Iterator[Metric]:
     yield metric
 
 
-def _headroom(stored: History, listed: Mapping[str, Listed]) -> Metric:
+def _headroom(stored: History, listed: Mapping[str, HostUsage]) -> Metric:
     """The serving process has the freshest usage, and the records have the dead hosts' servers."""
     fleet = stored.fleet()
     fleet.disabled |= fleet.row_of.keys() - listed.keys()
     known = [host.uuid for host in fleet.hosts if host.uuid in listed]
-    used = {n: np.array([listed[h]["used"].get(n, 0) for h in known]) for n in fleet.usage.classes}
+    used = {n: np.array([listed[h].used.get(n, 0) for h in known]) for n in fleet.usage.classes}
     fleet.report(fleet.rows_of(known), used)
     evacuation.allow_for_down_hosts(fleet)
     text = "Servers of a flavor that still fit, in the zones that could hold one."
@@ -78,8 +78,8 @@ def _headroom(stored: History, listed: Mapping[str, Listed]) -> Metric:
     return metric
 
 
-def _of_hosts(hosts: Sequence[Listed]) -> Iterator[Metric]:
-    zones = {zone: [h for h in hosts if h["zone"] == zone] for zone in {h["zone"] for h in hosts}}
+def _of_hosts(hosts: Sequence[HostUsage]) -> Iterator[Metric]:
+    zones = {zone: [h for h in hosts if h.zone == zone] for zone in {h.zone for h in hosts}}
     for name, (text, value) in SUMS.items():
         metric = GaugeMetricFamily(f"kdqn_{name}", text, labels=["zone"])
         for zone, members in zones.items():
@@ -89,9 +89,9 @@ def _of_hosts(hosts: Sequence[Listed]) -> Iterator[Metric]:
     text = "The share of a resource class that is not allocated."
     metric = GaugeMetricFamily("kdqn_free_ratio", text, labels=["zone", "resource"])
     for zone, members in zones.items():
-        for name in {name for host in members for name in host["capacity"] if "@" not in name}:
+        for name in {name for host in members for name in host.capacity if "@" not in name}:
             used, total = (
-                sum(h[key].get(name, 0) for h in members) for key in ("used", "capacity")
+                sum(getattr(h, key).get(name, 0) for h in members) for key in ("used", "capacity")
             )
             if total:
                 metric.add_metric([zone, name], 1 - used / total)

@@ -5,6 +5,7 @@ import time
 from kdqn_daemon.actions import histories
 from kdqn_daemon.cloud import placement
 from kdqn_daemon.collector import hosts as reader
+from kdqn_daemon.serving.commands import Commands
 from kdqn_daemon.store import hosts
 from kdqn_daemon.worker.context import Context
 
@@ -23,7 +24,7 @@ class InventoryReader:
 
     def __call__(self) -> str:
         context, conf = self._context, self._context.conf
-        huge_pages = context.daemon("huge_pages")
+        huge_pages = context.daemon(Commands.huge_pages)
         with context.database.writing() as connection:
             hosts.save_huge_pages(connection, huge_pages)
             measured, found = histories.measured(connection), hosts.load(connection)

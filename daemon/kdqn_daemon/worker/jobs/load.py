@@ -4,6 +4,7 @@ import time
 
 from kdqn_daemon.cloud.prometheus import Prometheus, PrometheusError
 from kdqn_daemon.collector import load
+from kdqn_daemon.serving.commands import Commands
 from kdqn_daemon.store import hosts, servers
 from kdqn_daemon.worker.context import Context
 
@@ -23,10 +24,10 @@ class LoadReader:
         try:
             samples = self._prometheus.instant(options.load_query)
         except PrometheusError:
-            context.daemon("set_load", busy={})  # old figures would pass for new ones
+            context.daemon(Commands.set_load, busy={})  # old figures would pass for new ones
             raise
         busy = load.busy_shares(samples, options.load_label, context.hosts)
-        context.daemon("set_load", busy=busy)
+        context.daemon(Commands.set_load, busy=busy)
         if busy:
             self._keep_sample(busy)
         note = f"known for {len(busy)} of {len(context.hosts)} hosts"

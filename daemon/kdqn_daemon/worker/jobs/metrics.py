@@ -16,6 +16,8 @@ from kdqn_daemon.rebalancing import limits
 from kdqn_daemon.rebalancing.moves import FAULTS, OPEN, MoveState
 from kdqn_daemon.rebalancing.rounds import RoundState, Stage
 from kdqn_daemon.scaling.resizing import UNWELL
+from kdqn_daemon.serving.commands import Commands
+from kdqn_daemon.serving.messages import DaemonStatus
 from kdqn_daemon.store import decisions, hosts, power, rounds, scaling, servers, values
 from kdqn_daemon.store import moves as stored_moves
 from kdqn_daemon.worker.context import Context
@@ -46,23 +48,21 @@ def _by_label(family: Any, name: str, text: str, label: str, values: Mapping[Any
     return metric
 
 
-def _of_status(status: Mapping[str, Any]) -> Iterator[Metric]:
-    settings = {name: status[name] for name in ("version", "mode", "strategy", "model")}
+def _of_status(status: DaemonStatus) -> Iterator[Metric]:
+    settings = {name: getattr(status, name) for name in ("version", "mode", "strategy", "model")}
     yield InfoMetricFamily("kdqn", "The release, settings and model in use.", settings)
     for name, text in COUNTERS.items():
-        yield CounterMetricFamily(f"kdqn_{name}", text, status["counters"][name])
+        yield CounterMetricFamily(f"kdqn_{name}", text, status.counters[name])
     for name, text in GAUGES.items():
-        yield GaugeMetricFamily(f"kdqn_{name}", text, status[name])
+        yield GaugeMetricFamily(f"kdqn_{name}", text, getattr(status, name))
     for name, who in [("penalised_hosts", "the daemon"), ("buried_hosts", "Nova")]:
         text = f"Hosts that {who} ranks last after a failed build."
-        yield GaugeMetricFamily(f"kdqn_{name}", text, len(status[name]))
+        yield GaugeMetricFamily(f"kdqn_{name}", text, len(getattr(status, name)))
     text = "Refused reloads, and edits that wait for a restart."
-    yield GaugeMetricFamily(
-        "kdqn_configuration_problems", text, len(status["configuration_problems"])
-    )
-    goal = status["goal"]
+    yield GaugeMetricFamily("kdqn_configuration_problems", text, len(status.configuration_problems))
+    goal = status.goal
     yield _by_label(GaugeMetricFamily, "goal", "The default strategy's weights.", "objective", goal)
-    lacking = {objective: objective in status["lacking_inputs"] for objective in goal}
+    lacking = {objective: objective in status.lacking_inputs for objective in goal}
     text = "1 if some host's load, watts or price is unknown."
     yield _by_label(GaugeMetricFamily, "lacking_inputs", text, "objective", lacking)
 
@@ -166,7 +166,7 @@ class Exporter:
     def collect(self) -> Iterator[Metric]:
         context = self._context
         try:
-            status = context.daemon("status")
+            status = context.daemon(Commands.status)
         except KdqnError:
             status = None
         yield GaugeMetricFamily("kdqn_serving", "1 if the serving process answers.", bool(status))

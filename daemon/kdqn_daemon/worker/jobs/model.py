@@ -7,6 +7,7 @@ from oslo_log import log
 
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.files import text
+from kdqn_daemon.serving.commands import Commands
 from kdqn_daemon.store import models
 from kdqn_daemon.worker.context import Context
 
@@ -22,7 +23,7 @@ class ModelFollower:
         self._serving: str | None = None
         if self._file.exists():
             with contextlib.suppress(KdqnError):  # the database has a good copy
-                self._serving = context.daemon("load_model", path=str(self._file))
+                self._serving = context.daemon(Commands.load_model, path=str(self._file))
 
     def __call__(self) -> None:
         with self._context.database.reading() as connection:
@@ -35,6 +36,8 @@ class ModelFollower:
                 scratch.write_bytes(content)
         else:
             self._file.unlink(missing_ok=True)
-        loaded = self._context.daemon("load_model", path=str(self._file) if content else None)
+        loaded = self._context.daemon(
+            Commands.load_model, path=str(self._file) if content else None
+        )
         self._serving = wanted
         LOG.info("Serving model %s", loaded)

@@ -23,6 +23,8 @@ from kdqn_daemon.placement.tiers import ForSleep
 from kdqn_daemon.power import changes, reserve
 from kdqn_daemon.power.changes import PowerState
 from kdqn_daemon.power.planner import Planner
+from kdqn_daemon.serving.commands import Commands
+from kdqn_daemon.serving.messages import HostUsage
 from kdqn_daemon.store import hosts, moves, rounds, values
 from kdqn_daemon.store import power as store
 from kdqn_daemon.store import servers as stored_servers
@@ -41,8 +43,10 @@ def _may_sleep(context: Context, connection: sa.Connection) -> bool:
     return is_on and context.leadership.leads(connection)
 
 
-def _measure(fleet: Fleet, served: Mapping[str, Any], now: float) -> None:
-    shares = np.array([served.get(host.uuid, {}).get("load") for host in fleet.hosts], float)
+def _measure(fleet: Fleet, served: Mapping[str, HostUsage], now: float) -> None:
+    shares = np.array(
+        [served[h.uuid].load if h.uuid in served else None for h in fleet.hosts], float
+    )
     fleet.load.measure(shares * fleet.cores, usage.sizes(fleet.usage.used)[0], now)
 
 
@@ -85,7 +89,9 @@ class Planning:
         if CELL_DOWN in (history := context.collection.history()).hazards:
             raise KdqnError(CELL_DOWN)
         # In shadow mode Nova spreads servers over every host that is awake.
-        records = self._conf.power.mode == "record" or context.daemon("status")["mode"] == "shadow"
+        records = (
+            self._conf.power.mode == "record" or context.daemon(Commands.status).mode == "shadow"
+        )
         present, by_uuid = changes.latest(past), {host.uuid: host for host in history.hosts}
         fleet = history.fleet()
         ours = {host for host, each in present.items() if each.state in changes.OPEN}
@@ -95,10 +101,10 @@ class Planning:
         marked = {h for h, e in by_uuid.items() if e.name in listed and nodes[e.service] == 1}
         with context.database.reading() as connection:
             awaited = {each.move.destination for each in moves.under_way(connection)}
-        _measure(fleet, served := context.daemon("hosts"), began)
+        _measure(fleet, served := context.daemon(Commands.hosts), began)
         planner, limits = self._planner, options.limits(self._conf)
         planner.demand.read(history)
-        planner.clusters = {uuid: e["cluster"] for uuid, e in served.items() if e["cluster"]}
+        planner.clusters = {uuid: e.cluster for uuid, e in served.items() if e.cluster}
         may_sleep = (marked - awaited) & planner.clusters.keys()  # others may have unseen devices
         wake, sleep, asked, kept = planner.plan(fleet, past, may_sleep, history.now)
         if not records:

@@ -13,11 +13,13 @@ from kdqn_daemon.cloud.live_migration import LiveMigrations
 from kdqn_daemon.collector import load
 from kdqn_daemon.conf import rebalancing as options
 from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.placement.tiers import ForSleep, Wishes
 from kdqn_daemon.power import surplus
 from kdqn_daemon.power.changes import PowerState
 from kdqn_daemon.rebalancing import from_history, limits, moves, planner
 from kdqn_daemon.rebalancing.moves import Origin
 from kdqn_daemon.rebalancing.rounds import Stage
+from kdqn_daemon.serving.commands import Commands
 from kdqn_daemon.store import hosts as stored_hosts
 from kdqn_daemon.store import models, power, rounds, values
 from kdqn_daemon.store import moves as store
@@ -99,7 +101,7 @@ class Planning:
         can_sleep = surplus.can_sleep(given.fleet, marked, conf.power.spare_hosts)
         can_wake = {host for host, each in states.items() if each.state == PowerState.ASLEEP}
         given = dataclasses.replace(
-            given, surplus={*asked.get("surplus", ())}, can_sleep=can_sleep, can_wake=can_wake
+            given, surplus=set(asked.surplus), can_sleep=can_sleep, can_wake=can_wake
         )
         planned = (plan := planner.plan(given, in_batches=True)).moves
         if self._clock() - began > FRESH_SECONDS:
@@ -138,11 +140,10 @@ def keep_off(context: Context) -> None:
         hosts = moves.being_emptied(store.under_way(connection))
         asked = _for_sleep(context, connection)
         found, (_, shapes) = rounds.latest(connection), stored_hosts.failover(connection)
-    unserviced = sorted(found.at(Stage.PENDING)) if found and found.is_open else []
-    context.daemon(
-        "set_emptying", hosts=sorted(hosts), unserviced=unserviced, for_failover=shapes, **asked
-    )
+    unserviced = set(found.at(Stage.PENDING) if found and found.is_open else ())
+    context.daemon(Commands.set_wishes, Wishes(set(hosts), unserviced, shapes), asked)
 
 
-def _for_sleep(context: Context, connection: sa.Connection) -> dict[str, list]:
-    return power.for_sleep(connection, time.time()) if context.conf.power.mode == "sleep" else {}
+def _for_sleep(context: Context, connection: sa.Connection) -> ForSleep:
+    sleeps = context.conf.power.mode == "sleep"
+    return power.for_sleep(connection, time.time()) if sleeps else ForSleep()

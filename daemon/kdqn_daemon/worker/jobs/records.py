@@ -2,6 +2,9 @@
 
 import json
 
+from kdqn_daemon.files import typed_json
+from kdqn_daemon.placement.journal import DecisionRecord
+from kdqn_daemon.serving.commands import Commands
 from kdqn_daemon.store import decisions
 from kdqn_daemon.worker.context import Context
 
@@ -13,21 +16,25 @@ class Recorder:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._run = None
+        self._run = ""
         self._after = 0
 
     def __call__(self) -> None:
         while True:
-            answer = self._context.daemon("records", after=self._after, limit=BATCH)
-            if answer["run"] != self._run:  # a new serving process counts from the start
+            answer = self._context.daemon(Commands.records, after=self._after, limit=BATCH)
+            if answer.run != self._run:  # a new serving process counts from the start
                 with self._context.database.reading() as connection:
-                    self._after = decisions.last_sequence(connection, answer["run"])
-                self._run = answer["run"]
+                    self._after = decisions.last_sequence(connection, answer.run)
+                self._run = answer.run
                 continue
-            if not (records := [json.loads(text) for text in answer["records"]]):
+            if not (
+                records := [
+                    typed_json.parse(DecisionRecord, json.loads(text)) for text in answer.records
+                ]
+            ):
                 return
             with self._context.database.writing() as connection:
-                decisions.add(connection, answer["run"], records)
-            self._after = records[-1]["sequence"]
+                decisions.add(connection, answer.run, records)
+            self._after = records[-1].sequence
             if len(records) < BATCH:
                 return

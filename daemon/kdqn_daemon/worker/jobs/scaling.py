@@ -17,6 +17,7 @@ from kdqn_daemon.files import documents, text
 from kdqn_daemon.scaling import groups
 from kdqn_daemon.scaling.groups import Group
 from kdqn_daemon.scaling.resizing import Verdict
+from kdqn_daemon.serving.commands import Commands
 from kdqn_daemon.store import applications, values
 from kdqn_daemon.store import scaling as store
 from kdqn_daemon.worker.context import Context
@@ -89,7 +90,7 @@ class Autoscaler:
     def _follow_mode(self) -> None:
         """Only the serving process rereads the configuration on SIGHUP."""
         try:
-            self._mode = self._context.daemon("status")["mode"]
+            self._mode = self._context.daemon(Commands.status).mode
         except KdqnError as error:
             LOG.debug("Keeping the mode %s: %s", self._mode, error)
 

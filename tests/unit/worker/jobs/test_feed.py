@@ -9,6 +9,8 @@ from kdqn_daemon.cloud import notifications
 from kdqn_daemon.cloud import servers as nova
 from kdqn_daemon.fleet.host import Host, Status
 from kdqn_daemon.fleet.outcomes import ServerRecord
+from kdqn_daemon.fleet.server import Request, Server
+from kdqn_daemon.serving.messages import Lifetime
 from kdqn_daemon.store import hosts, servers
 from kdqn_daemon.worker.jobs.feed import Feeder
 from tests.unit.cloud import payloads
@@ -31,7 +33,7 @@ def host(name, usable=True):
 class Feed:
     def __init__(self, directory):
         self._context, self._sent = make_context(directory), []
-        self._context.daemon = lambda command, **arguments: self._sent.append((command, arguments))
+        self._context.daemon = lambda call, **given: self._sent.append((call.__name__, given))
         self._feeder = Feeder(self._context)
 
     def store(self, function, *arguments):
@@ -63,9 +65,8 @@ def test_a_rejected_boot_is_sent_once_with_what_it_asked_for(feed):
     fault = {"status": "ERROR", "fault": {"message": "No valid host was found."}}
     polled = LISTED | fault | {"id": payloads.SERVER, "OS-SRV-USG:launched_at": None}
     feed.store(servers.record, nova.outcomes([polled | {"updated": now()}]))
-    asked = {"resources": {"PCPU": 8, "MEMORY_MB": 4096, "DISK_GB": 20}, "project": "ours"}
-    asked |= {"zone": "east", "count": 3, "request_id": "req-1", "move": False}
-    assert feed.commands() == [("rejected", {"server": payloads.SERVER, **asked})]
+    asked = Server(payloads.SERVER, {"PCPU": 8, "MEMORY_MB": 4096, "DISK_GB": 20}, "ours", "east")
+    assert feed.commands() == [("rejected", {"request": Request(asked, 3, "req-1")})]
 
 
 def test_each_refused_move_is_sent_with_the_size_that_it_wanted(feed):
@@ -73,8 +74,8 @@ def test_each_refused_move_is_sent_with_the_size_that_it_wanted(feed):
     resize = payloads.no_valid_host(16, image=None, num_instances=5)
     for request_id, payload in [("req-1", resize)] * 2 + [("req-2", payloads.no_valid_host())]:
         feed.notify(MOVE, payload, request_id)
-    sent = [each for command, each in feed.commands() if command == "rejected"]
-    assert [(e["resources"], e["project"], e["count"], e["move"]) for e in sent] == [
+    sent = [each["request"] for command, each in feed.commands() if command == "rejected"]
+    assert [(e.server.resources, e.server.project, e.count, e.move) for e in sent] == [
         ({"VCPU": 16, "MEMORY_MB": 4096}, "ours", 1, True),
         (SMALL, "ours", 1, True),
     ]
@@ -84,7 +85,7 @@ def test_usage_follows_the_servers_and_is_sent_only_when_it_or_the_hosts_change(
     feed.store(servers.record, [ServerRecord("vm", 1, "ours", SMALL, "a", started=1)])
     feed.store(hosts.save_usage, {"a": {"VGPU": 1}})
     (_, placed), usage = feed.commands()
-    assert placed["servers"][0]["resources"] == SMALL
+    assert placed["servers"][0].resources == SMALL
     assert usage == ("set_usage", {"usage": {"a": {"VGPU": 1}}})
     feed.store(hosts.save_usage, {"a": {"VGPU": 1}})
     assert feed.commands() == []
@@ -97,5 +98,5 @@ def test_lifetimes_name_their_servers_so_that_a_new_worker_counts_none_twice(tmp
     feed.store(hosts.save, [host("a")])
     feed.store(servers.record, [ServerRecord("vm", 1, "ours", SMALL, "a", started)])
     assert dict(feed.commands())["remember"]["servers"] == [
-        {"uuid": "vm", "resources": SMALL, "project": "ours", "started": started, "ended": None}
+        Lifetime("vm", SMALL, "ours", started, None)
     ]
