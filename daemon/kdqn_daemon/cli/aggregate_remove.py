@@ -22,13 +22,10 @@ class Remove(base.Lister):
 
     def take_action(self, args: argparse.Namespace) -> Any:
         from kdqn_daemon.actions import aggregates
-        from kdqn_daemon.cloud import connection
-        from kdqn_daemon.store.database import Database
 
         conf = base.load_config(args)
-        nova = aggregates.publisher(connection.from_config(conf), Database(conf))
-        changes = list(nova.publish({}, force=args.force))
-        for sentence in nova.held_back:
+        changes, held_back = aggregates.remove(conf, args.force)
+        for sentence in held_back:
             LOG.warning("%s. To delete it, add --force", wording.printable(sentence))
         if conf.aggregates.publish:
             LOG.warning("[aggregates] publish is still true, so a daemon will make them again")

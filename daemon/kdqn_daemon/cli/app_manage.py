@@ -1,17 +1,13 @@
 """kdqn app list, show and delete"""
 
 import argparse
-import json
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kdqn_daemon.apps import strategies
 from kdqn_daemon.cli import base
-from kdqn_daemon.errors import KdqnError
 
 if TYPE_CHECKING:
     from kdqn_daemon.apps.deployment import Deployment
-    from kdqn_daemon.store.database import Database
 
 Rows = tuple[list[str], list[list[Any]]]
 
@@ -41,11 +37,9 @@ class List(base.Lister):
         base.add_config_file(parser)
 
     def take_action(self, args: argparse.Namespace) -> Rows:
-        from kdqn_daemon.store import applications
-        from kdqn_daemon.store.database import Database
+        from kdqn_daemon.actions import applications
 
-        with Database(base.load_config(args)).reading() as connection:
-            deployments = applications.deployments(connection)
+        deployments = applications.listing(base.load_config(args))
         rows = [
             [
                 each.app.name,
@@ -72,19 +66,12 @@ class Show(base.Lister):
         base.add_config_file(parser)
 
     def take_action(self, args: argparse.Namespace) -> Rows:
-        from kdqn_daemon.store.database import Database
+        from kdqn_daemon.actions import applications
 
-        conf = base.load_config(args)
-        deployment = _find(Database(conf), args.name)
-        try:
-            routes = json.loads(Path(conf.applications.routes_file).read_text())
-            routed = routes["applications"][args.name]["sites"]
-        except (OSError, ValueError, KeyError):  # the daemon has not seen it yet
-            routed = {}
-        rows = []
-        for part in deployment.parts:
-            route = routed.get(part.site.name)
-            now = [route["replicas"], round(route["share"], 4)] if route else [None, None]
+        conf, rows = base.load_config(args), []
+        serving = applications.serving(conf, args.name)
+        for part in applications.find(conf, args.name).parts:
+            now = serving.get(part.site.name, (None, None))
             reason = part.detail or part.reason
             rows.append([part.site.name, part.replicas, *now, part.state, part.stack, reason])
         return ["site", "replicas", "serving", "share", "state", "stack", "reason"], rows
@@ -108,18 +95,11 @@ class Delete(RolloutCommand):
         base.add_config_file(parser)
 
     def take_action(self, args: argparse.Namespace) -> Rows:
-        from kdqn_daemon.actions import app_rollout
-        from kdqn_daemon.cloud.clouds import Clouds
-        from kdqn_daemon.store import applications
-        from kdqn_daemon.store.database import Database
+        from kdqn_daemon.actions import applications
 
-        database = Database(base.load_config(args))
-        deployment = _find(database, args.name)
-        app_rollout.Rollout(database, Clouds(), deployment, args.timeout).delete()
-        rows = self.report(deployment)
+        left = applications.delete(base.load_config(args), args.name, args.timeout, args.forget)
+        rows = self.report(left)
         if args.forget:
-            with database.writing() as connection:
-                applications.remove(connection, deployment.app.name)
             self.faults = []
         return rows
 
@@ -132,12 +112,3 @@ def add_timeout(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help="how long to wait for Heat (default: %(default)s)",
     )
-
-
-def _find(database: "Database", name: str) -> "Deployment":
-    from kdqn_daemon.store import applications
-
-    with database.reading() as connection:
-        if deployment := applications.find(connection, name):
-            return deployment
-    raise KdqnError(f"There is no application {name!r}; kdqn app list shows them")

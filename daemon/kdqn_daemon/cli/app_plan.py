@@ -2,7 +2,6 @@
 
 import argparse
 import dataclasses
-import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,9 +12,6 @@ from kdqn_daemon.errors import KdqnError
 if TYPE_CHECKING:
     from kdqn_daemon.apps.application import App
     from kdqn_daemon.apps.sites import Site
-    from kdqn_daemon.cloud.clouds import Clouds
-
-LOG = logging.getLogger(__name__)
 
 
 class Plan(base.Lister):
@@ -31,24 +27,11 @@ class Plan(base.Lister):
         _add_inputs(parser)
 
     def take_action(self, args: argparse.Namespace) -> app_manage.Rows:
-        from kdqn_daemon.actions import app_planning
+        from kdqn_daemon.actions import applications
         from kdqn_daemon.apps import objectives
-        from kdqn_daemon.cloud.clouds import Clouds
-        from kdqn_daemon.store import applications
-        from kdqn_daemon.store.database import Database, DatabaseError
 
-        conf = base.load_config(args)
-        app, listed = _read_inputs(args)
-        sites = _reachable(Clouds(), listed, app)
-        database, choices, earlier = Database(conf), [], None
-        try:
-            choices = app_planning.choices_for(conf, database, app, sites)
-            with database.reading() as connection:
-                earlier = applications.find(connection, app.name)
-        except DatabaseError as error:
-            # With no configuration there is no daemon, so a missing database is no news.
-            (LOG.warning if conf.config_file else LOG.debug)("Planning with no history: %s", error)
-        plan = app_planning.plan(app, sites, app_planning.decide(conf, app, choices), earlier)
+        conf, (app, listed) = base.load_config(args), _read_inputs(args)
+        plan = applications.plan(conf, app, listed)
         shares, strategy = plan.planned_shares(), strategies.spell(plan.weights)
         rows = [
             {
@@ -84,44 +67,16 @@ class Deploy(app_manage.RolloutCommand):
         app_manage.add_timeout(parser)
 
     def take_action(self, args: argparse.Namespace) -> app_manage.Rows:
-        from kdqn_daemon.actions import app_planning, app_rollout
+        from kdqn_daemon.actions import applications
         from kdqn_daemon.cloud import app_stacks
-        from kdqn_daemon.cloud.clouds import Clouds
-        from kdqn_daemon.store import applications
-        from kdqn_daemon.store.database import Database
 
         conf = base.load_config(args)
         app, listed = _read_inputs(args)
         if not app.template:
             raise KdqnError(f"{args.app}: heat.template is required to deploy")
         template = app_stacks.read_template(app.template, app.group)
-        database, clouds = Database(conf), Clouds()
-        with database.reading() as connection:
-            deployment = earlier = applications.find(connection, app.name)
-        if earlier and earlier.app.name != app.name:  # MariaDB ignores letter case
-            raise KdqnError(f"The name {app.name} is taken, by {earlier.app.name}")
-        digest = app_stacks.digest(vars(app), [vars(site) for site in listed])
-        is_new = earlier is None or earlier.digest != digest or args.replan
-        # The same plan would be refused in the same way.
-        refused = [] if is_new or not earlier else [p for p in earlier.parts if p.found_no_host()]
-        if deployment is None or is_new or refused:
-            for site in listed:
-                if not site.cloud:
-                    LOG.warning("Skipping the site %s: it names no cloud", site.name)
-            sites = _reachable(clouds, [site for site in listed if site.cloud], app)
-            projects = app_planning.projects_of(app, sites)
-            if earlier and not app_planning.owns(projects, earlier):
-                raise KdqnError(f"The name {app.name} is taken by another project's application")
-            choices = app_planning.choices_for(conf, database, app, sites)
-            match = app_planning.decide(conf, app, choices)
-            limits = app_rollout.replicas_placed(clouds, earlier, refused) if earlier else {}
-            deployment = app_planning.plan(app, sites, match, earlier, digest, limits)
-            for part in deployment.wanted():  # fail before anything is stored or built
-                app_stacks.parameters_for(deployment, part, template)
-            app_rollout.record(database, deployment, earlier, projects[0])
-        LOG.info("Strategy %s (%s)", strategies.spell(deployment.weights), deployment.decided_by)
-        app_rollout.Rollout(database, clouds, deployment, args.timeout).deploy(template)
-        return self.report(deployment)
+        deployed = applications.deploy(conf, app, listed, template, args.timeout, args.replan)
+        return self.report(deployed)
 
 
 def _add_inputs(parser: argparse.ArgumentParser) -> None:
@@ -145,14 +100,3 @@ def _read_inputs(args: argparse.Namespace) -> tuple["App", list["Site"]]:
         except ValueError as error:
             raise KdqnError(f"--strategy: {error}") from None
     return app, sites.read_sites(args.sites)
-
-
-def _reachable(clouds: "Clouds", listed: list["Site"], app: "App") -> list["Site"]:
-    from kdqn_daemon.collector import sites
-
-    usable, skipped = sites.read_all(clouds, listed, app)
-    for name, why in skipped.items():
-        LOG.warning("Skipping the site %s: %s", name, why)
-    if not usable:
-        raise KdqnError("No site can be reached")
-    return usable

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from kdqn_daemon.cli import base, case_arguments, cloud_arguments, moving, wording
 from kdqn_daemon.errors import KdqnError
-from kdqn_daemon.words import counted
+from kdqn_daemon.words import counted, utc
 
 if TYPE_CHECKING:
     from kdqn_daemon.actions.maintenance import MaintenancePlan, Scope
@@ -152,14 +152,14 @@ class Status(base.CheckingLister):
         if not (found := maintenance.status(base.load_config(args))):
             cloud_arguments.tell(["There has been no round."])
             return columns, []
-        said = f"The round of {wording.utc(found.started)} is {found.state} ({found.note})."
+        said = f"The round of {utc(found.started)} is {found.state} ({found.note})."
         if found.state == RoundState.STOPPED or found.at(Stage.FAILED, Stage.HELD_BACK):
             self.faults.append(wording.printable(said))
         else:
             cloud_arguments.tell([said])
         members = sorted(found.hosts.values(), key=lambda each: (not each.wave, each.wave or 0))
         return columns, [
-            [each.name, each.wave, each.stage, wording.utc(each.since), each.note, found.state]
+            [each.name, each.wave, each.stage, utc(each.since), each.note, found.state]
             for each in members
         ]
 

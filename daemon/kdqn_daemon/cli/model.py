@@ -1,18 +1,8 @@
 import argparse
 import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from kdqn_daemon.cli import base
-from kdqn_daemon.errors import KdqnError
-
-if TYPE_CHECKING:
-    from kdqn_daemon.store.database import Database
-
-
-def _database(args: argparse.Namespace) -> "Database":
-    from kdqn_daemon.store.database import Database
-
-    return Database(base.load_config(args))
 
 
 class List(base.Lister):
@@ -29,10 +19,9 @@ class List(base.Lister):
         base.add_config_file(parser)
 
     def take_action(self, args: argparse.Namespace) -> Any:
-        from kdqn_daemon.store import models
+        from kdqn_daemon.actions import models
 
-        with _database(args).reading() as connection:
-            entries, in_use = models.entries(connection), models.in_use(connection)
+        entries, in_use = models.listing(base.load_config(args))
         columns = ["model", "created", "trained_on", "judged_on", "rival", "gain", "won", "in_use"]
         return columns, [
             [
@@ -58,15 +47,9 @@ class Promote(base.Command):
         base.add_config_file(parser)
 
     def take_action(self, args: argparse.Namespace) -> None:
-        from kdqn_daemon.store import models
+        from kdqn_daemon.actions import models
 
-        with _database(args).writing() as connection:
-            won = {entry.fingerprint: entry.won for entry in models.entries(connection)}
-            if args.model not in won:
-                raise KdqnError(f"There is no model {args.model!r}; see kdqn model list")
-            if not won[args.model] and not args.force:
-                raise KdqnError(f"Model {args.model} did not beat its rival; --force promotes it")
-            models.promote(connection, args.model)
+        models.promote(base.load_config(args), args.model, args.force)
         print(f"Model {args.model} is in use", file=self.app.stdout)
 
 
@@ -81,10 +64,8 @@ class Rollback(base.Command):
         base.add_config_file(parser)
 
     def take_action(self, args: argparse.Namespace) -> None:
-        from kdqn_daemon.store import models
+        from kdqn_daemon.actions import models
 
-        with _database(args).writing() as connection:
-            models.roll_back(connection)
-            in_use = models.in_use(connection)
+        in_use = models.roll_back(base.load_config(args))
         name = f"Model {in_use}" if in_use else "The configured model"
         print(f"{name} is in use", file=self.app.stdout)

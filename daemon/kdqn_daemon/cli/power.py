@@ -2,18 +2,13 @@
 
 import argparse
 import logging
-import time
 from typing import Any
 
 from kdqn_daemon.cli import base, case_arguments, cloud_arguments, moving, wording
 from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.words import utc
 
 LOG = logging.getLogger(__name__)
-STALE_SECONDS = 1200  # one plan may take most of this
-
-
-def _is_stale(last: dict[str, Any], conf: Any) -> bool:
-    return time.time() - last["time"] > STALE_SECONDS + conf.power.interval
 
 
 class Status(base.CheckingLister):
@@ -27,46 +22,11 @@ class Status(base.CheckingLister):
         base.add_config_file(parser)
 
     def take_action(self, args: argparse.Namespace) -> Any:
-        from kdqn_daemon.power import changes
-        from kdqn_daemon.power.changes import PowerState
-        from kdqn_daemon.store import power, values
-        from kdqn_daemon.store.database import Database
+        from kdqn_daemon.actions import power
 
-        conf = base.load_config(args)
-        with Database(conf).reading() as connection:
-            present, is_paused = power.present(connection).values(), power.is_paused(connection)
-            last = values.get(connection, power.STATUS, {})
-        away = [each for each in present if each.state in changes.OPEN]
-        failed = sorted(each.name for each in away if each.state == PowerState.FAILED)
-        if conf.power.mode == "off":
-            state, reason, last = "off", "[power] mode is off", {}
-            if away:
-                self.faults.append("Nothing will wake the hosts. Run kdqn power wake --all.")
-        elif not last:
-            state, reason = "new", "no daemon has planned since it was turned on"
-        elif _is_stale(last, conf):
-            state, reason = "stale", f"no daemon has looked since {wording.utc(last['time'])}"
-        elif is_paused and last["state"] != "blind":
-            state, reason = "paused", "hosts still wake, but none is put to sleep"
-        else:
-            state, reason = last["state"], last["reason"]
-        if state in ("stale", "blind"):
-            self.faults.append(wording.printable(reason))
-        if failed:
-            self.faults.append("Some hosts failed to wake; kdqn power history says why.")
-        states = [each.state for each in present]
-        shown = {
-            "mode": conf.power.mode,
-            "state": state,
-            "marked": last.get("marked"),
-            "asleep": states.count(PowerState.ASLEEP),
-            "changing": len(away) - len(failed) - states.count(PowerState.ASLEEP),
-            "would_sleep": states.count(PowerState.WOULD_SLEEP),
-            "failed": ", ".join(failed),
-            "missed_pct": last.get("missed_pct"),
-            "reason": reason,
-        }
-        return list(shown), [list(shown.values())]
+        status, faults = power.status(base.load_config(args))
+        self.faults += map(wording.printable, faults)
+        return status._fields, [status]
 
 
 class Reserve(base.Lister):
@@ -80,16 +40,10 @@ class Reserve(base.Lister):
         base.add_config_file(parser)
 
     def take_action(self, args: argparse.Namespace) -> Any:
+        from kdqn_daemon.actions import power
         from kdqn_daemon.power.reserve import Row
-        from kdqn_daemon.store import power, values
-        from kdqn_daemon.store.database import Database
 
-        conf = base.load_config(args)
-        with Database(conf).reading() as connection:
-            last = values.get(connection, power.STATUS, {})
-        if conf.power.mode == "off" or "reserve" not in last or _is_stale(last, conf):
-            raise KdqnError("No daemon has planned lately; kdqn power status says why")
-        return Row._fields, last["reserve"]
+        return Row._fields, power.reserve(base.load_config(args))
 
 
 class History(base.Lister):
@@ -107,12 +61,10 @@ class History(base.Lister):
         base.add_config_file(parser)
 
     def take_action(self, args: argparse.Namespace) -> Any:
-        from kdqn_daemon.store import power
-        from kdqn_daemon.store.database import Database
+        from kdqn_daemon.actions import power
 
-        with Database(base.load_config(args)).reading() as connection:
-            found = power.latest(connection, args.limit, args.host)
-        rows = [[wording.utc(each.time), each.name, each.state, each.reason] for each in found]
+        found = power.history(base.load_config(args), args.host, args.limit)
+        rows = [[utc(each.time), each.name, each.state, each.reason] for each in found]
         return ("time", "host", "state", "reason"), rows
 
 
@@ -129,11 +81,9 @@ class Pause(base.Command):
         base.add_config_file(parser)
 
     def take_action(self, args: argparse.Namespace) -> None:
-        from kdqn_daemon.store import power, values
-        from kdqn_daemon.store.database import Database
+        from kdqn_daemon.actions import power
 
-        with Database(base.load_config(args)).writing() as connection:
-            values.put(connection, power.PAUSED, self.is_paused)
+        power.set_paused(base.load_config(args), self.is_paused)
 
 
 class Resume(Pause):
@@ -167,9 +117,8 @@ class Wake(base.CheckingLister):
 
         if bool(args.hosts) == args.all:
             raise KdqnError("Name some hosts, or else give --all")
-        logging.getLogger(power_controller.__name__).setLevel(
-            logging.CRITICAL
-        )  # it would repeat our news
+        # It would repeat our news.
+        logging.getLogger(power_controller.__name__).setLevel(logging.CRITICAL)
         conf = base.load_config(args)
         ends = waking.wake(
             conf,

@@ -1,13 +1,10 @@
 """kdqn rebalance status, history, pause and resume"""
 
 import argparse
-import time
 from typing import Any
 
 from kdqn_daemon.cli import base, case_arguments, wording
-
-STALE_SECONDS = 1200  # one plan may take most of this
-UNWELL = ("stopped", "blind", "stale")
+from kdqn_daemon.words import utc
 
 
 class Status(base.CheckingLister):
@@ -21,43 +18,12 @@ class Status(base.CheckingLister):
         base.add_config_file(parser)
 
     def take_action(self, args: argparse.Namespace) -> Any:
-        from kdqn_daemon.conf import rebalancing as options
-        from kdqn_daemon.rebalancing import limits
-        from kdqn_daemon.store import moves, values
-        from kdqn_daemon.store.database import Database
+        from kdqn_daemon.actions import rebalancer
 
-        conf, now = base.load_config(args), time.time()
-        with Database(conf).reading() as connection:
-            switches, last = moves.switches(connection), values.get(connection, moves.STATUS)
-            records, under_way = moves.remembered(connection, now), moves.under_way(connection)
-        if switches.stopped:
-            state, reason = "stopped", f"{switches.stopped}. kdqn rebalance resume starts it again"
-        elif switches.paused:
-            state, reason = "paused", "by an operator"
-        elif conf.rebalancing.mode == "off":
-            state, reason = "off", "[rebalancing] mode is off"
-        elif not last or last["state"] in ("stopped", "paused"):
-            state, reason = "new", "no daemon has planned since it was turned on or resumed"
-        elif now - last["time"] > STALE_SECONDS:
-            state, reason = "stale", f"no daemon has looked since {wording.utc(last['time'])}"
-        else:
-            state, reason = last["state"], last["reason"]
-        if state in UNWELL:
-            self.faults.append(wording.printable(reason))
-        restraints = limits.restraints(records, options.limits(conf), now)
-        names = {each.move.destination: each.destination_name for each in records}
-        names |= {each.move.source: each.source_name for each in records}
-        shown = {
-            "mode": conf.rebalancing.mode,
-            "state": state,
-            "moves_in_24_hours": restraints.spent,
-            "moves_per_day": conf.rebalancing.moves_per_day,
-            "open": len(under_way),
-            "servers_set_aside": sum("set aside" in why for why in restraints.resting.values()),
-            "hosts_set_aside": ", ".join(sorted(names[host] for host in restraints.set_aside)),
-            "reason": reason,
-        }
-        return list(shown), [list(shown.values())]
+        status = rebalancer.status(base.load_config(args))
+        if status.needs_attention:
+            self.faults.append(wording.printable(status.reason))
+        return status._fields, [status]
 
 
 class History(base.Lister):
@@ -75,13 +41,12 @@ class History(base.Lister):
         base.add_config_file(parser)
 
     def take_action(self, args: argparse.Namespace) -> Any:
-        from kdqn_daemon.store import moves
-        from kdqn_daemon.store.database import Database
+        from kdqn_daemon.actions import rebalancer
 
-        with Database(base.load_config(args)).reading() as connection:
-            found = [each.shown() for each in moves.latest(connection, args.limit, args.server)]
-        rows = [each | {"time": wording.utc(each["time"])} for each in found]
-        return moves.SHOWN, [list(row.values()) for row in rows]
+        moves = rebalancer.history(base.load_config(args), args.server, args.limit)
+        found = [each.shown() for each in moves]
+        rows = [each | {"time": utc(each["time"])} for each in found]
+        return rebalancer.HISTORY_FIELDS, [list(row.values()) for row in rows]
 
 
 class Pause(base.Command):
@@ -97,12 +62,9 @@ class Pause(base.Command):
         base.add_config_file(parser)
 
     def take_action(self, args: argparse.Namespace) -> None:
-        from kdqn_daemon.store import moves
-        from kdqn_daemon.store.database import Database
+        from kdqn_daemon.actions import rebalancer
 
-        with Database(base.load_config(args)).writing() as connection:
-            moves.set_switches(connection, paused=True)
-            moves.cancel_waiting(connection, "an operator paused the rebalancer", time.time())
+        rebalancer.pause(base.load_config(args))
 
 
 class Resume(Pause):
@@ -115,9 +77,6 @@ class Resume(Pause):
     """
 
     def take_action(self, args: argparse.Namespace) -> None:
-        from kdqn_daemon.store import moves
-        from kdqn_daemon.store.database import Database
+        from kdqn_daemon.actions import rebalancer
 
-        with Database(base.load_config(args)).writing() as connection:
-            now = time.time()
-            moves.set_switches(connection, paused=False, stopped="", resumed=now, counted=now)
+        rebalancer.resume(base.load_config(args))

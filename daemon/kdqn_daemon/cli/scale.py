@@ -1,17 +1,11 @@
 """kdqn scale status, history, pause and resume"""
 
 import argparse
-import time
 from typing import Any
 
-from kdqn_daemon.cli import base, wording
+from kdqn_daemon.cli import base
 from kdqn_daemon.errors import KdqnError
-from kdqn_daemon.scaling.resizing import NEED_ATTENTION, UNWELL
-
-FIGURES = ("size", "wanted", "demand", "forecast")
-STALE_CYCLES = 5
-
-Rows = tuple[list[str], list[list[Any]]]
+from kdqn_daemon.words import utc
 
 
 class Status(base.CheckingLister):
@@ -26,29 +20,11 @@ class Status(base.CheckingLister):
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         base.add_config_file(parser)
 
-    def take_action(self, args: argparse.Namespace) -> Rows:
-        from kdqn_daemon.store import scaling, values
-        from kdqn_daemon.store.database import Database
+    def take_action(self, args: argparse.Namespace) -> Any:
+        from kdqn_daemon.actions import scaling
 
-        conf = base.load_config(args)
-        with Database(conf).reading() as connection:
-            groups = scaling.groups(connection)
-            self.faults = list(filter(None, [values.get(connection, scaling.FILE_FAULT)]))
-        stale_before = time.time() - max(STALE_CYCLES * conf.scaling.minute_seconds, 60)
-        rows = []
-        for name, group in groups.items():
-            state, reason = group.status.get("state", "new"), group.status.get("reason", "")
-            if group.status and group.status["time"] < stale_before:
-                state, reason = (
-                    "stale",
-                    f"no daemon has looked since {wording.utc(group.status['time'])}",
-                )
-            elif group.paused and state not in UNWELL:
-                state = "paused"
-            if state in NEED_ATTENTION:
-                self.faults.append(f"{name}: {reason}")
-            rows.append([name, state, *_figures(group.status), reason])
-        return ["group", "state", *FIGURES, "reason"], rows
+        groups, self.faults = scaling.status(base.load_config(args))
+        return scaling.GroupStatus._fields, groups
 
 
 class History(base.Lister):
@@ -63,27 +39,13 @@ class History(base.Lister):
         parser.add_argument("--limit", type=int, default=50, help="how many (default: 50)")
         base.add_config_file(parser)
 
-    def take_action(self, args: argparse.Namespace) -> Rows:
-        from kdqn_daemon.store import scaling
-        from kdqn_daemon.store.database import Database
+    def take_action(self, args: argparse.Namespace) -> Any:
+        from kdqn_daemon.actions import scaling
 
         if not 0 < args.limit <= 10**9:
             raise KdqnError("--limit must be from 1 to 1000000000")
-        with Database(base.load_config(args)).reading() as connection:
-            decisions = scaling.decisions(connection, args.group, args.limit)
-            if args.group and not decisions:
-                _require_known([args.group], scaling.groups(connection))
-        rows = [
-            [
-                wording.utc(row.time),
-                row.name,
-                row.record["state"],
-                *_figures(row.record),
-                row.record["reason"],
-            ]
-            for row in decisions
-        ]
-        return ["time", "group", "state", *FIGURES, "reason"], rows
+        found = scaling.history(base.load_config(args), args.group, args.limit)
+        return ["time", *scaling.GroupStatus._fields], [[utc(time), *each] for time, each in found]
 
 
 class Pause(base.Command):
@@ -101,20 +63,11 @@ class Pause(base.Command):
         base.add_config_file(parser)
 
     def take_action(self, args: argparse.Namespace) -> None:
-        from kdqn_daemon.store import scaling
-        from kdqn_daemon.store.database import Database
+        from kdqn_daemon.actions import scaling
 
         if bool(args.groups) == args.all:
             raise KdqnError("Name the groups, or give --all")
-        state = "paused" if self.paused else "resumed"
-        with Database(base.load_config(args)).writing() as connection:
-            known = scaling.groups(connection)
-            _require_known(args.groups, known)
-            for name in dict.fromkeys(args.groups or known):
-                if known[name].paused != self.paused:
-                    scaling.update(connection, name, paused=self.paused)
-                    record = {"time": time.time(), "state": state, "reason": "by an operator"}
-                    scaling.add_decision(connection, name, record)
+        scaling.set_paused(base.load_config(args), args.groups, self.paused)
 
 
 class Resume(Pause):
@@ -125,13 +78,3 @@ class Resume(Pause):
     """
 
     paused = False
-
-
-def _require_known(names: list[str], known: dict[str, Any]) -> None:
-    for name in names:
-        if name not in known:
-            raise KdqnError(f"There is no group {name!r}; kdqn scale status lists them")
-
-
-def _figures(record: dict[str, Any]) -> list[float | None]:
-    return [None if record.get(key) is None else round(record[key], 2) for key in FIGURES]

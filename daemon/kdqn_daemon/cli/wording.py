@@ -1,7 +1,6 @@
 """Puts the daemon's answers into words for a table. JSON and YAML keep their structure."""
 
 import argparse
-import datetime
 from collections.abc import Mapping
 from typing import Any
 
@@ -30,10 +29,6 @@ def cell(value: Any, formatter: str) -> Any:
 
         return tables.guarded(value)
     return "\n".join(map(printable, value.split("\n")))
-
-
-def utc(seconds: float) -> str:
-    return datetime.datetime.fromtimestamp(seconds, datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def goal(weights: Mapping[str, float]) -> str:
