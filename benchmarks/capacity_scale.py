@@ -36,7 +36,7 @@ def cloud(count: int) -> History:
     for row in range(count):
         name, size = f"kvm{row}", resources.plain(512, 2**20, 4000)
         labels = {"zone": f"zone-{row % 4}", "aggregates": [f"rack-{row % 10}"]}
-        facts = Host(name, name, 128, size, **labels).with_cells(2)
+        facts = Host(name, name, 128, size, **labels).with_numa_nodes(2)
         hosts.append(facts)
         allowed = [f for f in FLAVORS if f.server.aggregate in ("", *facts.aggregates)]
         for slot, choice in enumerate(random.integers(len(allowed), size=SERVERS_A_HOST)):

@@ -30,7 +30,7 @@ class Weighers:
             role, stock = weigher_roles.role(path, replaced), weigher_roles.stock(path)
             self.end_with_ours = role is Role.OURS
             self.include_ours |= self.end_with_ours
-            if role is Role.LAST_WORD:
+            if role is Role.OPERATOR:
                 self._operators.append(cls())
             elif stock and role in (Role.HONOURED, Role.OUTVOTED):
                 self._novas.append((stock, cls()))

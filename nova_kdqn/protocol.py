@@ -71,7 +71,8 @@ class Request(NamedTuple):
     move: bool = False
     spare_devices: bool = True  # false if the operator has turned Nova's PCI weigher off
     fallbacks: int = 0  # since this worker's last answered request
-    # From a plugin that ranks before Nova's filters have run. Those judge a kind alike.
+    # From a plugin that ranks before Nova's filters have run. Filters treat requests with
+    # the same kind identically.
     kind: int = 0
     refused: Sequence[str] = ()  # hosts that they have refused since the last request
     passed: Sequence[str] = ()  # and all that they have passed for this server

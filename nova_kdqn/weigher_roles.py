@@ -15,7 +15,7 @@ class Role(enum.Enum):
     REPLACED = "replaced"  # the ranking outvotes it, and does its job
     HONOURED = "honoured"  # the daemon puts its concern before any prediction
     OUTVOTED = "outvoted"  # until the operator raises its multiplier
-    LAST_WORD = "last word"  # the ranking only breaks its ties
+    OPERATOR = "last word"  # the ranking only breaks its ties
 
 
 class Stock(NamedTuple):
@@ -60,7 +60,7 @@ def role(path: str, replaced: Collection[str] = (), multipliers: Collection[floa
     if path.rpartition(".")[2] in replaced:
         return Role.REPLACED
     if (weigher := stock(path)) is None:
-        return Role.LAST_WORD
+        return Role.OPERATOR
     if weigher.role is Role.OUTVOTED and any(is_raised(weigher, each) for each in multipliers):
-        return Role.LAST_WORD
+        return Role.OPERATOR
     return weigher.role

@@ -11,7 +11,7 @@ from kdqn_daemon.apps import deployment, planning, strategies
 from kdqn_daemon.apps.application import App
 from kdqn_daemon.apps.deployment import Deployment
 from kdqn_daemon.apps.matching import Choice, ChoiceMatcher, Match
-from kdqn_daemon.apps.sites import Room, Site
+from kdqn_daemon.apps.sites import ReplicaLimit, Site
 from kdqn_daemon.store import applications
 from kdqn_daemon.store.database import Database
 
@@ -60,7 +60,7 @@ def plan(
 ) -> Deployment:
     """refused has, by site, how many replicas had a host when Nova found none for the next."""
     weights = app.strategy or strategies.parse(match.strategy)
-    rooms = {name: Room(count, REFUSED) for name, count in (refused or {}).items()}
+    rooms = {name: ReplicaLimit(count, REFUSED) for name, count in (refused or {}).items()}
     sites = [
         dataclasses.replace(site, free_on_hosts=rooms.get(site.name, site.free_on_hosts))
         for site in (deployment.vacated(sites, earlier) if earlier else sites)

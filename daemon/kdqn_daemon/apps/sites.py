@@ -14,7 +14,7 @@ PRICES = ("vcpu_hour", "memory_gb_hour", "disk_gb_hour", "traffic_gb")
 Amounts = dict[str, float]  # by the names in Resources
 
 
-class Room(NamedTuple):
+class ReplicaLimit(NamedTuple):
     replicas: int
     limit: str
 
@@ -37,7 +37,7 @@ class Site:
     parameters: dict[str, str] = field(default_factory=dict)  # for the application's template
     # Read from the cloud:
     project: str = ""
-    free_on_hosts: Room | None = None  # for replicas of the application that is being planned
+    free_on_hosts: ReplicaLimit | None = None  # for the application that is being planned
     quota: Amounts = field(default_factory=dict)  # what is left; zones of a region share it
 
 

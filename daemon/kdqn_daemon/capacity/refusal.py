@@ -54,7 +54,7 @@ def diagnose(
     kind = _kind(fleet, server, count, list(relaxed))
     size = resources.in_words(server.resources)
     if server.numa_nodes:
-        size += f", in {counted(server.numa_nodes, 'NUMA cell')}"
+        size += f", in {counted(server.numa_nodes, 'NUMA node')}"
     reason = REASONS[kind].format(size=size, zone=server.zone)
     if count > 1:
         reason += f". It was one of {count} that had to start together"
@@ -130,7 +130,7 @@ def _steps(fleet: Fleet, server: Server) -> Iterator[Step]:
         "max_unit": "large enough for one such server",
         "anti-affinity": "with no other member of its group",
         "affinity": "with the rest of its group",
-        fit.CELLS: f"with room in {server.numa_nodes} of their NUMA cells",
+        fit.NUMA: f"with room in {server.numa_nodes} of their NUMA nodes",
     }
     for trait in server.traits:
         words[f"trait {trait}"] = f"with{'out' * (trait[0] == '!')} the trait {trait.lstrip('!')}"
@@ -164,7 +164,7 @@ def _largest(fleet: Fleet, server: Server) -> Iterator[str]:
         elif amount and most < amount:
             yield f"{none} can give one server more than {resources.in_words({name: most})}."
     if server.numa_nodes and _could_hold(fleet, server._replace(numa_nodes=0, policy="")).any():
-        yield "A host is large enough, but its NUMA cells are too small or too few."
+        yield "A host is large enough, but its NUMA nodes are too small or too few."
 
 
 def _nearly(fleet: Fleet, server: Server, count: int) -> Iterator[str]:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from kdqn_daemon.apps.sites import Site
 
 
-class Plan(base.Lister):
+class PlanApp(base.Lister):
     """Show where an application would run, and each site's share of its requests.
 
     It changes nothing, and needs neither a cloud nor a daemon.

@@ -34,7 +34,7 @@ COMMANDS: dict[str, str] = {
     "model rollback": "model:Rollback",
     "aggregate remove": "aggregate_remove:Remove",
     # Moves
-    "rebalance plan": "rebalance:Plan",
+    "rebalance plan": "rebalance:PlanMoves",
     "rebalance apply": "rebalance:Apply",
     "rebalance status": "rebalance_watch:Status",
     "rebalance history": "rebalance_watch:History",
@@ -62,13 +62,13 @@ COMMANDS: dict[str, str] = {
     "scale resume": "scale:Resume",
     "scale replay": "scale_replay:Replay",
     # Applications
-    "app plan": "app_plan:Plan",
+    "app plan": "app_plan:PlanApp",
     "app deploy": "app_plan:Deploy",
     "app list": "app_manage:List",
     "app show": "app_manage:Show",
     "app delete": "app_manage:Delete",
     # Workflows
-    "workflow plan": "workflow_plan:Plan",
+    "workflow plan": "workflow_plan:PlanWorkflow",
     "workflow run": "workflow_run:Run",
     "workflow train": "workflow_train:Train",
 }

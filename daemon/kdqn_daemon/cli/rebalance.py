@@ -7,7 +7,7 @@ from kdqn_daemon.cli import base, case_arguments, cloud_arguments, moving, wordi
 from kdqn_daemon.errors import KdqnError
 
 
-class Plan(base.CheckingLister):
+class PlanMoves(base.CheckingLister):
     """Say which running servers to move, why, and what that would gain. It moves nothing.
 
     Examples:

@@ -8,7 +8,7 @@ from kdqn_daemon.cli import base, workflow_arguments
 from kdqn_daemon.errors import KdqnError
 
 
-class Plan(base.ShowOne):
+class PlanWorkflow(base.ShowOne):
     """Choose a node and a time for each task of a workflow.
 
     Prints the makespan beside HEFT's and a lower bound, in seconds. Several workflows share the

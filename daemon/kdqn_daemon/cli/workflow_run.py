@@ -77,7 +77,7 @@ class Run(base.ShowOne):
         nodes, directory = _nodes(args), (args.directory or args.workflow.parent).resolve()
         with reading.naming(args.workflow):
             _check_tasks(tasks, directory)
-            if not (blank := journal.History(directory, name)).folder.exists():
+            if not (blank := journal.RunHistory(directory, name)).folder.exists():
                 wiring.edges(tasks, blank)  # a run that cannot begin leaves no folder
         with journal.opened(directory, name) as record:
             with disk.naming(record.folder):

@@ -41,8 +41,8 @@ class Catalogue:
         self._added: dict[str, list[str]] = collections.defaultdict(list)  # aggregates by service
         self._has_dedicated_cpus = any(host.capacity.get(PCPU) for host in hosts)
         self._has_local_disks = all(DISK_GB in host.capacity for host in hosts)
-        self._knows_cells = all(host.cells for host in hosts)
-        self._needs_cells = False
+        self._knows_numa = all(host.numa_nodes for host in hosts)
+        self._needs_numa = False
 
     def flavors(self) -> list[Flavor]:
         """Return those that can be booted, smallest first. Bare metal is left out."""
@@ -61,11 +61,11 @@ class Catalogue:
         nodes = (
             int(asked) if asked.isdecimal() else int(PCPU in claim or "hw:mem_page_size" in specs)
         )
-        if nodes and not self._knows_cells:
+        if nodes and not self._knows_numa:
             nodes, unseen = 0, [*unseen, "hw:numa_nodes"]
         if PCPU in claim and not self._has_dedicated_cpus:
             claim, unseen = resources.with_cpus_as(VCPU, claim), [*unseen, "hw:cpu_policy"]
-        self._needs_cells |= bool(nodes)
+        self._needs_numa |= bool(nodes)
         name = described.get("original_name") or described["name"]
         if devices := self._devices.get(name, {}):
             unseen = [spec for spec in unseen if spec not in DEVICE_SPECS]
@@ -97,7 +97,7 @@ class Catalogue:
         return resources.Extras.of(claim).beside(size)
 
     def hosts(self) -> list[Host]:
-        """Return the hosts with the traits, aggregates and cells that flavors asked for so far."""
+        """Return the hosts with the traits, aggregates and NUMA nodes that flavors need so far."""
         hosts = []
         for host in self.inventory.hosts:
             labelled = dataclasses.replace(
@@ -105,7 +105,7 @@ class Catalogue:
                 aggregates=sorted([*host.aggregates, *self._added.get(host.service, [])]),
                 traits=sorted(t for t, has in self._with_trait.items() if host.uuid in has),
             )
-            hosts.append(labelled.with_cells(host.cells * self._needs_cells))
+            hosts.append(labelled.with_numa_nodes(host.numa_nodes * self._needs_numa))
         return hosts
 
     def gaps(self) -> Iterator[str]:

@@ -124,7 +124,7 @@ def _with_labels(host: Host, hypervisor: Json, aggregates: Sequence[Json]) -> Ho
     return dataclasses.replace(
         host,
         aggregates=sorted(each["name"] for each in aggregates),
-        cells=cpu.get("topology", {}).get("cells", 0),
+        numa_nodes=cpu.get("topology", {}).get("cells", 0),
         shared_disk=_label(metadata.get(DISK_KEY, host.shared_disk)),
         strategy=strategy if strategy in names.STRATEGIES else "",
         opted_out=any(restrictions.says_no(each["metadata"]) for each in aggregates),

@@ -11,7 +11,7 @@ import openstack
 from openstack.connection import Connection
 
 from kdqn_daemon.apps.application import App
-from kdqn_daemon.apps.sites import Amounts, Room, Site
+from kdqn_daemon.apps.sites import Amounts, ReplicaLimit, Site
 from kdqn_daemon.capacity import room
 from kdqn_daemon.cloud.clouds import Clouds
 from kdqn_daemon.cloud.connection import CloudError, get_json, translating
@@ -138,7 +138,7 @@ def _with_hosts(site: Site, hosts: list[dict[str, Any]]) -> Site:
     )
 
 
-def _room(cloud: Connection, site: Site, app: App) -> Room:
+def _room(cloud: Connection, site: Site, app: App) -> ReplicaLimit:
     """Count as kdqn capacity does: by the template's flavor, or else by the replica's size."""
     found = Collector(cloud, is_quick=True).read(time.time())
     sizes = {kind: app.replica.get(name, 0) * unit for name, (kind, unit) in CLASSES.items()}
@@ -151,7 +151,7 @@ def _room(cloud: Connection, site: Site, app: App) -> Room:
     fits, limit, _ = room.measure(fleet, server, among)
     if limit in server.resources:
         ours = {kind: name for name, (kind, _) in CLASSES.items()}
-        return Room(fits, f"free {ours.get(limit, limit)}")
-    return Room(
+        return ReplicaLimit(fits, f"free {ours.get(limit, limit)}")
+    return ReplicaLimit(
         fits, "no working host" if limit in ("disabled", "no host") else f"the flavor's {limit}"
     )

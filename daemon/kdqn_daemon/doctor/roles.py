@@ -54,7 +54,7 @@ def listing(site: Site, aggregates: Sequence[Aggregate]) -> Iterator[Finding]:
         (Role.HONOURED, "The ranking honours {}", ""),
         (Role.OUTVOTED, "The ranking outvotes {}, unless you raise the multiplier", ""),
         (
-            Role.LAST_WORD,
+            Role.OPERATOR,
             "The last word stays with {}. The ranking only breaks ties, so a weigher that scores "
             "every host differently leaves it no say",
             "If a weigher only packs or spreads, add its class name to [kdqn] replaced_weighers",

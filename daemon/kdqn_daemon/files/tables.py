@@ -18,7 +18,7 @@ from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.files import text
 
 LOG = logging.getLogger(__name__)
-MAX_LINES, MAX_COLUMNS, MAX_CELLS = 5_000_000, 20_000, 100_000_000
+MAX_LINES, MAX_COLUMNS, MAX_NUMA_NODES = 5_000_000, 20_000, 100_000_000
 MAX_LINE_LENGTH = 2**20
 NAMES_SHOWN = 10
 DELIMITERS = ",;\t|"
@@ -272,8 +272,8 @@ def _read(
         names = [heading_key(cell) for cell in next(reader)]
         if repeated := [name for name, n in collections.Counter(names).items() if name and n > 1]:
             raise csv.Error(f"column {repeated[0]} appears twice")
-        if len(names) * body.count("\n") > MAX_CELLS:
-            raise KdqnError(f"{path}: more than {MAX_CELLS:,} cells")
+        if len(names) * body.count("\n") > MAX_NUMA_NODES:
+            raise KdqnError(f"{path}: more than {MAX_NUMA_NODES:,} cells")
         columns: list[list[str]] = [[] for _ in names]
         lines = []
         for row in reader:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.resources import IN_CELLS, PCPU, VCPU, Resources
+from kdqn_daemon.fleet.resources import IN_NUMA_NODES, PCPU, VCPU, Resources
 from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.fleet.usage import Amounts, Mask, Usage
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from kdqn_daemon.fleet.state import Fleet
 
 ROUNDING = 1e-9
-CELLS = "NUMA cells"
+NUMA = "NUMA nodes"
 
 
 def hosts(fleet: "Fleet", server: Server) -> Mask:
@@ -45,7 +45,7 @@ def is_full(fleet: "Fleet", server: Server) -> Mask:
     full = np.zeros(len(fleet.hosts), bool)
     for name, passes in has_room(fleet, server):
         if np.count_nonzero(passes) < len(full):
-            known = resources.in_cell(resources.MEMORY_MB, 0) if name == CELLS else name
+            known = resources.in_numa_node(resources.MEMORY_MB, 0) if name == NUMA else name
             full |= ~passes & (fleet.usage.total(known) > 0)
     return full
 
@@ -62,7 +62,7 @@ def free_slots(fleet: "Fleet", server: Server, *, if_empty: bool = False) -> Amo
 def free_slots_by_limit(
     fleet: "Fleet", server: Server, *, if_empty: bool = False
 ) -> dict[str, Amounts]:
-    """Return how many each host could take if only one class counted, or only its cells."""
+    """Return how many each host could take if only one class counted, or only its NUMA nodes."""
     room = fleet.usage.total if if_empty else fleet.usage.free
 
     def count(name: str, amount: float) -> Amounts:
@@ -71,14 +71,16 @@ def free_slots_by_limit(
     asked = wanted(fleet, server)
     counts = {name: count(name, amount) for name, amount in asked.items() if amount}
     if nodes := server.numa_nodes:
-        share = _cell_share(server)
-        cells = [
-            np.min([count(resources.in_cell(name, cell), share[name]) for name in share], axis=0)
-            for cell in range(max(fleet.usage.cells, nodes))
+        share = _node_share(server)
+        numa_nodes = [
+            np.min(
+                [count(resources.in_numa_node(name, node), share[name]) for name in share], axis=0
+            )
+            for node in range(max(fleet.usage.numa_nodes, nodes))
         ]
-        # A server uses a cell once, so without the n roomiest it still needs nodes - n others.
-        sums = np.sort(cells, axis=0).cumsum(axis=0)[::-1]
-        counts[CELLS] = np.min([sums[n] // (nodes - n) for n in range(nodes)], axis=0)
+        # A server uses a NUMA node once, so without the n roomiest it still needs nodes - n others.
+        sums = np.sort(numa_nodes, axis=0).cumsum(axis=0)[::-1]
+        counts[NUMA] = np.min([sums[n] // (nodes - n) for n in range(nodes)], axis=0)
     return counts
 
 
@@ -98,18 +100,20 @@ def claim(fleet: "Fleet", server: Server, row: int) -> Resources:
         taken = resources.with_cpus_as(VCPU, taken)
     elif not capacity.get(VCPU) and capacity.get(PCPU):
         taken = resources.with_cpus_as(PCPU, taken)
-    if not (server.numa_nodes and fleet.usage.cells):
+    if not (server.numa_nodes and fleet.usage.numa_nodes):
         return taken
-    share, usage = _cell_share(server), fleet.usage
+    share, usage = _node_share(server), fleet.usage
     roomy = {}
-    for cell in range(usage.cells):
-        free = [usage.free_on(row, resources.in_cell(name, cell)) for name in share]
+    for node in range(usage.numa_nodes):
+        free = [usage.free_on(row, resources.in_numa_node(name, node)) for name in share]
         if all(left >= part - ROUNDING for left, part in zip(free, share.values(), strict=True)):
-            roomy[cell] = free
-    # As Nova does by default, take the cells with the most free CPUs, and then memory.
+            roomy[node] = free
+    # As Nova does by default, take the NUMA nodes with the most free CPUs, and then memory.
     chosen = sorted(roomy, key=roomy.__getitem__, reverse=True)[: server.numa_nodes]
-    in_cells = {resources.in_cell(name, cell): share[name] for cell in chosen for name in share}
-    return {**taken, **in_cells}
+    in_nodes = {
+        resources.in_numa_node(name, node): share[name] for node in chosen for name in share
+    }
+    return {**taken, **in_nodes}
 
 
 def rules(fleet: "Fleet", server: Server) -> Iterator[tuple[str, Mask]]:
@@ -143,17 +147,21 @@ def has_room(fleet: "Fleet", server: Server) -> Iterator[tuple[str, Mask]]:
         if amount:
             yield name, usage.free(name) >= amount - ROUNDING
     if server.numa_nodes:
-        share = _cell_share(server)
-        enough = _free_in_cells(usage, share) >= np.array([*share.values()])[:, None] - ROUNDING
-        yield CELLS, enough.all(axis=1).sum(axis=0) >= server.numa_nodes
+        share = _node_share(server)
+        enough = _free_in_nodes(usage, share) >= np.array([*share.values()])[:, None] - ROUNDING
+        yield NUMA, enough.all(axis=1).sum(axis=0) >= server.numa_nodes
 
 
-def _cell_share(server: Server) -> dict[str, float]:
+def _node_share(server: Server) -> dict[str, float]:
     asked = server.resources
-    return {name: asked[name] / server.numa_nodes for name in IN_CELLS if asked.get(name)}
+    return {name: asked[name] / server.numa_nodes for name in IN_NUMA_NODES if asked.get(name)}
 
 
-def _free_in_cells(usage: Usage, share: Resources) -> Amounts:
-    """Return what is free by cell, class and host."""
-    free = [usage.free(resources.in_cell(n, cell)) for cell in range(usage.cells) for n in share]
-    return np.reshape(free, (usage.cells, len(share), usage.capacity.shape[1]))
+def _free_in_nodes(usage: Usage, share: Resources) -> Amounts:
+    """Return what is free by NUMA node, class and host."""
+    free = [
+        usage.free(resources.in_numa_node(n, node))
+        for node in range(usage.numa_nodes)
+        for n in share
+    ]
+    return np.reshape(free, (usage.numa_nodes, len(share), usage.capacity.shape[1]))

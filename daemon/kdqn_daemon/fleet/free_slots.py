@@ -30,7 +30,7 @@ class FreeSlots:
         return counts
 
     def taken(self, fleet: Fleet, counts: Amounts, server: Server, rows: Rows) -> Amounts:
-        """Return what a server would take from counts on each of some hosts, cells aside."""
+        """Return what a server would take from counts on each of some hosts, NUMA nodes aside."""
         wanted = fit.wanted(fleet, server)
         claim = np.array([wanted.get(name, 0) for name in self._classes])
         left = self._within(self._free(fleet)[:, rows] - claim[:, None])

@@ -24,7 +24,7 @@ class Host:
     uuid: str  # the Placement root provider
     name: str  # the hypervisor's node name
     cores: float  # physical CPUs, before the allocation ratio
-    capacity: Resources  # (total - reserved) x ratio, with child providers and NUMA cells
+    capacity: Resources  # (total - reserved) x ratio, with child providers and NUMA nodes
     idle_watts: float | None = None
     peak_watts: float | None = None
     price_per_hour: float | None = None
@@ -34,7 +34,7 @@ class Host:
     traits: Sequence[str] = dataclasses.field(default_factory=list)  # sorted
     # The most that one server may have of a class, where that is less than the capacity.
     max_unit: Resources = dataclasses.field(default_factory=dict)
-    cells: int = 0  # NUMA nodes as libvirt counts them; 0 when unknown
+    numa_nodes: int = 0  # as libvirt counts them; 0 when unknown
     service: str = ""  # the name by which aggregates and notifications know it
     address: str = ""
     status: Status = Status.UP
@@ -63,16 +63,16 @@ class Host:
         return self.status in (Status.DOWN, Status.DISABLED_AND_DOWN)
 
     @property
-    def cell_count(self) -> int:
+    def numa_node_count(self) -> int:
         """Of the NUMA nodes whose shares are in its capacity."""
         return sum(name.startswith(f"{resources.MEMORY_MB}@") for name in self.capacity)
 
-    def with_cells(self, count: int) -> Self:
+    def with_numa_nodes(self, count: int) -> Self:
         """Share its CPUs and memory equally among NUMA nodes, unless it states their shares."""
         shares = {
-            resources.in_cell(name, cell): self.capacity[name] / count
-            for cell in range(count)
-            for name in resources.IN_CELLS
+            resources.in_numa_node(name, node): self.capacity[name] / count
+            for node in range(count)
+            for name in resources.IN_NUMA_NODES
             if name in self.capacity
         }
         return dataclasses.replace(self, capacity={**shares, **self.capacity})

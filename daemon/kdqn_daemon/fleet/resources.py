@@ -11,7 +11,7 @@ VCPU, PCPU, MEMORY_MB, DISK_GB = BASIC = ("VCPU", "PCPU", "MEMORY_MB", "DISK_GB"
 PLAIN = (VCPU, MEMORY_MB, DISK_GB)
 _DEVICES = (PCI_DEVICE, SRIOV_NET_VF, "VGPU", "PGPU", "FPGA")
 GPU = PCI_DEVICE  # what the gpus column of a CSV file counts: whole cards, passed through
-IN_CELLS = (VCPU, PCPU, MEMORY_MB)  # what a NUMA cell has its own share of
+IN_NUMA_NODES = (VCPU, PCPU, MEMORY_MB)  # what a NUMA node has its own share of
 _NOUNS = {VCPU: "vCPUs", PCPU: "dedicated CPUs", MEMORY_MB: "memory", DISK_GB: "disk"}
 
 
@@ -51,9 +51,9 @@ def plain(vcpus: float, memory_mb: float, disk_gb: float) -> dict[str, float]:
     return {VCPU: vcpus, MEMORY_MB: memory_mb, DISK_GB: disk_gb}
 
 
-def in_cell(name: str, cell: int) -> str:
-    """A NUMA cell's share of a resource is counted as a class of its own, such as PCPU@1."""
-    return f"{name}@{cell}"
+def in_numa_node(name: str, node: int) -> str:
+    """A NUMA node's share of a resource is counted as a class of its own, such as PCPU@1."""
+    return f"{name}@{node}"
 
 
 def is_device(name: str) -> bool:

@@ -22,7 +22,7 @@ class Usage:
     def __init__(self) -> None:
         self.classes = {name: number for number, name in enumerate(resources.BASIC)}
         self.devices: tuple[str, ...] = ()
-        self.cells = 0  # the most that any host has
+        self.numa_nodes = 0  # the most that any host has
         self._keep(np.zeros((4, len(self.classes), 0)))
 
     def _keep(self, tables: Amounts) -> None:
@@ -41,8 +41,8 @@ class Usage:
         if name not in self.classes:
             self.classes = {**self.classes, name: len(self.classes)}  # copies share the old one
             self.devices += (name,) * resources.is_device(name)
-            while resources.in_cell(resources.MEMORY_MB, self.cells) in self.classes:
-                self.cells += 1
+            while resources.in_numa_node(resources.MEMORY_MB, self.numa_nodes) in self.classes:
+                self.numa_nodes += 1
             self._keep(np.pad(self._tables, [(0, 0), (0, 1), (0, 0)]))
         return self.classes[name]
 

@@ -36,7 +36,7 @@ class Transition(NamedTuple):
 def _fits(episode: Episode, table: Table, vm: int) -> Mask:
     at, needs = episode.sections, episode.needs[vm]
     has_disk = table[ROW.disk_capacity] - table[ROW.disk_used] >= episode.vms[vm, 2]
-    has_place = room.places(room.Free.of(table, at), needs[None])[0] >= 1
+    has_place = room.free_slots(room.Free.of(table, at), needs[None])[0] >= 1
     return has_disk & has_place & (table[at.scopes + episode.scope[vm]] > 0)
 
 
@@ -47,7 +47,7 @@ def _beside(episode: Episode, table: Table, vm: int) -> Table:
     table[USED] += episode.vms[vm, :3, None]
     table[ROW.project_cpu] += episode.vms[vm, 0] * bool(episode.project[vm])
     table[at.free : at.per_device] = left.amounts[2:]
-    table[at.cells : at.scopes] = left.cells.reshape(-1, table.shape[1])
+    table[at.numa_nodes : at.scopes] = left.numa_nodes.reshape(-1, table.shape[1])
     return table
 
 
@@ -56,8 +56,8 @@ def _claims(episode: Episode, run: kernel.Run, vms: Rows) -> Table:
     at, needs = episode.sections, episode.needs[vms].T
     claims = np.zeros((at.end, len(vms)), np.float32)
     claims[USED], claims[at.free : at.per_device] = episode.vms[vms, :3].T, -needs[EXTRAS:]
-    for cell, row in enumerate(range(at.cells, at.scopes, 2)):
-        is_taken = run.cells[vms] >> cell & 1
+    for node, row in enumerate(range(at.numa_nodes, at.scopes, 2)):
+        is_taken = run.numa_nodes[vms] >> node & 1
         claims[row : row + 2] = -is_taken * needs[CPU:EXTRAS] / np.maximum(needs[NODES], 1)
     return claims
 

@@ -58,7 +58,7 @@ class _State(NamedTuple):
     own: Array  # vCPUs, by project and host
     members: Array  # by group and host
     placed: Indexes
-    cells: Indexes
+    numa_nodes: Indexes
     live: Indexes
     place_in_live: Indexes
     demand: Floats
@@ -96,7 +96,7 @@ def _run(
     watch: Watch,
     arrays: _State,
 ) -> tuple[float, float]:
-    table, own, members, placed, cells, live, place_in_live = arrays[:7]
+    table, own, members, placed, numa_nodes, live, place_in_live = arrays[:7]
     demand, total, sample, snapshots, loads, scores = arrays[7:]
     count, width, usual = len(episode.start), table.shape[1], scratch.usual
     living: Any = np.int64(0)  # a plain 0 would be typed as a constant
@@ -118,7 +118,9 @@ def _run(
                 gone += 1
                 host = placed[old]
                 if host != REJECTED:
-                    crowding += fleet.allocate(table, own, episode, old, host, cells[old], aged, -1)
+                    crowding += fleet.allocate(
+                        table, own, episode, old, host, numa_nodes[old], aged, -1
+                    )
                     members[abs(episode.group[old]), host] -= episode.group[old] != 0
                     living -= 1
                     live[place_in_live[old]] = live[living]
@@ -157,8 +159,8 @@ def _run(
             if wanted != state:
                 state, changed = wanted, now
             risky = now if summary.risk > feedback.RISKY_FROM else risky
-            situation = state * _ROOMS + _room_left(now - risky, now - rejected)
-            scorer = scorers[situation if now >= episode.takeover else len(scorers) - 1]
+            condition = state * _ROOMS + _room_left(now - risky, now - rejected)
+            scorer = scorers[condition if now >= episode.takeover else len(scorers) - 1]
         until_survey -= 1
 
         project, group = own[episode.project[vm]], members[abs(episode.group[vm])]
@@ -183,15 +185,15 @@ def _run(
                 best = (best + 1) % episode.hosts
         placed[vm], live[living], place_in_live[vm] = best, vm, living
         living += 1
-        cells[vm] = fleet.choose_cells(table, episode, vm, best)
-        crowding += fleet.allocate(table, own, episode, vm, best, cells[vm], aged, 1)
+        numa_nodes[vm] = fleet.choose_numa_nodes(table, episode, vm, best)
+        crowding += fleet.allocate(table, own, episode, vm, best, numa_nodes[vm], aged, 1)
         group[best] += episode.group[vm] != 0
     return risk, crowded
 
 
 class Run(NamedTuple):
     placed: Indexes
-    cells: Indexes  # for each VM, a bit for each NUMA cell that it took
+    numa_nodes: Indexes  # for each VM, a bit for each NUMA node that it took
     metrics: metrics.Metrics
     lost_pct: float  # as rejected_pct, but by features.worth and of the VMs that could ever fit
     vcpu_ticks: float  # the work that was served
@@ -211,8 +213,8 @@ def _worth(episode: Episode) -> Floats:
 
 def run(episode: Episode, model: Model, aim: str | Goal, watch: Watch | None = None) -> Run:
     """Replay an episode under a strategy, or a goal that never moves. It releases the GIL."""
-    situations = itertools.product(feedback.STATES, feedback.ROOMS)
-    goals = [aim if isinstance(aim, Goal) else of_strategy(aim, *each) for each in situations]
+    conditions = itertools.product(feedback.STATES, feedback.ROOMS)
+    goals = [aim if isinstance(aim, Goal) else of_strategy(aim, *each) for each in conditions]
     by_goal = {goal: model.scorer(goal) for goal in set(goals)}
     scorers = [by_goal[goal] for goal in goals]
     watch = watch or Watch(np.zeros(0), np.zeros(0, np.int64))
@@ -226,5 +228,12 @@ def run(episode: Episode, model: Model, aim: str | Goal, watch: Watch | None = N
     shares = 100 * risk / max(sample.ticks, 1), 100 * crowded / max(sample.allocated, 1)
     watched = state.snapshots, state.loads, state.scores
     return Run(
-        state.placed, state.cells, result, lost, sample.allocated, shares[0], shares[1], *watched
+        state.placed,
+        state.numa_nodes,
+        result,
+        lost,
+        sample.allocated,
+        shares[0],
+        shares[1],
+        *watched,
     )

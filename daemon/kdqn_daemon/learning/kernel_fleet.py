@@ -30,13 +30,13 @@ def reside(table: Table, episode: Episode, vm: int, host: int, aged: float, sign
 
 
 @inline
-def choose_cells(table: Table, episode: Episode, vm: int, host: int) -> int:
-    """Return a bit for each cell that fit.claim would take."""
+def choose_numa_nodes(table: Table, episode: Episode, vm: int, host: int) -> int:
+    """Return a bit for each NUMA node that fit.claim would take."""
     at, needs, chosen = episode.sections, episode.needs[vm], 0
     for _ in range(int(needs[NODES])):
         best, most = 0, -1.0
-        for row in range(at.cells, at.scopes, 2):
-            cpu, ram, bit = table[row, host], table[row + 1, host], 1 << (row - at.cells) // 2
+        for row in range(at.numa_nodes, at.scopes, 2):
+            cpu, ram, bit = table[row, host], table[row + 1, host], 1 << (row - at.numa_nodes) // 2
             spare = min(cpu - needs[CPU] / needs[NODES], ram - needs[RAM] / needs[NODES])
             if spare >= -SLACK and not chosen & bit and cpu * 1e9 + ram > most:
                 best, most = bit, cpu * 1e9 + ram
@@ -51,7 +51,7 @@ def allocate(
     episode: Episode,
     vm: int,
     host: int,
-    cells: int,
+    numa_nodes: int,
     aged: float,
     sign: int,
 ) -> float:
@@ -59,9 +59,9 @@ def allocate(
     at, needs = episode.sections, episode.needs[vm]
     for row in range(at.free, at.per_device):
         table[row, host] -= sign * needs[EXTRAS + row - at.free]
-    for row in range(at.cells, at.scopes):
-        if cells >> (row - at.cells) // 2 & 1:
-            table[row, host] -= sign * needs[CPU + (row - at.cells) % 2] / needs[NODES]
+    for row in range(at.numa_nodes, at.scopes):
+        if numa_nodes >> (row - at.numa_nodes) // 2 & 1:
+            table[row, host] -= sign * needs[CPU + (row - at.numa_nodes) % 2] / needs[NODES]
     for resource in range(3):
         table[ROW.cpu_used + resource, host] += sign * episode.vms[vm, resource]
     reside(table, episode, vm, host, aged, sign)

@@ -7,7 +7,7 @@ import numpy as np
 from kdqn_daemon.fleet.usage import is_in_use
 from kdqn_daemon.learning.lanes import WIDTH, fill, inline, load, store, total
 from kdqn_daemon.placement import features
-from kdqn_daemon.placement.features import ROW, SLACK, Hosts, Room, Summary
+from kdqn_daemon.placement.features import ROW, SLACK, Hosts, RoomTaken, Summary
 from kdqn_daemon.placement.room import CPU, EXTRAS, NODES, RAM
 from kdqn_daemon.placement.table import Sections, Table
 
@@ -44,7 +44,7 @@ def _places(cpu: Any, ram: Any, rows: Table, first: int, at: Sections, usual: Us
     if not nodes:
         return places
     parts = most = fill(0)
-    for row in range(at.cells, at.scopes, 2):
+    for row in range(at.numa_nodes, at.scopes, 2):
         by_cpu = load(rows, row * rows.shape[1] + first) * (nodes * usual.per[k, CPU])
         by_ram = load(rows, (row + 1) * rows.shape[1] + first) * (nodes * usual.per[k, RAM])
         own = np.maximum(_whole(np.minimum(by_cpu, by_ram)), 0)
@@ -127,17 +127,17 @@ def _is_roomy(table: Table, row: int, first: int, vm: Table) -> Any:
 
 @inline
 def take(table: Table, at: Sections, first: int, vm: Table, after: Table) -> Any:
-    """As Free.less, into the same rows of after. Returns 1 where its devices and cells fit."""
+    """As Free.less, into the same rows of after. Returns 1 where its devices and NUMA nodes fit."""
     fits, taken = fill(1), fill(0)
     for row in range(at.free, at.per_device):
         left = _row(table, row, first) - vm[EXTRAS + row - at.free]
         store(after, row * WIDTH, left)
         fits = fits * (left >= -SLACK) if vm[EXTRAS + row - at.free] else fits
-    for row in range(at.cells, at.scopes, 2):
+    for row in range(at.numa_nodes, at.scopes, 2):
         cpu, ram = _row(table, row, first), _row(table, row + 1, first)
         if vm[NODES]:
             rank = fill(0)
-            for other in range(at.cells, at.scopes, 2):
+            for other in range(at.numa_nodes, at.scopes, 2):
                 more_cpu, more_ram = (
                     _row(table, other, first) - cpu,
                     _row(table, other + 1, first) - ram,
@@ -155,7 +155,7 @@ def take(table: Table, at: Sections, first: int, vm: Table, after: Table) -> Any
 @inline
 def taken(
     table: Table, at: Sections, first: int, host: Hosts, vm: Table, after: Table, usual: Usual
-) -> Room:
+) -> RoomTaken:
     """after is what take() left."""
     cpu, ram = host.cpu_capacity - host.cpu_used, host.ram_capacity - host.ram_used
     cpu_left, ram_left = cpu - vm[CPU], ram - vm[RAM]
@@ -183,7 +183,7 @@ def taken(
         per_device = _row(table, at.per_device + row - at.free, first)
         before = np.maximum(before, _row(table, row, first) * per_device)
         left = np.maximum(left, _row(after, row, 0) * per_device)
-    for row in range(at.cells, at.scopes, 2):
+    for row in range(at.numa_nodes, at.scopes, 2):
         roomiest = np.maximum(roomiest, _row(after, row, 0))
     lost = by_demand, scarce, lasting, near, last, lasting_last, near_last
-    return Room(*lost, contested, before, left, roomiest)
+    return RoomTaken(*lost, contested, before, left, roomiest)

@@ -11,7 +11,7 @@ from kdqn_daemon.learning.kernel_room import Usual
 from kdqn_daemon.learning.lanes import WIDTH, fill, highest, inline, load, store, store_all
 from kdqn_daemon.placement import features, formulas
 from kdqn_daemon.placement.devices import PLENTY
-from kdqn_daemon.placement.features import Hosts, Room, Summary, Vm
+from kdqn_daemon.placement.features import Hosts, RoomTaken, Summary, Vm
 from kdqn_daemon.placement.formulas import FEATURES
 from kdqn_daemon.placement.goals import OBJECTIVES
 from kdqn_daemon.placement.mix import FLAVORS
@@ -27,7 +27,7 @@ _context, _shares = inline(features.context), inline(formulas.shares)
 
 
 def _joined(first: Any, second: Any) -> Any:
-    def both(host: Hosts, vm: Vm, pool: Summary, lost: Room, on: formulas.Shares) -> Any:
+    def both(host: Hosts, vm: Vm, pool: Summary, lost: RoomTaken, on: formulas.Shares) -> Any:
         return first(host, vm, pool, lost, on) + second(host, vm, pool, lost, on)
 
     return inline(both)

@@ -39,7 +39,7 @@ def burdens(table: Table, busy: Table, pool: Survey) -> Table:
     kept_on = host.cpu_capacity * np.maximum(np.maximum(cpu, ram), 0) ** ON_POWER
     working = 2 * busy * host.cpu_capacity / host.cores
     free = room.Free.of(table, pool.sections)
-    places = room.places(free, pool.usual.needs)
+    places = room.free_slots(free, pool.usual.needs)
     places += features.nearly(room.multiples(free.amounts, pool.usual.needs))
     _, scarce, last = pool.usual.weights
     worth = (scarce + last / 2).T @ table[pool.sections.scopes :]

@@ -49,7 +49,10 @@ def extras(label: str) -> str:
 
 
 def _build_words(hardware: Hardware) -> list[str]:
-    return [f"{hardware.cells}cell", "overcommitted" if hardware.is_overcommitted else "unshared"]
+    return [
+        f"{hardware.numa_nodes}cell",
+        "overcommitted" if hardware.is_overcommitted else "unshared",
+    ]
 
 
 def _usual(hardware: Sequence[Hardware]) -> set[str]:

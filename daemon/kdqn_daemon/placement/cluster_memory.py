@@ -45,7 +45,7 @@ class ClusterMemory:
         earlier = {host.uuid: label for host in hosts if (label := self._label(host))}
         clusters = clustering.fit(list(by_uuid.values()), earlier)
         found = {
-            uuid: _Known(label=label, cells=profiles.cell_count(host), pools=_pools(host))
+            uuid: _Known(label=label, cells=profiles.numa_node_count(host), pools=_pools(host))
             for label, members, *_ in clusters
             for uuid in members
             for host in [by_uuid[uuid]]
@@ -76,7 +76,9 @@ class ClusterMemory:
             return host
         pools = {name: max(n, host.capacity.get(name, 0)) for name, n in known.pools.items()}
         capacity = {**host.capacity, **pools}
-        return dataclasses.replace(host, capacity=capacity, cells=host.cells or known.cells)
+        return dataclasses.replace(
+            host, capacity=capacity, numa_nodes=host.numa_nodes or known.cells
+        )
 
 
 def _pools(host: Host) -> dict[str, int]:

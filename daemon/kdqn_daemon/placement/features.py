@@ -75,7 +75,7 @@ class Summary(NamedTuple):
     device_demand: float = 0.0  # the share of the demand that is limited by devices
 
 
-class Room(NamedTuple):
+class RoomTaken(NamedTuple):
     """What the VM takes from a host."""
 
     # Free slots for the usual flavors, by the Weights of that name. "Lasting" counts them once the
@@ -90,7 +90,7 @@ class Room(NamedTuple):
     contested: Values  # how scarce the flavors are that may use this host
     devices_before: Values = 0  # the share of its devices that is free
     devices_after: Values = 0
-    roomiest_cell: Values = 0  # free CPUs, afterwards
+    roomiest_node: Values = 0  # free CPUs, afterwards
 
 
 class Weights(NamedTuple):
@@ -113,7 +113,7 @@ def nearly(times: Values) -> Values:
 
 
 def spanning(parts: Values, most: Values, nodes: Values) -> Values:
-    """Return how many VMs of so many nodes fit. parts fit in all cells, and most in the best."""
+    """Return how many VMs of so many nodes fit. parts fit in all nodes, and most in the best."""
     in_others = (parts - most) * (1 / np.maximum(nodes - 1, 1)) + np.maximum(2 - nodes, 0) * parts
     return np.floor(np.minimum(parts * (1 / nodes), in_others) + SLACK)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdqn_daemon.placement.features import Hosts, Room, Summary, Values, Vm
+from kdqn_daemon.placement.features import Hosts, RoomTaken, Summary, Values, Vm
 
 Inputs = tuple[Values, ...]
 
@@ -65,7 +65,7 @@ def shares(host: Hosts, vm: Vm) -> Shares:
     )
 
 
-def packing(host: Hosts, vm: Vm, pool: Summary, lost: Room, on: Shares) -> Inputs:
+def packing(host: Hosts, vm: Vm, pool: Summary, lost: RoomTaken, on: Shares) -> Inputs:
     disk_after = (host.disk_used + vm.disk) / host.disk_capacity
     shape, skew = (on.cpu_weight - on.ram_weight) * 2, abs(on.cpu_after - on.ram_after)
     return (
@@ -87,7 +87,7 @@ def packing(host: Hosts, vm: Vm, pool: Summary, lost: Room, on: Shares) -> Input
     )
 
 
-def lifetimes(host: Hosts, vm: Vm, pool: Summary, lost: Room, on: Shares) -> Inputs:
+def lifetimes(host: Hosts, vm: Vm, pool: Summary, lost: RoomTaken, on: Shares) -> Inputs:
     per_used = np.reciprocal(host.cpu_used + 0.01)
     untracked_usage = np.maximum(host.cpu_used - host.known_cpu, 0)  # older than our records
     has_lasting_vm = np.minimum(host.lasting_vms + untracked_usage, 1)
@@ -104,13 +104,13 @@ def lifetimes(host: Hosts, vm: Vm, pool: Summary, lost: Room, on: Shares) -> Inp
     )
 
 
-def running_costs(host: Hosts, vm: Vm, pool: Summary, lost: Room, on: Shares) -> Inputs:
+def running_costs(host: Hosts, vm: Vm, pool: Summary, lost: RoomTaken, on: Shares) -> Inputs:
     idle_watts, price = host.idle_watts * 4, host.price * 4
     dynamic_watts = host.dynamic_watts * (6 * pool.busy)
     return dynamic_watts, idle_watts, price, idle_watts * on.empty, price * on.empty
 
 
-def overcommit(host: Hosts, vm: Vm, pool: Summary, lost: Room, on: Shares) -> Inputs:
+def overcommit(host: Hosts, vm: Vm, pool: Summary, lost: RoomTaken, on: Shares) -> Inputs:
     cpu_total, exposure, double_exposure = host.cpu_used + vm.cpu, on.exposure, on.exposure * 2
     usual_load = cpu_total * pool.busy
     return (
@@ -122,7 +122,7 @@ def overcommit(host: Hosts, vm: Vm, pool: Summary, lost: Room, on: Shares) -> In
     )
 
 
-def balance(host: Hosts, vm: Vm, pool: Summary, lost: Room, on: Shares) -> Inputs:
+def balance(host: Hosts, vm: Vm, pool: Summary, lost: RoomTaken, on: Shares) -> Inputs:
     staying_ram_share = (host.ram_used - host.leaving_ram) * on.per_ram
     # The VM's own share counts, so that a near-empty pool is balanced too.
     per_spread = np.reciprocal(pool.spread + on.vm_cpu + 0.002)
@@ -147,7 +147,7 @@ def balance(host: Hosts, vm: Vm, pool: Summary, lost: Room, on: Shares) -> Input
     )
 
 
-def last_places(host: Hosts, vm: Vm, pool: Summary, lost: Room, on: Shares) -> Inputs:
+def last_places(host: Hosts, vm: Vm, pool: Summary, lost: RoomTaken, on: Shares) -> Inputs:
     return (
         lost.near / (lost.near + vm.cpu * 0.25) * 2,
         lost.last / (lost.last + vm.cpu) * 3,
@@ -157,7 +157,7 @@ def last_places(host: Hosts, vm: Vm, pool: Summary, lost: Room, on: Shares) -> I
     )
 
 
-def hardware(host: Hosts, vm: Vm, pool: Summary, lost: Room, on: Shares) -> Inputs:
+def hardware(host: Hosts, vm: Vm, pool: Summary, lost: RoomTaken, on: Shares) -> Inputs:
     before, after = lost.devices_before, lost.devices_after
     # Free devices are stranded as far as the host's CPUs or memory run out before they do.
     stranded = np.maximum(after + on.tightness - 1, 0) * np.minimum(after * 100, 1)
@@ -168,11 +168,11 @@ def hardware(host: Hosts, vm: Vm, pool: Summary, lost: Room, on: Shares) -> Inpu
         (before - after) * on.per_vm,
         (stranded - was_stranded) * on.per_vm * (1 + 3 * pool.device_demand),
         stranded * 4,
-        lost.roomiest_cell * on.per_cpu * 4,
+        lost.roomiest_node * on.per_cpu * 4,
     )
 
 
-def opening(host: Hosts, vm: Vm, pool: Summary, lost: Room, on: Shares) -> Inputs:
+def opening(host: Hosts, vm: Vm, pool: Summary, lost: RoomTaken, on: Shares) -> Inputs:
     # Near 1 where the VM is a large part of what keeps the host on, and near 0 on a full host.
     now = np.sqrt(on.vm_cpu) / (np.sqrt(on.cpu_after) + np.sqrt(on.cpu))
     later = np.reciprocal(np.sqrt(on.staying_share + on.vm_cpu * 0.5 + 0.01))
@@ -185,13 +185,13 @@ def opening(host: Hosts, vm: Vm, pool: Summary, lost: Room, on: Shares) -> Input
     )
 
 
-def heat(host: Hosts, vm: Vm, pool: Summary, lost: Room, on: Shares) -> Inputs:
+def heat(host: Hosts, vm: Vm, pool: Summary, lost: RoomTaken, on: Shares) -> Inputs:
     peak = (host.cpu_used + vm.cpu) * pool.busy + host.peak_excess_load
     share = np.minimum(peak * on.exposure, 1.5)
     return (share * share * share * 8,)
 
 
-Group = Callable[[Hosts, Vm, Summary, Room, Shares], Inputs]
+Group = Callable[[Hosts, Vm, Summary, RoomTaken, Shares], Inputs]
 GROUPS: dict[Group, tuple[str, ...]] = {
     packing: (
         *("empty", "cpu_after", "ram_after", "tightness", "leftover_room", "disk_pressure"),
@@ -212,7 +212,7 @@ GROUPS: dict[Group, tuple[str, ...]] = {
         *("near_room_lost", "last_room_lost", "lasting_last_room_lost", "near_last_room_lost"),
         "contested",
     ),
-    hardware: ("free_devices", "devices_taken", "stranding", "stranded", "roomiest_cell"),
+    hardware: ("free_devices", "devices_taken", "stranding", "stranded", "roomiest_node"),
     opening: ("opening", "lasting_opening", "opening_watts", "opening_price", "large_room_lost"),
     heat: ("heat",),
 }

@@ -37,8 +37,9 @@ AUTO_GOALS = {  # from the calmest state to the most urgent
     "full": Goal(performance=0.2, utilisation=0.8),
     "starved": Goal(performance=0.7, utilisation=0.15, energy=0.15),
 }
-# While every flavor has places, as a cloud can stay 80% full for years. Starving moves the goal
-# little: new VMs avoid a hot host anyway, and a host that they open may stay on for months.
+# These hold while every flavor has free slots, as a cloud can stay 80% full for years. CPU
+# contention changes the weights only slightly: new VMs avoid a hot host anyway, and a host that
+# they open may stay on for months.
 SAVING_GOAL = Goal(performance=0.55, utilisation=0.15, energy=0.3)
 AMPLE_GOALS = {
     "slack": SAVING_GOAL,

@@ -8,7 +8,16 @@ import numpy as np
 from kdqn_daemon.fleet.usage import is_in_use
 from kdqn_daemon.placement import features, formulas, room
 from kdqn_daemon.placement.batching import Program
-from kdqn_daemon.placement.features import CAPACITY, LEAVING, ROW, USED, Hosts, Room, Summary, Vm
+from kdqn_daemon.placement.features import (
+    CAPACITY,
+    LEAVING,
+    ROW,
+    USED,
+    Hosts,
+    RoomTaken,
+    Summary,
+    Vm,
+)
 from kdqn_daemon.placement.room import CPU, EXTRAS
 from kdqn_daemon.placement.table import Sections, Table
 
@@ -27,19 +36,19 @@ class Survey(NamedTuple):
 
 
 def rows(table: Table, vm: Vm, pool: Summary, taken: Table) -> Table:
-    """taken has the first fields of Room: a cloud with no devices or NUMA lacks the others."""
+    """taken has the first fields of RoomTaken: a cloud with no devices or NUMA lacks the others."""
     return _program(len(taken)).run((table[: len(ROW)], taken), vm + pool)
 
 
 @functools.cache
 def _program(fields_of_room: int) -> Program:
     def formula(rows: list, numbers: list) -> list:
-        host, taken = Hosts._make(rows[: len(ROW)]), Room(*rows[len(ROW) :])
+        host, taken = Hosts._make(rows[: len(ROW)]), RoomTaken(*rows[len(ROW) :])
         vm, pool = Vm._make(numbers[: len(Vm._fields)]), Summary._make(numbers[len(Vm._fields) :])
         known = host, vm, pool, taken, formulas.shares(host, vm)
         found: list = []
         for group, names in formulas.GROUPS.items():
-            is_zero = group is formulas.hardware and fields_of_room < len(Room._fields)
+            is_zero = group is formulas.hardware and fields_of_room < len(RoomTaken._fields)
             found += [0] * len(names) if is_zero else group(*known)
         return found
 
@@ -72,7 +81,7 @@ def survey(table: Table, at: Sections, busy: float, needs: Table, demand: Table)
     free, scopes, cpus = room.Free.of(table, at), table[at.scopes :], table[ROW.cpu_capacity]
     worth, devices_taken = needs[:, CPU], 0.0
     if at.per_device > at.free:
-        per_device = table[at.per_device : at.cells]
+        per_device = table[at.per_device : at.numa_nodes]
         devices = ((per_device > 0) / np.maximum(per_device, 1e-9)).sum(axis=1)
         per_pool = (devices > 0) / np.maximum(devices, 1)
         taken = (devices > 0) - free.amounts[2:].sum(axis=1) * per_pool
@@ -81,7 +90,7 @@ def survey(table: Table, at: Sections, busy: float, needs: Table, demand: Table)
     share = demand.T * (worth / needs[:, CPU])
     share /= share.sum()
     by_flavor = share.sum(axis=0)
-    places = scopes @ room.places(free, needs).T
+    places = scopes @ room.free_slots(free, needs).T
     *weights, risk = features.weights(share, by_flavor, worth, places, (scopes @ cpus)[:, None])
     summary = summarise(table, busy, float(1 / (by_flavor / needs[:, CPU]).sum()))
     summary = summary._replace(

@@ -23,7 +23,7 @@ class _Report:
     """A request's figures by class and candidate. resources.BASIC comes first."""
 
     def __init__(self, request: protocol.Request, columns: Columns, pools: Sequence[str]) -> None:
-        # A column that is left out is 0, but only a request for NUMA cells speaks of cells.
+        # A column that is left out is 0, but only a request for NUMA nodes speaks of nodes.
         named = [name.removeprefix(CAPACITY) for name in columns if name.startswith(CAPACITY)]
         self.classes = list(dict.fromkeys([*resources.BASIC, *named]))
         none = np.zeros(len(request.hosts))
@@ -46,7 +46,7 @@ class _Report:
 class KnownHosts:
     """They are those that the worker lists from Placement, and any others that Nova offers.
 
-    Placement's word holds for what it knows, since a ratio may have been set there. NUMA cells and
+    Placement's word holds for what it knows, since a ratio may have been set there. NUMA nodes and
     PCI pools are known only to Nova.
     """
 

@@ -30,12 +30,12 @@ class Hardware(NamedTuple):
     """What decides which flavors a host can serve at all."""
 
     extras: tuple[str, ...]  # a word for each kind of device, and for dedicated CPUs
-    cells: int  # 0 when unknown
+    numa_nodes: int  # 0 when unknown
     is_overcommitted: bool
 
 
-def cell_count(host: Host) -> int:
-    return host.cell_count or host.cells
+def numa_node_count(host: Host) -> int:
+    return host.numa_node_count or host.numa_nodes
 
 
 def _devices(host: Host) -> dict[str, float]:
@@ -66,10 +66,10 @@ def _filled_in(values: Sequence[float], hosts: Sequence[Host]) -> list[float]:
 
 def of(hosts: Sequence[Host]) -> tuple[list[Hardware], NDArray[np.float64]]:
     """Return each host's hardware, and its point."""
-    cells = _filled_in(list(map(cell_count, hosts)), hosts)
+    numa_nodes = _filled_in(list(map(numa_node_count, hosts)), hosts)
     watts = _filled_in([(host.peak_watts or 0) / (host.cores or 1) for host in hosts], hosts)
     hardware, rows = [], []
-    for host, count, per_core in zip(hosts, cells, watts, strict=True):
+    for host, count, per_core in zip(hosts, numa_nodes, watts, strict=True):
         devices, ratio = _devices(host), _ratio(host)
         extras = (*sorted(devices), *["dedicated"] * bool(host.capacity.get(PCPU)))
         hardware.append(Hardware(extras, int(count), ratio > OVERCOMMITTED))

@@ -38,23 +38,23 @@ def basic(table: Table) -> Table:
 
 class Free(NamedTuple):
     amounts: Table  # CPUs, memory, and each extra class
-    cells: Table  # by cell, then CPUs and memory
+    numa_nodes: Table  # by NUMA node, then CPUs and memory
 
     @classmethod
     def of(cls, table: Table, at: Sections) -> "Free":
-        cells = table[at.cells : at.scopes].reshape(-1, 2, table.shape[1])
-        return cls(np.concatenate([basic(table), table[at.free : at.per_device]]), cells)
+        numa_nodes = table[at.numa_nodes : at.scopes].reshape(-1, 2, table.shape[1])
+        return cls(np.concatenate([basic(table), table[at.free : at.per_device]]), numa_nodes)
 
     def less(self, vm: Table) -> "Free":
-        """Return what is left beside a VM with those needs, which takes cells as fit.claim does."""
+        """Return what is left beside such a VM, which takes NUMA nodes as fit.claim does."""
         amounts = self.amounts - vm[CPU:, None]
         if not vm[NODES]:
-            return Free(amounts, self.cells)
+            return Free(amounts, self.numa_nodes)
         share = (vm[CPU:EXTRAS] / vm[NODES])[:, None]
-        cpu, ram = self.cells[:, 0], self.cells[:, 1]
-        is_roomy = (self.cells >= share - features.SLACK).all(axis=1)
+        cpu, ram = self.numa_nodes[:, 0], self.numa_nodes[:, 1]
+        is_roomy = (self.numa_nodes >= share - features.SLACK).all(axis=1)
         rank = np.lexsort((-ram, -cpu, ~is_roomy), axis=0).argsort(axis=0)
-        return Free(amounts, self.cells - share * (is_roomy & (rank < vm[NODES]))[:, None])
+        return Free(amounts, self.numa_nodes - share * (is_roomy & (rank < vm[NODES]))[:, None])
 
 
 def reciprocals(needs: Table) -> Table:
@@ -73,32 +73,32 @@ def multiples(amounts: Table, needs: Table, per: Table | None = None) -> Table:
     return times
 
 
-def within_cells(counts: Table, cells: Table, needs: Table) -> Table:
-    """Lower the counts of NUMA flavors to what the cells have room for."""
-    if len(cells) and len(numa := needs[:, NODES].nonzero()[0]):
+def within_numa_nodes(counts: Table, numa_nodes: Table, needs: Table) -> Table:
+    """Lower the counts of NUMA flavors to what the nodes have room for."""
+    if len(numa_nodes) and len(numa := needs[:, NODES].nonzero()[0]):
         nodes = needs[numa, NODES, None]
         per_cpu, per_ram = (nodes / needs[numa, CPU:EXTRAS]).T[..., None, None]
-        parts = features.whole(np.minimum(cells[:, 0] * per_cpu, cells[:, 1] * per_ram))
+        parts = features.whole(np.minimum(numa_nodes[:, 0] * per_cpu, numa_nodes[:, 1] * per_ram))
         parts = np.maximum(parts, 0)
         most = features.spanning(parts.sum(axis=1), parts.max(axis=1), nodes)
         counts[numa] = np.minimum(counts[numa], most)
     return counts
 
 
-def places(free: Free, needs: Table) -> Table:
+def free_slots(free: Free, needs: Table) -> Table:
     """Return a row for each flavor."""
-    return within_cells(features.whole(multiples(free.amounts, needs)), free.cells, needs)
+    return within_numa_nodes(features.whole(multiples(free.amounts, needs)), free.numa_nodes, needs)
 
 
 def _hardware(table: Table, at: Sections, before: Free, after: Free) -> Table:
-    """Return the last three fields of Room."""
-    per_device = table[at.per_device : at.cells]
+    """Return the last three fields of RoomTaken."""
+    per_device = table[at.per_device : at.numa_nodes]
     shares = ((free.amounts[2:] * per_device).max(axis=0, initial=0) for free in (before, after))
-    return np.array([*shares, after.cells[:, 0].max(axis=0, initial=0)])
+    return np.array([*shares, after.numa_nodes[:, 0].max(axis=0, initial=0)])
 
 
 def taken(table: Table, at: Sections, vm: Table, usual: Usual) -> Table:
-    """Return the fields of features.Room, without the last three if no host has such hardware."""
+    """Return the fields of RoomTaken, without the last three if no host has such hardware."""
     count, before, (needs, per, weights, contest) = table.shape[1], Free.of(table, at), usual
     after = before.less(vm)
     # One long row for each flavor is much quicker than four short ones.
@@ -106,8 +106,10 @@ def taken(table: Table, at: Sections, vm: Table, usual: Usual) -> Table:
     leaving[:2] = table[LEAVING]
     times = multiples(np.concatenate([*now, now[0] + leaving, now[1] + leaving], 1), needs, per)
     counts = features.whole(times)
-    if len(before.cells):
-        within_cells(counts[:, : 2 * count], np.concatenate([before.cells, after.cells], 2), needs)
+    if len(before.numa_nodes):
+        within_numa_nodes(
+            counts[:, : 2 * count], np.concatenate([before.numa_nodes, after.numa_nodes], 2), needs
+        )
     near = features.nearly(times[:, 2 * count :])
     lost = np.empty((len(needs), 3, count), np.float32)  # now, later, and nearly so
     np.subtract(counts[:, :count], counts[:, count : 2 * count], out=lost[:, 0])

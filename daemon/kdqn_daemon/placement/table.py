@@ -26,14 +26,14 @@ class Sections(NamedTuple):
 
     free: int  # what is free of each extra class
     per_device: int  # 1 / capacity for each of those that is a device the host has, and else 0
-    cells: int  # free CPUs and free memory of each NUMA cell in turn
+    numa_nodes: int  # free CPUs and free memory of each NUMA node in turn
     scopes: int  # for each scope, 1 if it includes the host
     end: int
 
 
 class Layout(NamedTuple):
     classes: tuple[str, ...]  # beside CPUs as one total, memory and disk
-    cells: int
+    numa_nodes: int
     scopes: tuple[Scope, ...]
     sections: Sections
 
@@ -43,8 +43,10 @@ class Layout(NamedTuple):
         known = (*resources.BASIC, *fleet.usage.devices)
         others = [name for name in fleet.usage.classes if name not in known and "@" not in name]
         classes = (*fleet.usage.devices, *others, *((VCPU, PCPU) if has_both else ()))
-        lengths = len(ROW), len(classes), len(classes), 2 * fleet.usage.cells, len(scopes)
-        return cls(classes, fleet.usage.cells, tuple(scopes), Sections._make(accumulate(lengths)))
+        lengths = len(ROW), len(classes), len(classes), 2 * fleet.usage.numa_nodes, len(scopes)
+        return cls(
+            classes, fleet.usage.numa_nodes, tuple(scopes), Sections._make(accumulate(lengths))
+        )
 
     @functools.lru_cache(256)  # noqa: B019 - a layout is a small value
     def needs(self, flavor: Flavor) -> Table:
@@ -52,7 +54,7 @@ class Layout(NamedTuple):
         asked = dict(flavor.extras)
         asked[VCPU] = flavor.vcpus - asked.get(PCPU, 0)
         extras = [asked.get(name, 0) for name in self.classes]
-        nodes = flavor.numa_nodes if self.cells else 0
+        nodes = flavor.numa_nodes if self.numa_nodes else 0
         return np.array([nodes, flavor.vcpus, flavor.memory_mb, *extras], np.float32)
 
 
@@ -101,11 +103,13 @@ def filled(empty: Table, fleet: Fleet, layout: Layout, project: str) -> Table:
         total = fleet.usage.total(name) * resources.is_device(name)
         table[at.free + number] = free(name)
         table[at.per_device + number] = (total > 0) / np.maximum(total, 1)
-    for cell in range(layout.cells):
-        shared, pinned, memory = (resources.in_cell(name, cell) for name in (VCPU, PCPU, MEMORY_MB))
+    for node in range(layout.numa_nodes):
+        shared, pinned, memory = (
+            resources.in_numa_node(name, node) for name in (VCPU, PCPU, MEMORY_MB)
+        )
         # Where a host has dedicated CPUs, its NUMA servers are most likely pinned.
         cpus = np.where(fleet.usage.total(pinned) > 0, free(pinned), free(shared))
-        table[at.cells + 2 * cell : at.cells + 2 * cell + 2] = cpus, free(memory)
+        table[at.numa_nodes + 2 * node : at.numa_nodes + 2 * node + 2] = cpus, free(memory)
     for number, scope in enumerate(layout.scopes, at.scopes):
         table[number] = 1
         for _, passes in fit.rules(fleet, scope.server):

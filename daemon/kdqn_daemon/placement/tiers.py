@@ -60,7 +60,7 @@ def concerns(
     found = (
         ("one of the operator's weighers prefers another host", column("preference")),
         (FULL, fit.is_full(fleet, server)[rows]),
-        ("in another cell", column("other_cell")),
+        ("in another Nova cell", column("other_cell")),
         ("Nova's build-failure weigher buries it", column("buried")),
         ("the server group prefers another host", _against_group(fleet, request, candidates)),
         ("a build failed here lately", failed_lately),

@@ -22,7 +22,7 @@ Checks = Iterator[tuple[str, Mask | bool]]  # what may keep a server off a host,
 
 
 def _in_words(check: str) -> str:
-    if check == fit.CELLS or check.isupper():
+    if check == fit.NUMA or check.isupper():
         return f"short of {resources.noun(check)}"
     return f"ruled out by its {check}" + " group" * check.endswith("affinity")
 

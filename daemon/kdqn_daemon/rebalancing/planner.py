@@ -21,7 +21,7 @@ class Aim(NamedTuple):
     weight: float
 
 
-class Plan(NamedTuple):
+class PlannedMoves(NamedTuple):
     draft: Draft
     shortfalls: list[str]
 
@@ -44,7 +44,9 @@ def _aims(goal: Goal) -> list[Aim]:
     return [aim._replace(weight=aim.weight / most) for aim in aims if aim.weight]
 
 
-def plan(planning: PlanningInput, *, in_batches: bool = False, explains: bool = True) -> Plan:
+def plan(
+    planning: PlanningInput, *, in_batches: bool = False, explains: bool = True
+) -> PlannedMoves:
     """Plan what is left of the day's moves, or just the next batch of them."""
     draft, shortfalls = Draft(planning), list[str]()
     if recorded := planning.restraints.recorded:
@@ -60,4 +62,4 @@ def plan(planning: PlanningInput, *, in_batches: bool = False, explains: bool = 
             aim.pursue(progress)
         if explains:
             shortfalls += aim.shortfalls(progress)
-    return Plan(progress.draft, shortfalls)
+    return PlannedMoves(progress.draft, shortfalls)

@@ -90,7 +90,7 @@ class Search:
         """A host that is full may take the server later. One that has room must take it now."""
         draft, is_full = self._draft, np.zeros(len(self._draft.pool), bool)
         for name, passes in fit.has_room(draft.fleet, resident.server):
-            if name != fit.CELLS:
+            if name != fit.NUMA:
                 is_full |= ~passes
         now = draft.with_room(resident)
         if not self._is_drained(resident):

@@ -2,7 +2,7 @@
 
 Each simple forecaster proposes a correction to the recent level, and a running backtest blends
 the proposals. A second blend, over the errors of the first, gives the spread. Neither learns from
-a wild sample, and neither is waited for when the same surprise has come on two days running.
+an outlier, and neither is waited for when the same surprise has come on two days running.
 """
 
 from typing import NamedTuple
@@ -12,7 +12,7 @@ import numpy as np
 from kdqn_daemon.scaling.blend import Blend
 from kdqn_daemon.scaling.grey import Grey
 from kdqn_daemon.scaling.series import DAY, HOUR, WEEK, Delay, FadingMean, Season, Series
-from kdqn_daemon.scaling.surprises import Recurrence, Wildness
+from kdqn_daemon.scaling.surprises import OutlierFilter, Recurrence
 
 LEVEL_MINUTES = 5
 REACTIVE_MINUTES = 2 * HOUR  # with fewer measurements, the forecast is the last of them
@@ -51,22 +51,22 @@ class Forecaster:
         self._blend = Blend(lead)
         self._earlier_mean = Delay(lead)
         self._spread = _Spread(lead)
-        self._wildness, self._previous = Wildness(), Delay(1)
+        self._outliers, self._previous = OutlierFilter(), Delay(1)
         self._recurrence = Recurrence(lead)
 
     def __call__(self, demand: Series) -> Forecast:
         if self._kind == "reactive" or not len(demand):
             return _reactive(demand)
-        wild = self._wildness(demand)
-        mean, spread = self._learned(np.where(wild, np.nan, demand), demand)
-        # From its second minute a wild level is served, though it is not yet learned.
+        is_outlier = self._outliers(demand)
+        mean, spread = self._learned(np.where(is_outlier, np.nan, demand), demand)
+        # From its second minute an outlying level is served, though it is not yet learned.
         held = _reactive(np.fmin(demand, self._previous(demand)))
         return Forecast(
-            np.where(wild, np.fmax(mean, held.mean), mean),
-            np.where(wild, np.fmax(spread, held.spread), spread),
+            np.where(is_outlier, np.fmax(mean, held.mean), mean),
+            np.where(is_outlier, np.fmax(spread, held.spread), spread),
         )
 
-    def _learned(self, demand: Series, with_wild: Series) -> Forecast:
+    def _learned(self, demand: Series, with_outliers: Series) -> Forecast:
         measured = self._measured + np.cumsum(~np.isnan(demand))
         self._measured = int(measured[-1])
         young = measured < REACTIVE_MINUTES
@@ -83,7 +83,7 @@ class Forecaster:
         mean = np.where(young, demand, np.maximum(mean, 0))
         spread = self._spread(demand, level, abs(demand - self._earlier_mean(mean)), weights)
         if self._kind in ("auto", "seasonal"):
-            mean = np.fmax(mean, level + self._recurrence(with_wild - earlier_level, spread))
+            mean = np.fmax(mean, level + self._recurrence(with_outliers - earlier_level, spread))
         return Forecast(mean, np.where(young | np.isnan(spread), _reactive(demand).spread, spread))
 
     def _proposals(self, demand: Series, level: Series) -> list[Series]:

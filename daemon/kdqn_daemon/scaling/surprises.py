@@ -1,12 +1,12 @@
-"""Which samples are too wild to learn from, and which surprises have come back."""
+"""Which samples are outliers, and which surprises have come back."""
 
 import numpy as np
 from scipy import ndimage
 
 from kdqn_daemon.scaling.series import DAY, HOUR, WEEK, Delay, FadingMean, Series
 
-# So many times anything comparable is wild, until it has lasted for so many minutes.
-WILD = {4: 8, 20: 3 * HOUR}
+# So many times anything comparable is an outlier, until it has lasted for so many minutes.
+OUTLIER = {4: 8, 20: 3 * HOUR}
 SURPRISE = 4.0  # usual errors
 NEAR_MINUTES = 15  # a job need not start on the same minute each time
 
@@ -27,11 +27,11 @@ class Window:
         return ranked[size - 1 + known.cumsum()]
 
 
-class Wildness:
+class OutlierFilter:
     """A filter: whether a sample is far above both the recent level and this time's precedents."""
 
     def __init__(self) -> None:
-        self._levels = {times: Window(2 * minutes, minutes) for times, minutes in WILD.items()}
+        self._levels = {times: Window(2 * minutes, minutes) for times, minutes in OUTLIER.items()}
         self._peak = Window(NEAR_MINUTES, -1)
         self._precedents = [Delay(period - NEAR_MINUTES // 2) for period in (DAY, WEEK)]
 

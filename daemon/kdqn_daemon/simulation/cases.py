@@ -190,7 +190,7 @@ def read_case(
             raise KdqnError(f"{trace}: no VM starts after the takeover at {takeover:.15g} s")
         _require_recorded_hosts(table, hosts, start < takeover)
     if any(needs.numa_nodes for needs in vms.needs):
-        hosts = [host.with_cells(host.cell_count or 1) for host in hosts]
+        hosts = [host.with_numa_nodes(host.numa_node_count or 1) for host in hosts]
     if (np.diff(start) < 0).any():
         # The rows' order means nothing here, so names break ties, with vm9 before vm10.
         order = sorted(range(len(vms)), key=lambda vm: (start[vm], len(names[vm]), names[vm]))
@@ -217,7 +217,7 @@ def write_fleet(path: Path | str, fleet: Sequence[Host]) -> None:
             h.name,
             *map(_cell, (h.cores, h.size.memory_mb, h.size.disk_gb, h.size.vcpus / h.cores)),
             *map(_cell, (h.idle_watts, h.peak_watts, h.price_per_hour)),
-            *columns.host_cells(h),
+            *columns.host_row(h),
         ]
         for h in fleet
     ]
@@ -230,7 +230,7 @@ def write_trace(path: Path | str, trace: Trace, *, with_usage: bool = False) -> 
         [
             *(trace.names[vm], *map(_cell, numbers[vm]), trace.project[vm]),
             str(trace.series[vm]) if with_usage else "",
-            *columns.server_cells(trace.needs[vm]),
+            *columns.server_row(trace.needs[vm]),
             *(trace.host[vm], _cell(trace.age[vm] or None)),
         ]
         for vm in range(len(trace))

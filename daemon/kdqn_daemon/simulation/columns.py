@@ -13,7 +13,7 @@ from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.fleet.resources import GPU, Extras, Resources
 from kdqn_daemon.fleet.server import Server
 
-MAX_CELLS, MAX_CLASSES = 64, 256
+MAX_NUMA_NODES, MAX_CLASSES = 64, 256
 POLICIES = ("anti-affinity", "affinity")
 IMMOVABLE = "the trace says that it may not move"
 
@@ -74,7 +74,7 @@ def _amounts(table: Table, column: str) -> list[dict[str, float]]:
 _FLAG_WORDS = ("0", "no", "false"), ("1", "yes", "true")
 TEXT = Form(Table.text, str)
 COUNT = Form(_counts, _number)
-CELLS = Form(lambda table, column: _counts(table, column, MAX_CELLS), _number)
+NUMA_NODES = Form(lambda table, column: _counts(table, column, MAX_NUMA_NODES), _number)
 FLAG = Form(_flags, _number)
 LIST = Form(lambda table, c: list(map(names, table.text(c))), lambda v: ";".join(map(_item, v)))
 AMOUNTS = Form(_amounts, lambda value: ";".join(f"{n}={x:.15g}" for n, x in value.items()))
@@ -83,7 +83,7 @@ _HOST_FIELDS = {
     **dict.fromkeys(("aggregates", "traits", "cpu_features"), LIST),
     **dict.fromkeys(("max_unit", "reserved", "physical"), AMOUNTS),
     **dict.fromkeys(("huge_pages_mb", "hypervisor_version", "max_servers"), COUNT),
-    "cells": CELLS,
+    "numa_nodes": NUMA_NODES,
     "opted_out": FLAG,
 }
 _SERVER_FIELDS = {
@@ -91,7 +91,7 @@ _SERVER_FIELDS = {
         ("zone", "group", "name", "flavor", "strategy", "app", "held", "opt_out"), TEXT
     ),
     "aggregate": Form(Table.text, _item),
-    "numa_nodes": CELLS,
+    "numa_nodes": NUMA_NODES,
     "traits": Form(lambda table, column: list(map(tuple, LIST.read(table, column))), LIST.write),
     "huge_pages": FLAG,
 }
@@ -122,19 +122,21 @@ def _extra_cells(extras: Resources) -> list[str]:
 
 def equipped(hosts: Sequence[Host], table: Table) -> list[Host]:
     """Return the hosts of a fleet's table with what its optional columns say."""
-    columns = _extras(table), CELLS.read(table, "numa_cells"), _read(table, _HOST_FIELDS)
+    columns = _extras(table), NUMA_NODES.read(table, "numa_cells"), _read(table, _HOST_FIELDS)
     return [
-        dataclasses.replace(host, capacity=extras.beside(host.size), **fields).with_cells(cells)
+        dataclasses.replace(host, capacity=extras.beside(host.size), **fields).with_numa_nodes(
+            cells
+        )
         for host, extras, cells, fields in zip(hosts, *columns, strict=True)
     ]
 
 
-def host_cells(host: Host) -> list[str]:
+def host_row(host: Host) -> list[str]:
     """Return a host's cells of HOST_COLUMNS."""
     totals = {name: amount for name, amount in host.capacity.items() if "@" not in name}
-    even = dataclasses.replace(host, capacity=totals).with_cells(host.cell_count).capacity
+    even = dataclasses.replace(host, capacity=totals).with_numa_nodes(host.numa_node_count).capacity
     extras = {n: x for n, x in Extras.of(host.capacity).items() if n in totals or x != even.get(n)}
-    return [*_extra_cells(extras), _number(host.cell_count), *_write(host, _HOST_FIELDS)]
+    return [*_extra_cells(extras), _number(host.numa_node_count), *_write(host, _HOST_FIELDS)]
 
 
 def read_servers(table: Table) -> list[Server]:
@@ -155,7 +157,7 @@ def read_servers(table: Table) -> list[Server]:
     return servers
 
 
-def server_cells(server: Server) -> list[str]:
+def server_row(server: Server) -> list[str]:
     """Return a server's cells of SERVER_COLUMNS."""
     policy = server.policy or (server.soft_policy and f"soft-{server.soft_policy}")
     movable = "0" if server.held or server.opt_out else ""

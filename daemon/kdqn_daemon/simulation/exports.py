@@ -173,7 +173,7 @@ def history_of(fleet: Path | str, trace: Path | str, usage: Path | None = None) 
         gaps.append("There is no list of flavors, so the trace's commonest sizes stand in.")
     hosts = history.hosts
     if any(flavor.server.numa_nodes for flavor in flavors):
-        hosts = [host.with_cells(host.cell_count or 1) for host in hosts]
+        hosts = [host.with_numa_nodes(host.numa_node_count or 1) for host in hosts]
     return dataclasses.replace(
         history,
         hosts=hosts,
@@ -220,7 +220,7 @@ def _write_flavors(path: Path, flavors: Sequence[Flavor]) -> None:
         [
             name,
             *(f"{amount:.15g}" for amount in resources.size(server.resources)),
-            *columns.server_cells(server._replace(flavor="")),
+            *columns.server_row(server._replace(flavor="")),
             ";".join(unseen),
         ]
         for name, server, unseen in flavors

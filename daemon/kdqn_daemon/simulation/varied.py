@@ -1,4 +1,4 @@
-"""Made-up clouds of every sort: with large VMs, GPUs, NUMA cells, zones, groups and a past."""
+"""Made-up clouds of every sort: with large VMs, GPUs, NUMA nodes, zones, groups and a past."""
 
 import bisect
 import dataclasses
@@ -40,12 +40,12 @@ def _filling(case: Case, load: float, random: Generator) -> Case:
     )
 
 
-def with_cells(case: Case, load: float, random: Generator) -> Case:
+def with_numa_nodes(case: Case, load: float, random: Generator) -> Case:
     count = int(random.choice([2, 2, 2, 4]))
-    cell = np.median(case.capacity[:, :2], axis=0) / count * random.choice([0.6, 1])
-    nodes = np.clip(2 ** np.ceil(np.log2((case.trace.size[:, :2] / cell).max(axis=1))), 1, count)
+    node = np.median(case.capacity[:, :2], axis=0) / count * random.choice([0.6, 1])
+    nodes = np.clip(2 ** np.ceil(np.log2((case.trace.size[:, :2] / node).max(axis=1))), 1, count)
     nodes *= case.trace.size[:, 0] >= random.choice([1, 1, 1, 4])
-    fleet = [host.with_cells(count) for host in case.fleet]
+    fleet = [host.with_numa_nodes(count) for host in case.fleet]
     return _needing(dataclasses.replace(case, fleet=fleet), numa_nodes=nodes.astype(int).tolist())
 
 
@@ -102,7 +102,7 @@ def with_groups(case: Case, load: float, random: Generator) -> Case:
 TRAITS: dict[Callable[[Case, float, Generator], Case], float] = {  # each with its chance
     _filling: 0.15,
     with_gpus: 0.2,
-    with_cells: 0.3,
+    with_numa_nodes: 0.3,
     with_zones: 0.25,
     with_groups: 0.25,
 }

@@ -41,29 +41,29 @@ _RUNNING = SERVERS.c.ended.is_(None)
 
 
 def record(connection: sa.Connection, reports: Collection[ServerRecord | Event]) -> list[Event]:
-    """Store up to a page of reports, and return the events that were news."""
+    """Store up to a page of reports, and return the events that were not yet known."""
     records = [report for report in reports if isinstance(report, ServerRecord)]
     known = {old.uuid: old for old in find(connection, [new.uuid for new in records])}
-    news: list[Event] = []
+    fresh: list[Event] = []
     updated = {}
     for new in records:
         if outcomes.supersedes(new, old := known.get(new.uuid), time.time()):
-            news += outcomes.changes(new, old)
+            fresh += outcomes.changes(new, old)
             known[new.uuid] = updated[new.uuid] = new
     for report in reports:
         if isinstance(report, Event):
-            earlier = [*news, *events_of(connection, report.server)]
+            earlier = [*fresh, *events_of(connection, report.server)]
             if not any(outcomes.repeats(report, each) for each in earlier):
-                news.append(report)
+                fresh.append(report)
     if updated:
         connection.execute(SERVERS.delete().where(SERVERS.c.uuid.in_(updated)))
         connection.execute(SERVERS.insert(), list(map(dataclasses.asdict, updated.values())))
-    if news:
+    if fresh:
         # Numbered here, so that writers on two Galera nodes collide and one of them tries again.
         # With numbers from the server, both would commit, and perhaps the higher one first.
-        numbered = enumerate(map(_row, news), last_event(connection) + 1)
+        numbered = enumerate(map(_row, fresh), last_event(connection) + 1)
         connection.execute(EVENTS.insert(), [row | {"id": number} for number, row in numbered])
-    return [event for event in news if event.kind != "recounted"]
+    return [event for event in fresh if event.kind != "recounted"]
 
 
 def _row(event: Event) -> dict[str, Any]:

@@ -27,7 +27,7 @@ class Collection:
         self._collector: Collector | None = None
         self._history = History((), (), 0, 0)  # as it is stored
         self.read_at = -float("inf")  # by the steady clock
-        self.note, self._news = "", 0
+        self.note, self._outcomes = "", 0
 
     def history(self, max_age: float = 0) -> History:
         """Read the cloud unless that was done within so many seconds. Raises KdqnError."""
@@ -40,7 +40,7 @@ class Collection:
             return self._history
 
     def _collect(self) -> None:
-        context, conf, self._news = self._context, self._context.conf, 0
+        context, conf, self._outcomes = self._context, self._context.conf, 0
         with context.database.reading() as connection:
             # Another leader may have gone on meanwhile.
             if not self._collector or history.collected_at(connection) != self._history.now:
@@ -62,20 +62,20 @@ class Collection:
             now = time.time()
             archived = servers.find(connection, collector.archived)
             gone = [dataclasses.replace(e, seen=now, ended=now, deleted=True) for e in archived]
-            self._news += len(servers.record(connection, gone))
+            self._outcomes += len(servers.record(connection, gone))
         self._history = found
-        notes = f"the last poll of Nova found {self._news} new outcomes", *found.hazards
+        notes = f"the last poll of Nova found {self._outcomes} new outcomes", *found.hazards
         self.note = "; ".join([*notes, *collector.complaints[:3]])
 
     def _hear(self, page: Sequence[nova.Listed]) -> None:
         """Store what a page shows, so that no outcome depends on a notification."""
         with self._context.database.writing() as connection:
-            news = servers.record(connection, nova.outcomes(page))
-        if failures := [failure for event in news for failure in self._failed_builds(event)]:
+            fresh = servers.record(connection, nova.outcomes(page))
+        if failures := [failure for event in fresh for failure in self._failed_builds(event)]:
             with self._context.database.writing() as connection:
-                news += servers.record(connection, failures)
-        self._context.outcomes["poll"] += len(news)
-        self._news += len(news)
+                fresh += servers.record(connection, failures)
+        self._context.outcomes["poll"] += len(fresh)
+        self._outcomes += len(fresh)
 
     def _failed_builds(self, event: Event) -> list[Event]:
         """A new server that is not where it was sent may have failed there. Its actions tell."""

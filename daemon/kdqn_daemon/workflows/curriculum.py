@@ -11,7 +11,7 @@ from kdqn_daemon.workflows import generate
 from kdqn_daemon.workflows.graph import Workflow
 from kdqn_daemon.workflows.heft import heft
 from kdqn_daemon.workflows.kernels.features import TINY
-from kdqn_daemon.workflows.kernels.types import Plan, Problem, makespan
+from kdqn_daemon.workflows.kernels.types import Problem, TaskPlan, makespan
 from kdqn_daemon.workflows.nodes import Node
 from kdqn_daemon.workflows.problem import pose
 
@@ -58,7 +58,7 @@ def learning_curve(
     training: Iterable[tuple[int, Model]],
     episodes: int,
     exam: Sequence[Problem],
-    schedule: Callable[[Problem, Model], Plan],
+    schedule: Callable[[Problem, Model], TaskPlan],
 ) -> Iterator[tuple[Point, Model]]:
     """Run a training, and examine the model at its start, its end and evenly between."""
     rivals = [makespan(heft(problem)) + TINY for problem in exam]

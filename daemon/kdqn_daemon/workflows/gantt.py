@@ -63,7 +63,7 @@ def draw_run(path: Path | str, planned: list[Slot], ran: list[Slot]) -> None:
     longest = max((slot.end for slot in planned + ran), default=0)
     with _figure(path, len(rows), 2) as figure:
         above, below = figure.subplots(2)
-        _chart(above, "Plan: ", planned, rows, 0, longest)
+        _chart(above, "TaskPlan: ", planned, rows, 0, longest)
         _chart(below, "Run: ", ran, rows, 0, longest)
 
 

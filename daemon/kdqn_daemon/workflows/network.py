@@ -11,7 +11,7 @@ from kdqn_daemon.files import arrays
 from kdqn_daemon.workflows.kernels.features import FIRST_FEATURES
 from kdqn_daemon.workflows.kernels.lookahead import FEATURES
 from kdqn_daemon.workflows.kernels.rollout import roll_out
-from kdqn_daemon.workflows.kernels.types import Plan, Problem, Weights
+from kdqn_daemon.workflows.kernels.types import Problem, TaskPlan, Weights
 
 KIND = "workflow network"
 VERSION = 2  # a change to the features needs a new one
@@ -35,6 +35,6 @@ def load(path: Path | str | None = None) -> Weights:
     return Weights(*(np.ascontiguousarray(found[name]) for name in Weights._fields))
 
 
-def schedule(problem: Problem, weights: Weights) -> Plan:
+def schedule(problem: Problem, weights: Weights) -> TaskPlan:
     """One greedy pass."""
     return roll_out(problem, weights)[0]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.files import arrays
-from kdqn_daemon.workflows.kernels.types import Floats, Plan, Problem, Singles, blank_plan
+from kdqn_daemon.workflows.kernels.types import Floats, Problem, Singles, TaskPlan, blank_plan
 
 KIND = "published NNS network"
 VERSION = 1
@@ -117,7 +117,7 @@ def best_action(layers: Layers, state: Singles, allowed: NDArray[np.bool_]) -> i
     return int(np.argmax((values @ matrix + bias)[allowed]))  # the allowed actions come first
 
 
-def schedule(problem: Problem, layers: Layers) -> Plan:
+def schedule(problem: Problem, layers: Layers) -> TaskPlan:
     trained_for, nodes = len(layers[-1][1]) // SLOTS, len(problem.speed)
     if trained_for != nodes:
         raise KdqnError(

@@ -9,13 +9,13 @@ from kdqn_daemon.workflows import network, nns
 from kdqn_daemon.workflows.bounds import lower_bound
 from kdqn_daemon.workflows.graph import Workflow
 from kdqn_daemon.workflows.heft import heft
-from kdqn_daemon.workflows.kernels.types import Plan, Problem, makespan
+from kdqn_daemon.workflows.kernels.types import Problem, TaskPlan, makespan
 from kdqn_daemon.workflows.nodes import Node
 from kdqn_daemon.workflows.problem import pose
 from kdqn_daemon.workflows.schedule import Slot
 from kdqn_daemon.workflows.search import search
 
-Scheduler = Callable[[Problem], Plan]
+Scheduler = Callable[[Problem], TaskPlan]
 
 
 @dataclasses.dataclass(frozen=True)

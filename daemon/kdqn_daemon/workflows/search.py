@@ -11,7 +11,7 @@ from kdqn_daemon.workflows.bounds import lower_bound
 from kdqn_daemon.workflows.heft import heft
 from kdqn_daemon.workflows.kernels.anneal import anneal
 from kdqn_daemon.workflows.kernels.rollout import roll_out
-from kdqn_daemon.workflows.kernels.types import Plan, Problem, Weights, makespan
+from kdqn_daemon.workflows.kernels.types import Problem, TaskPlan, Weights, makespan
 
 BUDGET = 4e8  # about 2 s
 BUDGET_PER_TASK = 1e7  # a few tasks do not need all of it
@@ -28,8 +28,8 @@ def search(
     weights: Weights | None,
     effort: float = 1,
     seed: int = 0,
-    start: Plan | None = None,
-) -> Plan:
+    start: TaskPlan | None = None,
+) -> TaskPlan:
     """Return a plan no longer than HEFT's, nor than start.
 
     Without weights, every round starts from HEFT and anneals for the whole of its budget.
@@ -60,7 +60,7 @@ def search(
 
 def _best_sample(
     problem: Problem, weights: Weights, budget: float, rng: np.random.Generator
-) -> Plan:
+) -> TaskPlan:
     best, spent = roll_out(problem, weights, TEMPERATURES[0], rng)
     while spent < budget:
         plan, work = roll_out(problem, weights, TEMPERATURES[rng.integers(len(TEMPERATURES))], rng)

@@ -7,7 +7,7 @@ import pytest
 
 from kdqn_daemon.apps import planning, routing, strategies
 from kdqn_daemon.apps.application import App
-from kdqn_daemon.apps.sites import Room
+from kdqn_daemon.apps.sites import ReplicaLimit
 from kdqn_daemon.errors import KdqnError
 from tests.unit.apps.samples import site
 
@@ -118,7 +118,7 @@ def test_a_plan_equals_the_brute_force_optimum(strategy):
         ({}, {"load": 0.98}, "room for 2 (free vcpus)"),
         ({"min_sites": 3}, {}, "min_sites is 3, but only 2"),
         ({}, {"quota": {"vcpus": 4}}, "a, b together: room for 4 (the quota of vcpus)"),
-        ({}, {"free_on_hosts": Room(0, "free vcpus")}, "room for 0 (free vcpus)"),
+        ({}, {"free_on_hosts": ReplicaLimit(0, "free vcpus")}, "room for 0 (free vcpus)"),
         ({"replica": {"vcpus": 1, "gpu_memory_gb": 8}}, {}, "no gpu_memory_gb"),
     ],
 )

@@ -63,9 +63,9 @@ def test_a_zone_whose_hosts_are_all_too_small_is_not_fragmented():
 
 
 def test_a_server_wider_than_a_numa_cell():
-    fleet = fleet_of([HOSTS[0].with_cells(2)])
+    fleet = fleet_of([HOSTS[0].with_numa_nodes(2)])
     found = refusal.diagnose(fleet, server(6, 1, numa_nodes=1))
-    assert (found.kind, found.steps[-1].limit) == ("too large", fit.CELLS)
+    assert (found.kind, found.steps[-1].limit) == ("too large", fit.NUMA)
     assert "NUMA" in found.reason and "NUMA" in found.would_help[0]
 
 

@@ -36,7 +36,7 @@ ANSWER = {
 def test_extra_specs_bind_a_flavor_to_hosts(monkeypatch, specs, places, unseen):
     monkeypatch.setattr(connection, "get_json", lambda *_, **__: ANSWER)
     hosts = [
-        host(name, aggregates=names, service=name, cells=cells)
+        host(name, aggregates=names, service=name, numa_nodes=cells)
         for name, names, cells in [
             ("a", ["disks"], 2),
             ("b", ["disks", "new"], 4),

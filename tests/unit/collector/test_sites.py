@@ -7,7 +7,7 @@ import pytest
 
 from kdqn_daemon.apps import deployment, planning
 from kdqn_daemon.apps.application import App
-from kdqn_daemon.apps.sites import Room
+from kdqn_daemon.apps.sites import ReplicaLimit
 from kdqn_daemon.collector import sites
 from kdqn_daemon.errors import KdqnError
 from tests.unit.apps.samples import site
@@ -34,7 +34,7 @@ def test_a_tenants_quota_stands_in_for_capacity(monkeypatch):
 
 def test_a_new_plan_may_reuse_what_the_old_one_holds():
     app, weights = App("app", "web", {"vcpus": 2}, replicas=3), {"cost": 1}
-    full = site("a", load=1, free_on_hosts=Room(0, "free vcpus"), quota={"instances": 0})
+    full = site("a", load=1, free_on_hosts=ReplicaLimit(0, "free vcpus"), quota={"instances": 0})
     with pytest.raises(KdqnError, match="does not fit"):
         planning.plan(app, [full], weights)
     earlier = deployment.Deployment(

@@ -30,8 +30,8 @@ def host(name, more=(), **facts):
         (Server("s", SMALL, group="new", policy="affinity"), []),
         (Server("first", SMALL, group="web", policy="anti-affinity"), []),  # it is the member
         (Server("s", {"VCPU": 4, "MEMORY_MB": 1024}, numa_nodes=1), []),
-        (Server("s", {"VCPU": 5, "MEMORY_MB": 1024}, numa_nodes=1), ["NUMA cells"]),
-        (Server("s", {"VCPU": 6, "MEMORY_MB": 1024}, numa_nodes=2), ["NUMA cells"]),
+        (Server("s", {"VCPU": 5, "MEMORY_MB": 1024}, numa_nodes=1), ["NUMA nodes"]),
+        (Server("s", {"VCPU": 6, "MEMORY_MB": 1024}, numa_nodes=2), ["NUMA nodes"]),
         (Server("s", {"PCPU": 6, "MEMORY_MB": 1024}), []),  # no host has dedicated CPUs
     ],
 )

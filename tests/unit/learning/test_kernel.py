@@ -51,7 +51,9 @@ def test_the_compiled_replay_makes_the_daemons_choices(seed, overcommit, goal):
     assert compiled.metrics == pytest.approx(served.metrics, rel=1e-4, abs=1e-6)
 
 
-@pytest.mark.parametrize("names", ["gpus", "cells", "zones groups", "gpus cells zones groups"])
+@pytest.mark.parametrize(
+    "names", ["gpus", "numa_nodes", "zones groups", "gpus numa_nodes zones groups"]
+)
 def test_it_does_so_with_devices_cells_zones_and_groups(names):
     case, random = workload.generate(5, hosts=20, days=0.4, load=0.5), np.random.default_rng(0)
     case = dataclasses.replace(case, trace=case.trace.take(slice(500)))

@@ -65,7 +65,11 @@ def test_thousands_of_noisy_hosts_fall_into_their_kinds_in_any_order(seed):
 
 def variant(extra=(), **fields):
     """A host like MEMORY, at 10 W for each core."""
-    fields = {"peak_watts": 320, "cells": 2, "capacity": MEMORY.capacity | dict(extra)} | fields
+    fields = {
+        "peak_watts": 320,
+        "numa_nodes": 2,
+        "capacity": MEMORY.capacity | dict(extra),
+    } | fields
     return dataclasses.replace(MEMORY, **fields)
 
 
@@ -75,7 +79,7 @@ def variant(extra=(), **fields):
         (variant({"VGPU": 4}), "gpu-balanced"),
         (variant({"PCI_DEVICE": 4, "CUSTOM_PCI_10DE_1EB8": 4}), "pci-balanced"),
         (variant({"VCPU": 8, "PCPU": 24}), "dedicated-balanced"),
-        (variant(cells=4), "4cell-balanced"),
+        (variant(numa_nodes=4), "4cell-balanced"),
         (variant(cores=8, peak_watts=80), "overcommitted-balanced"),
         (variant(peak_watts=220), "balanced-efficient"),
     ],
@@ -88,7 +92,9 @@ def test_hosts_of_one_size_are_told_apart_by_what_else_differs(other, label):
 
 
 def test_what_is_unknown_of_a_host_makes_no_cluster():
-    assert len(clustering.fit(fleet_of([variant(), variant(peak_watts=None, cells=0)], 10))) == 1
+    assert (
+        len(clustering.fit(fleet_of([variant(), variant(peak_watts=None, numa_nodes=0)], 10))) == 1
+    )
 
 
 def test_a_label_that_is_no_longer_true_is_not_kept():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from kdqn_daemon.placement import formulas, inputs
-from kdqn_daemon.placement.features import ROW, Hosts, Room
+from kdqn_daemon.placement.features import ROW, Hosts, RoomTaken
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.placement.ranking import Query
 from kdqn_daemon.simulation import replay, varied, workload
@@ -30,12 +30,18 @@ def inputs_of(lifecycle, query):
 
 def row_by_row(table, vm, pool, taken):
     host, zeros = Hosts(*table[: len(ROW)]), np.zeros((3, table.shape[1]), np.float32)
-    known = host, vm, pool, Room(*[*taken, *zeros][: len(Room._fields)]), formulas.shares(host, vm)
+    known = (
+        host,
+        vm,
+        pool,
+        RoomTaken(*[*taken, *zeros][: len(RoomTaken._fields)]),
+        formulas.shares(host, vm),
+    )
     return np.array([row for group in formulas.GROUPS for row in group(*known)])
 
 
 @pytest.mark.parametrize("overcommit", [1, 4])
-@pytest.mark.parametrize("traits", [(), (varied.with_gpus,), (varied.with_cells,)])
+@pytest.mark.parametrize("traits", [(), (varied.with_gpus,), (varied.with_numa_nodes,)])
 def test_batching_changes_no_input(overcommit, traits, monkeypatch):
     cloud = busy_cloud(0, overcommit, traits)
     batched = inputs_of(*cloud)

@@ -58,7 +58,7 @@ def random_cloud(seed):
         facts = host(
             f"h{number}", vcpus, 2 * vcpus, zone="ab"[number % 2], opted_out=number == 1, **watts
         )
-        hosts.append(dataclasses.replace(facts, cores=vcpus / 2).with_cells(2))
+        hosts.append(dataclasses.replace(facts, cores=vcpus / 2).with_numa_nodes(2))
     fleet = Fleet(hosts)
     for number in range(int(random.integers(25, 60))):
         vcpus, group = int(random.choice([1, 2, 2, 4, 8])), int(random.integers(12))

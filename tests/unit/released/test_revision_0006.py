@@ -28,6 +28,10 @@ def released(name):
     return json.loads((DATA / f"{name}.json").read_text())
 
 
+def facts(host):
+    return dataclasses.asdict(host) | {"usable": host.is_usable, "cells": host.numa_nodes}
+
+
 def tables(path):
     with contextlib.closing(sqlite3.connect(path)) as connection:
         connection.row_factory = sqlite3.Row
@@ -70,7 +74,7 @@ def test_hosts_keep_all_their_facts(upgraded, connection):
     (stored,) = (row["value"] for row in upgraded[1]["shared_values"] if row["name"] == "hosts")
     found = hosts.load(connection)
     for host, old in zip(found, json.loads(stored), strict=True):
-        assert_holds(dataclasses.asdict(host), old["facts"] | {"cells": old["numa_cells"]})
+        assert_holds(facts(host), old["facts"] | {"cells": old["numa_cells"]})
         assert (host.service, host.address) == (old["service"], old["address"])
     assert [host.status for host in found[1:4]] == [Status.UP, Status.ASLEEP, Status.DISABLED]
 
@@ -126,8 +130,7 @@ def test_an_export_is_read_as_it_was():
     def plain(server):
         return json.loads(json.dumps(server._asdict()))
 
-    facts = [dataclasses.asdict(host) | {"usable": host.is_usable} for host in found.hosts]
-    assert_holds(json.loads(json.dumps(facts)), wanted["hosts"])
+    assert_holds([facts(host) for host in found.hosts], wanted["hosts"])
     assert_holds([plain(e.server) | {"name": e.name} for e in found.flavors], wanted["flavors"])
     stays = [*found.allocations, *((server, "", at, math.inf) for server, at in found.rejections)]
     for old in wanted["stays"]:

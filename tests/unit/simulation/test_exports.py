@@ -10,9 +10,9 @@ from tests.unit.export_fixtures import export, history, host, server, spread_clo
 
 LABELS = {"zone": "secret zone", "aggregates": ["secret;rack"], "traits": ["CUSTOM_SECRET"]}
 HOSTS = [
-    host("secret-1", extras={"CUSTOM_SECRET_KEY": 2}, **LABELS).with_cells(2),
-    host("secret-2", 16, 64, max_unit={"VCPU": 6}).with_cells(2),
-    host("secret-3").with_cells(2),
+    host("secret-1", extras={"CUSTOM_SECRET_KEY": 2}, **LABELS).with_numa_nodes(2),
+    host("secret-2", 16, 64, max_unit={"VCPU": 6}).with_numa_nodes(2),
+    host("secret-3").with_numa_nodes(2),
 ]
 FLAVORS = {
     "secret plain": server(2, 2),

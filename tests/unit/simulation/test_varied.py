@@ -6,7 +6,7 @@ from kdqn_daemon.simulation import varied, workload
 
 def test_made_up_clouds_have_gpus_cells_zones_and_groups_that_their_vms_ask_for():
     case, random = workload.generate(1, hosts=20, days=0.5, load=0.8), np.random.default_rng(0)
-    for trait in (varied.with_gpus, varied.with_cells, varied.with_zones, varied.with_groups):
+    for trait in (varied.with_gpus, varied.with_numa_nodes, varied.with_zones, varied.with_groups):
         case = trait(case, 0.8, random)
     needs, cards = case.trace.needs, max(host.capacity.get(GPU, 0) for host in case.fleet)
     assert 0 < max(each.resources.get(GPU, 0) for each in needs) <= cards

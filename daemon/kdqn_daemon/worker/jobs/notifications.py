@@ -58,10 +58,10 @@ class Listener:
             try:
                 with self._context.database.writing() as connection:
                     attempts += 1
-                    news = servers.record(connection, [outcome])
+                    fresh = servers.record(connection, [outcome])
             except KdqnError:  # the other jobs report an outage
                 time.sleep(RETRY_SECONDS)
             else:
-                self._context.outcomes["notification"] += len(news)
+                self._context.outcomes["notification"] += len(fresh)
                 return
         LOG.warning("The database refuses %s; leaving it to the poll", outcome)

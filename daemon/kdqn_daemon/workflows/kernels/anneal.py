@@ -8,7 +8,7 @@ import numpy as np
 from kdqn_daemon.workflows.kernels.jit import compiled
 from kdqn_daemon.workflows.kernels.moves import mutate
 from kdqn_daemon.workflows.kernels.timeline import place_all, room_for_gaps
-from kdqn_daemon.workflows.kernels.types import Floats, Ints, Plan, Problem, makespan
+from kdqn_daemon.workflows.kernels.types import Floats, Ints, Problem, TaskPlan, makespan
 
 COOLING = 0.02  # the last temperature over the first
 ANOTHER_MOVE = 0.3
@@ -17,14 +17,14 @@ WORK_PER_TRIAL = 60
 
 def anneal(
     problem: Problem,
-    plan: Plan,
+    plan: TaskPlan,
     rng: np.random.Generator,
     *,
     loose: bool,
     heat: float,
     budget: float,
     good_enough: float,
-) -> Plan:
+) -> TaskPlan:
     """Return a plan at least as short. heat is in makespans per task; budget is in work."""
     if not loose:  # in order of time, a move's neighbours are the tasks that run beside it
         order = plan.order[np.lexsort((plan.end[plan.order], plan.start[plan.order]))]
@@ -37,7 +37,7 @@ def anneal(
 
 
 @compiled
-def _copy(source: Plan, target: Plan) -> None:
+def _copy(source: TaskPlan, target: TaskPlan) -> None:
     for i in range(len(source.order)):
         target.order[i], target.pin[i] = source.order[i], source.pin[i]
         target.node[i], target.start[i] = source.node[i], source.start[i]
@@ -55,9 +55,9 @@ def _latest(times: Floats) -> float:
 @compiled
 def _anneal(
     problem: Problem,
-    best: Plan,
-    now: Plan,
-    trial: Plan,
+    best: TaskPlan,
+    now: TaskPlan,
+    trial: TaskPlan,
     loose: bool,
     temperature: float,
     budget: float,

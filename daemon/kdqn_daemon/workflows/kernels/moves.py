@@ -3,7 +3,7 @@
 import numpy as np
 
 from kdqn_daemon.workflows.kernels.jit import compiled
-from kdqn_daemon.workflows.kernels.types import ANY_NODE, Ints, Plan, Problem
+from kdqn_daemon.workflows.kernels.types import ANY_NODE, Ints, Problem, TaskPlan
 
 SHIFT, UNPIN, REPIN, SWAP, TRADE, CARRY = range(6)
 # Running totals of the moves' chances. Loose moves reshape a plan, since unpinned tasks follow
@@ -37,14 +37,14 @@ def _shift(problem: Problem, order: Ints, at: int, rng: np.random.Generator) -> 
 
 
 @compiled
-def _carry(plan: Plan, task: int, first: Ints, relatives: Ints) -> None:
+def _carry(plan: TaskPlan, task: int, first: Ints, relatives: Ints) -> None:
     for edge in range(first[task], first[task + 1]):
         if plan.node[relatives[edge]] == plan.node[task]:
             plan.pin[relatives[edge]] = plan.pin[task]
 
 
 @compiled
-def _partner(plan: Plan, at: int, rng: np.random.Generator) -> int:
+def _partner(plan: TaskPlan, at: int, rng: np.random.Generator) -> int:
     """A task near this one in the order, on another node if a few tries find one."""
     tasks, other = len(plan.order), at
     for _ in range(4):
@@ -55,7 +55,7 @@ def _partner(plan: Plan, at: int, rng: np.random.Generator) -> int:
 
 
 @compiled
-def mutate(problem: Problem, plan: Plan, loose: bool, rng: np.random.Generator) -> None:
+def mutate(problem: Problem, plan: TaskPlan, loose: bool, rng: np.random.Generator) -> None:
     order, pin, node = plan.order, plan.pin, plan.node
     tasks, nodes = len(order), len(problem.speed)
     move, luck = 0, rng.random()

@@ -13,9 +13,9 @@ from kdqn_daemon.workflows.kernels.types import (
     ANY_NODE,
     Floats,
     Ints,
-    Plan,
     Problem,
     Singles,
+    TaskPlan,
     Weights,
     blank_plan,
 )
@@ -58,7 +58,7 @@ def roll_out(
     temperature: float = 0.0,
     rng: np.random.Generator | None = None,
     record: Record | None = None,
-) -> tuple[Plan, int]:
+) -> tuple[TaskPlan, int]:
     """Return a plan and the work done. Without rng, each step takes the best-scored pair."""
     plan = blank_plan(problem)
     tasks, shape = len(problem.runtime), (TASKS, NODES + 1)
@@ -135,7 +135,7 @@ def _roll_out(
     layers: Layers,
     temperature: float,
     luck: Floats,
-    plan: Plan,
+    plan: TaskPlan,
     record: Record,
     short: Shortlist,
     arrival: Floats,

@@ -6,7 +6,7 @@ gaps[node, i] is (opens, closes), in order of time; the last of counts[node] gap
 import numpy as np
 
 from kdqn_daemon.workflows.kernels.jit import compiled
-from kdqn_daemon.workflows.kernels.types import ANY_NODE, Floats, Ints, Plan, Problem
+from kdqn_daemon.workflows.kernels.types import ANY_NODE, Floats, Ints, Problem, TaskPlan
 
 
 def room_for_gaps(problem: Problem) -> tuple[Floats, Ints]:
@@ -63,7 +63,7 @@ def occupy(
 
 
 @compiled
-def place_all(problem: Problem, plan: Plan, gaps: Floats, counts: Ints) -> int:
+def place_all(problem: Problem, plan: TaskPlan, gaps: Floats, counts: Ints) -> int:
     """Carry out a plan's order and pins. Returns the work done: edges and gaps looked at."""
     shortest = clear(problem, gaps, counts)
     work = 0

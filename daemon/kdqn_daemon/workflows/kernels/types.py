@@ -33,7 +33,7 @@ class Problem(NamedTuple):
     release: Floats  # [task, node] when the inputs from tasks outside the problem are there
 
 
-class Plan(NamedTuple):
+class TaskPlan(NamedTuple):
     """Where and when each task runs. order and pin are the choices; the rest follows from them."""
 
     order: Ints  # in which the tasks are placed
@@ -53,11 +53,11 @@ class Weights(NamedTuple):
     output: Singles
 
 
-def blank_plan(problem: Problem) -> Plan:
+def blank_plan(problem: Problem) -> TaskPlan:
     tasks = len(problem.runtime)
     pin, node = np.full((2, tasks), ANY_NODE)
-    return Plan(np.arange(tasks), pin, node, np.zeros(tasks), np.zeros(tasks))
+    return TaskPlan(np.arange(tasks), pin, node, np.zeros(tasks), np.zeros(tasks))
 
 
-def makespan(plan: Plan) -> float:
+def makespan(plan: TaskPlan) -> float:
     return float(plan.end.max(initial=0))

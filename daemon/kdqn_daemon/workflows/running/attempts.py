@@ -22,7 +22,7 @@ from kdqn_daemon.workflows.declared import Task
 from kdqn_daemon.workflows.running import disk
 from kdqn_daemon.workflows.running.command import Job
 from kdqn_daemon.workflows.running.disk import State
-from kdqn_daemon.workflows.running.journal import History
+from kdqn_daemon.workflows.running.journal import RunHistory
 
 LOG = logging.getLogger(__name__)
 STOP_SECONDS = 10  # for a cancelled command to end; a worker that is cut off never hears of it
@@ -32,7 +32,7 @@ CLAIM, PLAN = "claim", "undo.json"
 class Attempt:
     """Every method raises OSError. It ends with finish and discard, or else with undo."""
 
-    def __init__(self, task: Task, history: History) -> None:
+    def __init__(self, task: Task, history: RunHistory) -> None:
         self._task, self._history = task, history
         self.signatures = history.signatures(task)
         self._folder = history.folder / "attempts" / secrets.token_hex(8)
@@ -128,7 +128,7 @@ class Attempt:
         _undo(self._folder, self._history.directory, leftovers)
 
 
-def undo_all(history: History) -> None:
+def undo_all(history: RunHistory) -> None:
     """Undo what a killed run left. The user may have worked there since, so nothing is deleted."""
     for folder in history.folder.glob("attempts/*"):
         kept = history.folder / "kept" / folder.name

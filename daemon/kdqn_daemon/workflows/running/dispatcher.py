@@ -6,13 +6,13 @@ import math
 from collections.abc import Callable, Collection, Sequence
 
 from kdqn_daemon.workflows.graph import Workflow
-from kdqn_daemon.workflows.kernels.types import Plan, Problem
+from kdqn_daemon.workflows.kernels.types import Problem, TaskPlan
 from kdqn_daemon.workflows.nodes import Node
 from kdqn_daemon.workflows.problem import pose
 from kdqn_daemon.workflows.schedule import Slot
 
 # It is given the node and the start that the last plan had for each task, where it had any.
-Planner = Callable[[Problem, dict[int, tuple[int, float]]], Plan]
+Planner = Callable[[Problem, dict[int, tuple[int, float]]], TaskPlan]
 
 LEAST_SECONDS = 1e-3  # so that a parent always starts before its child
 DRIFT = 0.1  # of a mean task's time; an end that far from the plan calls for a new one

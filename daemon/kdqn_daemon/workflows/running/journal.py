@@ -24,7 +24,7 @@ VERSION = 1
 LONGEST_LOG_NAME = 200
 
 
-class History:
+class RunHistory:
     """What earlier runs did. The last entry about a task counts."""
 
     def __init__(self, directory: Path, name: str) -> None:
@@ -142,7 +142,7 @@ class History:
         return self.folder / "logs" / f"{self.file_name(task)}.log"
 
 
-class Journal(History):
+class Journal(RunHistory):
     """A line of JSON when a task starts, and one when it finishes."""
 
     def __init__(self, directory: Path, name: str, stream: IO[bytes]) -> None:

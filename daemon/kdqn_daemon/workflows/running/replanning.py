@@ -4,7 +4,7 @@ import numpy as np
 
 from kdqn_daemon.workflows.heft import heft
 from kdqn_daemon.workflows.kernels import timeline
-from kdqn_daemon.workflows.kernels.types import Plan, Problem, Weights, blank_plan, makespan
+from kdqn_daemon.workflows.kernels.types import Problem, TaskPlan, Weights, blank_plan, makespan
 from kdqn_daemon.workflows.search import search
 
 # The search gets its full effort where what it decides lasts this long. That takes a few seconds,
@@ -13,7 +13,7 @@ FIRST_PLAN_SECONDS = 1000
 TASK_SECONDS = 500
 
 
-def plan(problem: Problem, earlier: dict[int, tuple[int, float]], weights: Weights) -> Plan:
+def plan(problem: Problem, earlier: dict[int, tuple[int, float]], weights: Weights) -> TaskPlan:
     if len(earlier) < len(problem.runtime):
         return search(problem, weights, min(makespan(heft(problem)) / FIRST_PLAN_SECONDS, 1))
     kept = blank_plan(problem)

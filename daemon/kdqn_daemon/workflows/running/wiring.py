@@ -8,10 +8,10 @@ from pathlib import Path
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.workflows.declared import Edge, Task
 from kdqn_daemon.workflows.running import disk
-from kdqn_daemon.workflows.running.journal import History
+from kdqn_daemon.workflows.running.journal import RunHistory
 
 
-def edges(tasks: Sequence[Task], history: History) -> list[Edge]:
+def edges(tasks: Sequence[Task], history: RunHistory) -> list[Edge]:
     """Raises KdqnError if an input is missing or stale, or if tasks would spoil a file."""
     writers, found = _Writers(tasks, history), []
     for task in tasks:
@@ -38,7 +38,7 @@ def edges(tasks: Sequence[Task], history: History) -> list[Edge]:
 
 
 class _Writers:
-    def __init__(self, tasks: Sequence[Task], history: History) -> None:
+    def __init__(self, tasks: Sequence[Task], history: RunHistory) -> None:
         # Each value maps a task to its name for the output.
         self._at: dict[object, dict[str, str]] = collections.defaultdict(dict)
         self._within: dict[Path, dict[str, str]] = collections.defaultdict(dict)

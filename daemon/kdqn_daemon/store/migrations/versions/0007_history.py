@@ -59,7 +59,8 @@ def _flat(host: dict[str, Any]) -> dict[str, Any]:
         return host
     status = "asleep" if host.get("asleep") else "up" if host["usable"] else "disabled"
     names = {"service": host["service"], "address": host["address"]}
-    return host["facts"] | names | {"status": status, "cells": host.get("numa_cells", 0)}
+    facts = {name: value for name, value in host["facts"].items() if name != "cells"}
+    return facts | names | {"status": status, "numa_nodes": host.get("numa_cells", 0)}
 
 
 def _allocations(connection: sa.Connection, hosts: dict[str, Any]) -> Iterator[dict[str, Any]]:
