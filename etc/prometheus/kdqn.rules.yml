@@ -156,7 +156,24 @@ groups:
           severity: critical
         annotations:
           summary: The compute services of {{ $value }} hosts are down.
-          action: kdqn_down_host_servers names them. Mend each, or fence it and evacuate its servers.
+          action: kdqn_down_host_servers names them. Mend each, or fence it and see kdqn failover HOST.
+
+      - alert: KdqnHostsExposed
+        expr: max(kdqn_exposed_hosts) > 0
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: The loss of any of {{ $value }} hosts would leave a server with nowhere to go.
+          action: kdqn failover names them, and kdqn rebalance plan --failover makes room.
+
+      - alert: KdqnMaintenanceStopped
+        expr: max(kdqn_maintenance_stopped) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: A failure has stopped the maintenance round.
+          action: kdqn maintenance status says why. Mend the host, then kdqn maintenance resume.
 
       - alert: KdqnNoHeadroom
         expr: max by (zone, flavor) (kdqn_headroom_servers) == 0

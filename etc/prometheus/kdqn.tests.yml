@@ -14,6 +14,8 @@ tests:
       - {series: 'kdqn_leader{instance="a"}', values: 1x90}
       - {series: 'kdqn_group_unmet_demand{instance="a", group="web"}', values: 0x80 2x10}
       - {series: 'kdqn_rebalancer_stopped{instance="a"}', values: 0x90}
+      - {series: 'kdqn_exposed_hosts{instance="a"}', values: 0x60 1x30}
+      - {series: 'kdqn_maintenance_stopped{instance="a"}', values: 0x90}
       - {series: 'kdqn_power_hosts{instance="a", state="asleep"}', values: 5x90}
       - {series: 'kdqn_power_hosts{instance="a", state="failed"}', values: 0x90}
       - {series: 'kdqn_power_managed{instance="a"}', values: 1x90}
@@ -41,6 +43,8 @@ tests:
       - {series: 'kdqn_group_unmet_demand{instance="b", group="web"}', values: 2x90}
       - {series: 'kdqn_rebalancer_stopped{instance="b"}', values: 1x90}
       - {series: 'kdqn_down_hosts{instance="b"}', values: 1x90}
+      - {series: 'kdqn_exposed_hosts{instance="b"}', values: 2x90}
+      - {series: 'kdqn_maintenance_stopped{instance="b"}', values: 1x90}
       - {series: 'kdqn_power_hosts{instance="b", state="asleep"}', values: 5x90}
       - {series: 'kdqn_power_hosts{instance="b", state="failed"}', values: 1x90}
       - {series: 'kdqn_power_managed{instance="b"}', values: 0x90}
@@ -59,6 +63,8 @@ tests:
           - {labels: '{alertname="KdqnNoSingleLeader"}', value: 1}
           - {labels: '{alertname="KdqnHostsBuried"}', value: 1}
           - {labels: '{alertname="KdqnHostDown"}', value: 1}
+          - {labels: '{alertname="KdqnHostsExposed"}', value: 1}
+          - {labels: '{alertname="KdqnMaintenanceStopped"}', value: 1}
           - {labels: '{alertname="KdqnGroupShort"}', value: 1}
           - {labels: '{alertname="KdqnRebalancerStopped"}', value: 1}
           - {labels: '{alertname="KdqnHostFailedToWake"}', value: 1}

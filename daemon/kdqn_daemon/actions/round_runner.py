@@ -11,7 +11,7 @@ from oslo_config import cfg
 from oslo_log import log
 
 from kdqn_daemon.actions import power_controller
-from kdqn_daemon.cloud.compute_services import DRAINED, Service, Services
+from kdqn_daemon.cloud.compute_services import IN_ROUND, Service, Services
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.power import changes
 from kdqn_daemon.power.changes import PowerState
@@ -103,7 +103,7 @@ class RoundRunner:
             self._release(member, service, Stage.PENDING, "the round was cancelled")
         elif service.is_enabled or service.is_ours:
             self._enter(member, Stage.DRAINING)  # so that it has the whole time to settle
-            self._services.disable(service.id, DRAINED)
+            self._services.disable(service.id, IN_ROUND)
         elif self._round.state == RoundState.RUNNING and self._is_awake(uuid, member, service):
             if member.stage == Stage.EMPTY:
                 self._give(uuid, member)
@@ -147,7 +147,7 @@ class RoundRunner:
             self._fail(uuid, "its nova-compute has not reported since it was serviced")
 
     def _release(self, member: Member, service: Service, stage: Stage, note: str = "") -> None:
-        if service.is_drained:
+        if service.is_drained and service.reason == IN_ROUND:
             self._services.enable(service.id)
         elif not service.is_enabled:
             note = f"{note and f'{note}; '}someone else disabled it, so it stays so"

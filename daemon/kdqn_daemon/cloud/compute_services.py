@@ -11,6 +11,7 @@ MICROVERSION = servers.DOWN_CELL_MICROVERSION
 # As a service's disabled_reason, these say that it is ours to enable.
 SLEEPING, NOT_WAKING = "kdqn: asleep to save power", "kdqn: failed to wake"
 DRAINED = "drained by kdqn for maintenance"  # only an operator returns it to service
+IN_ROUND = "in a maintenance round of kdqn"  # the round does
 # "finished" is a resize that awaits its confirmation.
 UNSETTLED = (
     *("queued", "accepted", "preparing", "pre-migrating", "running", "migrating"),
@@ -42,7 +43,7 @@ class Service(NamedTuple):
 
     @property
     def is_drained(self) -> bool:
-        return not (self.is_enabled or self.is_forced_down) and self.reason == DRAINED
+        return not (self.is_enabled or self.is_forced_down) and self.reason in (DRAINED, IN_ROUND)
 
 
 class Services:

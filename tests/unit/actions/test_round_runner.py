@@ -9,7 +9,7 @@ import pytest
 
 from kdqn_daemon.actions import maintenance
 from kdqn_daemon.actions.round_runner import RoundRunner
-from kdqn_daemon.cloud.compute_services import Service
+from kdqn_daemon.cloud.compute_services import DRAINED, Service
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.fleet.host import Status
 from kdqn_daemon.rebalancing import from_history
@@ -160,6 +160,15 @@ def test_a_failing_command_stops_the_round_until_the_host_is_mended(make):
     assert len(world.run(20).at(Stage.DONE)) == len(done), "no second host may be out"
     world.done("b")
     assert world.run(60).state == RoundState.FINISHED and sorted(world.handed) == list("abcd")
+
+
+def test_a_host_that_an_operator_drained_is_serviced_and_stays_out(make):
+    world = make("true")
+    world.on = {server: "b" if name == "a" else name for server, name in world.on.items()}
+    world.reasons["a"] = DRAINED
+    world.start(1)
+    assert world.run(100).state == RoundState.FINISHED and "a" in world.handed
+    assert world.reasons == {"a": DRAINED}
 
 
 def test_without_a_command_a_host_waits_and_one_that_never_reports_fails(make):
