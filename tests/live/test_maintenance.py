@@ -53,7 +53,8 @@ class Patching:
     def wait(self, meanwhile=lambda: None, **wanted):
         def has_come():
             meanwhile()
-            assert wanted.items() <= (now := self.stages()).items(), now
+            now = self.stages()
+            assert wanted.items() <= now.items(), now
             return now
 
         return eventually(has_come, 900, every=3)

@@ -171,7 +171,7 @@ def test_a_drain_keeps_groups_and_names_what_stays(cloud, apart, servers, set_se
     servers.act(locked, "lock")
     servers.act(stopped, "os-stop")
     servers.hosts([stopped], "SHUTOFF")
-    causes = {locked: "locked", stopped: "SHUTOFF", unwilling: "kdqn:move"}
+    causes = {locked: "locked", unwilling: "kdqn:move"}
     causes |= dict.fromkeys(pair, "affinity group")
 
     rows = {each["server"]: each for each in kdqn("drain", "a1", "--dry-run", status=1)}
@@ -179,7 +179,12 @@ def test_a_drain_keeps_groups_and_names_what_stays(cloud, apart, servers, set_se
     assert not any(migrations(cloud, list(rows)))
 
     rows = kdqn("drain", "a1", status=1)
-    assert {each["server"] for each in rows if each["state"] == "done"} == {members[0], plain}
+    assert {each["server"] for each in rows if each["state"] == "done"} == {
+        members[0],
+        plain,
+        stopped,
+    }
+    assert servers.hosts([stopped], "SHUTOFF") != ["a1"]
     assert all(kdqn.said.index(server) < kdqn.said.index(": sent") for server in causes)
     assert servers.hosts(members) == ["a4", "a2", "a3"]
     assert [each.status for each in cloud.compute.services(host="a1")] == ["disabled"]
@@ -190,6 +195,24 @@ def test_a_drain_keeps_groups_and_names_what_stays(cloud, apart, servers, set_se
     eventually(lambda: len(servers.listing()) == len(members) + 2)
     assert [each["state"] for each in kdqn("drain", "a1", "--ignore-opt-outs")] == ["done"]
     assert "a1" not in {each[NODE] for each in servers.listing().values()}
+
+
+def test_a_drain_of_two_hosts_is_undone(cloud, servers, set_service, kdqn):
+    for host in ("a1", "a2"):
+        set_service(host, status="enabled")  # so that it is enabled again afterwards
+    *running, stopped, locked, deleted = boot_on(servers, ["a1", "a2", "a1", "a2", "a2"])
+    servers.act(stopped, "os-stop")
+    servers.hosts([stopped], "SHUTOFF")
+    assert [each["state"] for each in kdqn("drain", "a1", "a2")] == ["done"] * 5
+    assert {each[NODE] for each in servers.listing().values()} <= {"a3", "a4"}
+
+    servers.act(locked, "lock")
+    cloud.compute.delete_server(deleted)
+    eventually(lambda: deleted not in servers.listing())
+    rows = {each["server"]: each for each in kdqn("drain", "a1", "a2", "--undo", status=1)}
+    assert servers.hosts(running) == ["a1", "a2"] and servers.hosts([stopped], "SHUTOFF") == ["a1"]
+    assert deleted not in rows and "locked" in rows[locked]["note"]
+    assert {each.status for each in cloud.compute.services(binary="nova-compute")} == {"enabled"}
 
 
 def test_an_order_survives_faults_and_kills(cloud, any_daemon, second_daemon, servers, kdqn):
@@ -328,8 +351,7 @@ def test_a_plan_is_the_same_live_from_the_records_and_from_an_export(
     cloud, servers, kdqn, tmp_path
 ):
     soft = cloud.compute.create_server_group(name="soft", policy="soft-anti-affinity")
-    for host in ("a1", "a2"):
-        boot_on(servers, [host], "tiny", hints={"group": soft.id})
+    members = [boot_on(servers, [h], "tiny", hints={"group": soft.id})[0] for h in ("a1", "a2")]
     (shy,) = boot_on(servers, ["a1"], "tiny", metadata={"kdqn:move": "false"})
     (free, fenced) = boot_on(servers, ["a3", "a4"], "tiny")
     gone = servers.boot("tiny", host="a3")
@@ -349,7 +371,9 @@ def test_a_plan_is_the_same_live_from_the_records_and_from_an_export(
         cloud.compute.remove_host_from_aggregate(domain, "a4")
         cloud.compute.delete_aggregate(domain)
         cloud.compute.delete_server_group(soft)
-    assert [move["server"] for move in exported["moves"]] == [free], (shy, fenced)
+    (move,) = exported["moves"]
+    allowed = (free, "a1"), (free, "a2"), (members[1], "a3")
+    assert (move["server"], move["destination"]) in allowed, (shy, fenced)
     assert [each.host for each in exports.read_history(folder).by_server[gone]] == ["a3", "a1"]
 
 
@@ -364,4 +388,4 @@ def test_a_dead_host_raises_an_alert_and_its_servers_still_count(
     rows = kdqn("capacity", "--flavor", whole)
     assert [each["fits"] for each in rows if each["zone"] == "zone-a"] == [2]
     refused = run("kdqn", "drain", "a1", "--dry-run", check=False)
-    assert refused.returncode == 1 and "only be evacuated" in refused.stderr
+    assert refused.returncode == 1 and "kdqn failover a1" in refused.stderr

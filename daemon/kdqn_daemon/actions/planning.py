@@ -20,12 +20,21 @@ from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.placement import goals
 from kdqn_daemon.placement.goals import Goal
 from kdqn_daemon.placement.model import Model
-from kdqn_daemon.rebalancing import figures, from_history, limits, planner, room, saved
+from kdqn_daemon.rebalancing import (
+    failover_room,
+    figures,
+    from_history,
+    limits,
+    planner,
+    room,
+    saved,
+)
 from kdqn_daemon.rebalancing.draft import Draft
 from kdqn_daemon.rebalancing.from_history import Placing
 from kdqn_daemon.rebalancing.limits import Limits
 from kdqn_daemon.rebalancing.moves import Record
 from kdqn_daemon.rebalancing.planning_input import PlanningInput, Strategy
+from kdqn_daemon.rebalancing.progress import Progress
 from kdqn_daemon.serving import control
 from kdqn_daemon.serving.commands import Commands
 from kdqn_daemon.simulation import exports
@@ -65,6 +74,7 @@ class MoveRequest(NamedTuple):
     headroom_percent: float | None = None
     least_gain: float | None = None
     room: Room | None = None
+    failover: bool = False  # only make the room to evacuate any one host
 
 
 class MovePlan(NamedTuple):
@@ -95,6 +105,11 @@ def plan_moves(reading: Reading, asked: MoveRequest) -> MovePlan:
         draft = room.room_for(Draft(given, is_ordered=True), flavors[0], wanted, left)
         if (found := room.count(draft, flavors[0])) < wanted:
             fault = f"With up to {left} moves, room was found for {found} of the {wanted}."
+    elif asked.failover:
+        progress = Progress(Draft(given, is_ordered=True), in_batches=False)
+        failover_room.restore(progress)
+        draft, flavors = progress.draft, figures.scarcest(given)
+        shortfalls += failover_room.shortfalls(progress)
     else:
         (draft, undone), flavors = planner.plan(given), figures.scarcest(given)
         shortfalls += undone

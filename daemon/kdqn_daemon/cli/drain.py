@@ -2,27 +2,31 @@ import argparse
 from typing import Any
 
 from kdqn_daemon.cli import base, moving
+from kdqn_daemon.words import counted
 
 
 class Drain(base.CheckingLister):
-    """Disable a host and move its servers off it. Exits with 1 if any is left.
+    """Disable some hosts and move their servers off them. Exits with 1 if any is left.
 
     It first names the servers that cannot leave, and why. Ctrl-C cancels the drain.
 
     Examples:
       kdqn drain kvm12 --dry-run
-      kdqn drain kvm12
-      kdqn drain kvm12 --cancel
+      kdqn drain kvm12 kvm13
+      kdqn drain kvm12 kvm13 --undo
     """
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("host", metavar="HOST", help="as in kdqn hosts")
+        parser.add_argument("hosts", nargs="+", metavar="HOST", help="as in kdqn hosts")
         instead = parser.add_mutually_exclusive_group()
         instead.add_argument("--dry-run", action="store_true", help="only show the plan")
         instead.add_argument(
             "--cancel",
             action="store_true",
-            help="move no more servers off it, and return it to service",
+            help="move no more servers off them, and return them to service",
+        )
+        instead.add_argument(
+            "--undo", action="store_true", help="cancel, and move their servers back as well"
         )
         parser.add_argument(
             "--ignore-opt-outs",
@@ -35,7 +39,7 @@ class Drain(base.CheckingLister):
         from kdqn_daemon.actions import draining
         from kdqn_daemon.rebalancing import saved
 
-        drain = draining.Drain(*moving.arguments(args), args.host, not args.ignore_opt_outs)
+        drain = draining.Drain(*moving.arguments(args), args.hosts, not args.ignore_opt_outs)
         if args.cancel:
             drain.cancel()
             return moving.OUTCOME, []
@@ -43,11 +47,16 @@ class Drain(base.CheckingLister):
             draft, left = drain.plan()
             rows = [[*m[:3], "planned", m.reason] for m in saved.lines(draft.fleet, draft.moves)]
         else:
-            tried, left = drain.run()
+            tried, left = drain.undo() if args.undo else drain.run()
             rows = [
                 [each.move.server, each.source_name, each.destination_name, each.state, each.note]
                 for each in tried
             ]
         if left:
-            self.faults.append(f"{len(left)} servers cannot leave {args.host}.")
-        return moving.OUTCOME, rows + [[uuid, args.host, "", "stays", left[uuid]] for uuid in left]
+            verb = "return to" if args.undo else "leave"
+            self.faults.append(
+                f"{counted(len(left), 'server')} cannot {verb} {', '.join(args.hosts)}."
+            )
+        return moving.OUTCOME, rows + [
+            [each.server, each.host, "", "stays", each.why] for each in left
+        ]

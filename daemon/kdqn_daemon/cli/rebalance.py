@@ -41,7 +41,13 @@ class PlanMoves(base.CheckingLister):
             metavar="HOURS",
             help="of an idle core, for each GiB copied (default: [rebalancing] least_gain)",
         )
-        parser.add_argument(
+        only = parser.add_mutually_exclusive_group()
+        only.add_argument(
+            "--failover",
+            action="store_true",
+            help="only make the room to evacuate any one host, whatever the cost",
+        )
+        only.add_argument(
             "--room-for",
             nargs=2,
             metavar=("N", "FLAVOR"),
@@ -66,6 +72,7 @@ class PlanMoves(base.CheckingLister):
             args.headroom_percent,
             args.least_gain,
             args.room_for and planning.Room(int(args.room_for[0]), args.room_for[1], args.zone),
+            args.failover,
         )
         conf = cloud_arguments.optional_config(args)
         if args.export:

@@ -2,7 +2,7 @@
 
 import collections
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Hashable, Iterator, Sequence, Set
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,7 @@ from kdqn_daemon.rebalancing import worth
 BAND = 0.05  # of the reserve, which must be left over when a host sleeps, so that none flaps
 # A forecast stands until its history has grown by a share, or for so long, or until a rejection.
 FORECAST_SHARE, FORECAST_SECONDS = 0.02, 4 * 3600
+FOR_FAILOVER = "another host could not be evacuated without it"
 SURPLUS_SECONDS = 300
 
 
@@ -79,6 +80,8 @@ class Planner:
         woken = dict.fromkeys(np.flatnonzero(wakeable & fleet.in_use), "a server is on it")
         counted = awake | coming | (wakeable & fleet.in_use)
         woken |= _to_wake(wants, counted, wakeable & ~counted, order)
+        if limits.spare_hosts and not woken:
+            woken = _for_failover(fleet, counted, wakeable & ~counted, order)
         wake = {fleet.hosts[row].uuid: why for row, why in woken.items()}
         idle = awake & ~fleet.in_use
         if self.is_learning:
@@ -174,6 +177,22 @@ def _keeps_safe(fleet: Fleet, away: Set[str], row: int) -> bool:
     return evacuation.takes_room(before, after, fleet.having("zone", fleet.hosts[row].zone))
 
 
+def _for_failover(fleet: Fleet, counted: Mask, asleep: Mask, order: Amounts) -> dict[int, str]:
+    """Return a sleeping host without which some other could not be evacuated."""
+    now, tried = fleet.all_awake(), set[Hashable]()
+    now.asleep = {fleet.hosts[row].uuid for row in np.flatnonzero(~counted)}
+    exposed = evacuation.Failover(now).exposed() if asleep.any() else ()
+    zones = {fleet.hosts[row].zone for row, _ in exposed}
+    for row in sorted(np.flatnonzero(asleep).tolist(), key=lambda row: order[row]):
+        host = fleet.hosts[row]
+        kind = host.zone, host.domain, *host.aggregates, *fleet.usage.capacity[:, row]
+        if host.zone in zones and kind not in tried:
+            if _keeps_safe(fleet, now.asleep - {host.uuid}, row):
+                return {row: FOR_FAILOVER}
+            tried.add(kind)
+    return {}
+
+
 def _needs(
     wants: _Wants, awake: Mask, idle: Mask, order: Amounts, is_needed: Callable[[int], bool]
 ) -> Iterator[tuple[int, str]]:
@@ -186,7 +205,7 @@ def _needs(
         if (short := wants.offered[:, row] > np.maximum(left, 0)).any():
             yield row, wants.words[short.argmax()]
         elif is_needed(row):
-            yield row, "another host could not be evacuated without it"
+            yield row, FOR_FAILOVER
         else:
             left -= wants.offered[:, row]
             yield row, ""

@@ -1,14 +1,14 @@
 """Chooses the moves that gain the most under the strategy, within a budget.
 
-Broken groups come first, then relief, room and consolidation. No step undoes an earlier kind's
-gain, and each makes its own figure better, so a steady cloud comes to rest.
+Broken groups and the room for failover come first, then relief, room and consolidation. No step
+undoes an earlier kind's gain, and each betters its own figure, so a steady cloud comes to rest.
 """
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from kdqn_daemon.placement.goals import Goal
-from kdqn_daemon.rebalancing import consolidation, groups, levelling, relief, room
+from kdqn_daemon.rebalancing import consolidation, failover_room, groups, levelling, relief, room
 from kdqn_daemon.rebalancing.draft import Draft
 from kdqn_daemon.rebalancing.moves import Move
 from kdqn_daemon.rebalancing.planning_input import PlanningInput
@@ -54,6 +54,8 @@ def plan(
     progress = Progress(draft, in_batches=in_batches)
     pools = [strategy for strategy, pool in planning.pools.items() if pool.any()]
     turns = [(each, Aim(groups.mend, groups.shortfalls, 1)) for each in pools]
+    if planning.limits.headroom_percent:
+        turns += [(each, Aim(failover_room.restore, failover_room.shortfalls, 1)) for each in pools]
     turns += [(each, aim) for each in pools for aim in _aims(planning.lifecycle.own_goal(each))]
     for strategy, aim in turns:
         progress.draft, progress.weight = progress.draft.within(strategy), aim.weight

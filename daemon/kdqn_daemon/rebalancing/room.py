@@ -174,13 +174,17 @@ def room_for(draft: Draft, flavor: Server, wanted: int, budget: int) -> Draft:
     return draft
 
 
-def clear_for(draft: Draft, resident: Resident, budget: float = math.inf) -> Draft | None:
-    """Return a draft in which another host has room for a server, which itself stays."""
+def places_for(draft: Draft, resident: Resident, reason: str, budget: float) -> Iterator[Draft]:
+    """Yield drafts in which one more host has room for a server, which itself stays."""
     server = resident.server
     hosts = draft.permitted(resident) & draft.pool & fit.allowed(draft.fleet, server)
-    reason = f"frees a place for {server.name or server.uuid}"
     for trial in _with_one_more(draft, server.shape, hosts, reason, budget):
-        stays = trial.fleet.servers[server.uuid].host == resident.host
-        if stays and trial.destinations(resident).any():
-            return trial
-    return None
+        if trial.fleet.servers[server.uuid].host == resident.host:
+            yield trial
+
+
+def clear_for(draft: Draft, resident: Resident, budget: float = math.inf) -> Draft | None:
+    """Return a draft in which a server has a destination."""
+    reason = f"frees a place for {resident.server.name or resident.server.uuid}"
+    trials = places_for(draft, resident, reason, budget)
+    return next((each for each in trials if each.destinations(resident).any()), None)

@@ -6,8 +6,9 @@ import pytest
 from kdqn_daemon.capacity import failover
 from kdqn_daemon.fleet import fit
 from kdqn_daemon.fleet.evacuation import Failover
+from kdqn_daemon.rebalancing import planner
 from tests.unit.export_fixtures import export, history, host, server, stay
-from tests.unit.rebalancing.clouds import holding, random_cloud
+from tests.unit.rebalancing.clouds import holding, planning_input_of, random_cloud
 
 
 def cloud():
@@ -68,3 +69,18 @@ def test_it_seldom_misses_an_evacuation_that_exists():
         assert exists or not is_safe
         possible, missed = possible + exists, missed + (exists and not is_safe)
     assert possible > 30 and missed <= 0.15 * possible
+
+
+def test_a_plan_makes_the_room_with_the_fewest_moves(kdqn, tmp_path):
+    source = "--export", export(tmp_path, cloud())
+    plan, _ = kdqn("rebalance", "plan", "--failover", *source, "-f", "json")
+    assert [move["memory_gb"] for move in plan["moves"]] == [4] * 2 and not plan["shortfalls"]
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("strategy", ["energy", "load"])
+def test_no_plan_exposes_a_host_that_was_safe(seed, strategy):
+    fleet, more = random_cloud(seed)
+    before = {row for row, _ in Failover(fleet).exposed()}
+    after = planner.plan(planning_input_of(fleet, strategy, **more)).draft.fleet
+    assert {row for row, _ in Failover(after).exposed()} <= before

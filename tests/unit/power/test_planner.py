@@ -176,3 +176,5 @@ def test_no_host_sleeps_that_anothers_evacuation_needs():
     fleet = fleet_of(hosts, large=server(32, 32))
     found = Planner(Demand(NOW - 7 * DAY), Limits()).plan(fleet, [], {"spare", "small"}, NOW)
     assert list(found.sleep) == ["small"] and "evacuated" in found.kept["spare"]
+    found = Planner(Demand(NOW - 7 * DAY), Limits()).plan(fleet, asleep(["spare"]), set(), NOW)
+    assert list(found.wake) == ["spare"] and "evacuated" in found.wake["spare"]

@@ -25,3 +25,13 @@ def test_a_strategy_that_packs_spares_surplus_hosts_and_reserved_places(strategy
     with daemon_thread.running(strategy=strategy) as daemon:
         daemon.call("set_wishes", wishes={}, for_sleep=asked)
         assert ask(daemon, protocol.encode_request(REQUEST, columns))[0][0] == first
+
+
+@pytest.mark.parametrize("wish", ["unserviced", "for_failover"])
+def test_a_host_that_is_to_be_serviced_or_keeps_room_for_failover_comes_last(wish):
+    columns = {name: [value] * 2 for name, value in REPORT.items()}
+    columns |= {"used:VCPU": [24, 2], "used:MEMORY_MB": [10240, 1024], "cores": [32, 32]}
+    large = Server("", resources.plain(8, 1024, 0))._asdict()
+    with daemon_thread.running(strategy="energy") as daemon:
+        daemon.call("set_emptying", hosts=[], **{wish: ["u1" if wish == "unserviced" else large]})
+        assert list(ask(daemon, protocol.encode_request(REQUEST, columns))[0]) == [1, 0]
