@@ -6,6 +6,7 @@ import uuid
 import pytest
 
 from tests.live import driving
+from tests.live.patching import Patching
 from tools.cloud import contents, layout, network, processes, services
 
 
@@ -136,3 +137,15 @@ def set_service(cloud, servers):
     servers.delete_all()  # Nova keeps a host down while a server evacuated from it exists
     for host in sorted(changed):
         update(host, status="enabled", forced_down=False)
+
+
+@pytest.fixture
+def patching(any_daemon, set_service, tmp_path):
+    """Afterwards no round is under way, and every fake host is enabled."""
+    for host in layout.HOSTS:
+        set_service(host, status="enabled")  # so that it is enabled again afterwards
+    yield Patching(tmp_path)
+    for flag in tmp_path.glob("hold-*"):
+        flag.unlink()
+    driving.run("kdqn", "maintenance", "cancel", check=False)
+    any_daemon.restore()

@@ -219,3 +219,48 @@ def test_novas_own_timeout_ends_a_move_that_does_not_converge(
     assert [line for line in log if server in line and "not completed after" in line]
     asked = {each.action for each in cloud.compute.server_actions(server)}
     assert asked - {"resetState"} == {"create", "live-migration"}
+
+
+@on_local_disks
+def test_a_round_patches_every_host_through_a_kill_and_a_failure(
+    cloud, configure, any_daemon, second_daemon, running, servers, patching
+):
+    configure(patching.options)
+    second_daemon.restart(patching.options)
+    everyone, guests = [*layout.HOSTS, *layout.REAL_HOSTS], running.boot(layout.REAL_HOSTS)
+    lasting, passing = [servers.boot(host=host) for host in layout.HOSTS], []
+
+    def come_and_go():
+        passing.append(servers.request(availability_zone="zone-a"))
+        found = servers.listing()
+        for server in [id for id in passing[:-2] if found[id]["status"] == "ACTIVE"]:
+            cloud.compute.delete_server(server)
+            passing.remove(server)
+
+    patching.flag("hold-a2").touch()
+    patching.flag("fail-r2").touch()
+    patching.flag("hold-r2").touch()
+    run("kdqn", "maintenance", "start", "--all", "--hosts-at-once", 3)
+    for _ in range(2):  # whichever of the two comes first
+        held = {flag.name[5:] for flag in patching.flag("").glob("hold-*")}
+        host = eventually(
+            lambda held=held: come_and_go() or min(held & set(patching.handed()), default=None),
+            900,
+            every=3,
+        )
+        if host == "a2":  # its command outlives the leader
+            any_daemon.kill()
+            eventually(lambda: second_daemon.notes().get("leader", "").startswith("this daemon"))
+            any_daemon.start()
+        patching.flag(f"hold-{host}").unlink()
+        if host == "r2":
+            patching.wait(come_and_go, r2="failed", round="stopped")
+            assert [each.status for each in cloud.compute.services(host="r2")] == ["disabled"]
+            run("kdqn", "maintenance", "done", "r2")
+            run("kdqn", "maintenance", "resume")
+
+    patching.wait(come_and_go, round="finished", **dict.fromkeys(everyone, "done"))
+    assert sorted(patching.handed()) == sorted(everyone)
+    assert running.hosts(guests) and servers.hosts(lasting + passing)
+    assert all(1 <= len(each) <= 2 for each in running.migrations(guests + lasting))
+    assert {each.status for each in cloud.compute.services(binary="nova-compute")} == {"enabled"}
