@@ -20,7 +20,7 @@ from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.simulation import exports, past
 
-SERVERS_A_HOST, DAY, NOW, RUNS = 50, 86400, 1.8e9, 5
+DAY, NOW, RUNS = 86400, 1.8e9, 5
 KINDS = {"plain": {}, "ssd": {"aggregate": "rack-0"}, "numa": {"numa_nodes": 1}}
 FLAVORS = [
     Flavor(f"{kind}-{cpus}-{gb}", Server("", resources.plain(cpus, cpus * gb * 1024, 20), **needs))
@@ -30,16 +30,16 @@ FLAVORS = [
 ]
 
 
-def cloud(count: int) -> History:
+def cloud(count: int, servers_a_host: int = 50, vcpus: int = 512) -> History:
     """It has 4 zones and 10 aggregates. A tenth of its servers are in groups."""
     random, hosts, stays = np.random.default_rng(0), [], []
     for row in range(count):
-        name, size = f"kvm{row}", resources.plain(512, 2**20, 4000)
+        name, size = f"kvm{row}", resources.plain(vcpus, vcpus * 2048, 4000)
         labels = {"zone": f"zone-{row % 4}", "aggregates": [f"rack-{row % 10}"]}
-        facts = Host(name, name, 128, size, **labels).with_numa_nodes(2)
+        facts = Host(name, name, vcpus // 4, size, **labels).with_numa_nodes(2)
         hosts.append(facts)
         allowed = [f for f in FLAVORS if f.server.aggregate in ("", *facts.aggregates)]
-        for slot, choice in enumerate(random.integers(len(allowed), size=SERVERS_A_HOST)):
+        for slot, choice in enumerate(random.integers(len(allowed), size=servers_a_host)):
             server = allowed[choice].server._replace(uuid=f"{name}-{slot}", project=f"p{choice}")
             if slot % 10 == 0:
                 server = server._replace(group=f"{row // 4}-{slot}", policy="anti-affinity")

@@ -77,7 +77,7 @@ class Planner:
         awake, coming = works & ~in_state(*changes.AWAY), works & in_state(*changes.COMING)
         wakeable = works & in_state(*changes.WAKEABLE)
         wants, order = self._wants(fleet, past, now), watts_per_capacity(fleet)
-        woken = dict.fromkeys(np.flatnonzero(wakeable & fleet.in_use), "a server is on it")
+        woken = dict.fromkeys(np.flatnonzero(wakeable & fleet.in_use).tolist(), "a server is on it")
         counted = awake | coming | (wakeable & fleet.in_use)
         woken |= _to_wake(wants, counted, wakeable & ~counted, order)
         if limits.spare_hosts and not woken:
