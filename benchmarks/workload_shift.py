@@ -39,7 +39,7 @@ def run(first: Model, cloud: Case, seed: int, effort: float) -> Result:
     serving, promotions = first, 0
     for day in TRAINING_DAYS:
         history = past.as_known_at(cloud, day * DAY)
-        challenge = promotion.challenge(history, serving, "auto", settings)
+        challenge = promotion.challenge(history, serving, settings)
         if challenge.verdict.won:
             serving, promotions = challenge.candidate, promotions + 1
     later = episodes.prepare(cloud, TRAINING_DAYS[-1] * DAY)

@@ -167,6 +167,14 @@ groups:
           summary: The loss of any of {{ $value }} hosts would leave a server with nowhere to go.
           action: kdqn failover names them, and kdqn rebalance plan --failover makes room.
 
+      - alert: KdqnModelRolledBack
+        expr: max(kdqn_model_rolled_back) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: A promoted model lost on later boots, so the one before it serves again.
+          action: Nothing is needed. If it recurs, set promote = false under [learning].
+
       - alert: KdqnMaintenanceStopped
         expr: max(kdqn_maintenance_stopped) > 0
         labels:

@@ -45,6 +45,7 @@ tests:
       - {series: 'kdqn_down_hosts{instance="b"}', values: 1x90}
       - {series: 'kdqn_exposed_hosts{instance="b"}', values: 2x90}
       - {series: 'kdqn_maintenance_stopped{instance="b"}', values: 1x90}
+      - {series: 'kdqn_model_rolled_back{instance="b"}', values: 1x90}
       - {series: 'kdqn_power_hosts{instance="b", state="asleep"}', values: 5x90}
       - {series: 'kdqn_power_hosts{instance="b", state="failed"}', values: 1x90}
       - {series: 'kdqn_power_managed{instance="b"}', values: 0x90}
@@ -64,6 +65,7 @@ tests:
           - {labels: '{alertname="KdqnHostsBuried"}', value: 1}
           - {labels: '{alertname="KdqnHostDown"}', value: 1}
           - {labels: '{alertname="KdqnHostsExposed"}', value: 1}
+          - {labels: '{alertname="KdqnModelRolledBack"}', value: 1}
           - {labels: '{alertname="KdqnMaintenanceStopped"}', value: 1}
           - {labels: '{alertname="KdqnGroupShort"}', value: 1}
           - {labels: '{alertname="KdqnRebalancerStopped"}', value: 1}

@@ -1,12 +1,10 @@
 """Maintenance rounds and the loss of a host, on real Nova."""
 
-import signal
-
 import pytest
 
 from tests.live.driving import NODE, run
 from tests.live.patching import QUICK, kdqn
-from tools.cloud import processes, services
+from tools.cloud import layout
 
 
 @pytest.mark.core
@@ -31,7 +29,7 @@ def test_a_person_services_a_host_and_a_locked_server_holds_another_back(
 
 @pytest.mark.parametrize(("host", "is_safe"), [("a2", True), ("a1", False)])
 def test_a_killed_host_evacuates_as_failover_said(
-    daemon, flavor, servers, set_service, host, is_safe
+    daemon, flavor, servers, set_service, outage, host, is_safe
 ):
     large, middle = flavor(4, 48), flavor(2, 20)
     sizes = [(large, "a1"), ("small", "a1"), *((middle, name) for name in ("a2", "a3", "a4"))]
@@ -39,7 +37,8 @@ def test_a_killed_host_evacuates_as_failover_said(
     losses = {each["host"]: each["stranded"] for each in kdqn("failover", status=1)}
     assert losses == {"a1": ids[:1], "a2": [], "a3": [], "a4": []}
 
-    processes.find(host).send_signal(signal.SIGKILL)
+    outage("bmc")  # or it would switch the host on again
+    (layout.OFF / host).touch()
     try:
         set_service(host, forced_down=True)
         steps = kdqn("failover", host, status=int(not is_safe))
@@ -51,17 +50,16 @@ def test_a_killed_host_evacuates_as_failover_said(
             assert found[NODE] == (step["destination"] or host)
         assert [id for id in ids if servers.listing()[id][NODE] == host] == losses[host]
     finally:
-        services.start(host)
+        (layout.OFF / host).unlink()
 
 
 def test_a_plan_restores_the_room_for_failover(daemon, flavor, servers, tmp_path):
+    daemon.restart(QUICK)
     sizes = [(flavor(4, 48), "a1"), *((flavor(2, 20), name) for name in ("a2", "a3", "a4"))]
     for size, on in sizes:
         servers.boot(size, host=on, availability_zone="zone-a")
     kdqn("failover", status=1)
     plan = kdqn("rebalance", "plan", "--failover", "--out", tmp_path / "plan.csv")
     assert len(plan["moves"]) == 1
-    (tmp_path / "unmeasured.conf").write_text(QUICK)
-    files = [f"--config-file={each}" for each in (daemon.config_file, tmp_path / "unmeasured.conf")]
-    kdqn("rebalance", "apply", tmp_path / "plan.csv", *files)
+    kdqn("rebalance", "apply", tmp_path / "plan.csv")
     assert not any(each["stranded"] for each in kdqn("failover"))

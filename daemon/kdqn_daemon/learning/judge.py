@@ -3,12 +3,19 @@
 Lower is better. Tuning, validation and the promotion gate all use it.
 """
 
+import itertools
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
 
 from kdqn_daemon.learning import kernel
 from kdqn_daemon.learning.episodes import Episode
 from kdqn_daemon.placement.goals import STRATEGY_GOALS, Goal
 from kdqn_daemon.placement.model import Model
+from kdqn_daemon.simulation import metrics, replay
+from kdqn_daemon.simulation.cases import REJECTED, Case, Floats
 
 Aim = str | Goal  # a strategy, or an operator's weights
 # What each strategy's results are weighed by. The goal of auto moves, but what it is for does not.
@@ -18,13 +25,24 @@ PURPOSES = STRATEGY_GOALS | {"auto": Goal(performance=0.15, utilisation=0.2, ene
 GUARD = Goal(performance=0.03, utilisation=0.45)
 # Rejections and starving come in rare bursts, so what makes them likely counts too.
 RISK, CROWDING = 0.15, 0.7
+MARGIN = 0.02  # a smaller difference in loss is none; it is about 0.2% of energy
+
+
+class Stretch(NamedTuple):
+    """A part of a real replay, which counts what happened and not what was likely."""
+
+    metrics: metrics.Metrics
+    lost_pct: float
+    vcpu_ticks: float
+    risk_pct: float = 0
+    crowded_pct: float = 0
 
 
 def purpose(aim: Aim) -> Goal:
     return aim if isinstance(aim, Goal) else PURPOSES[aim]
 
 
-def losses(run: kernel.Run) -> Goal:
+def losses(run: kernel.Run | Stretch) -> Goal:
     """One unit is about 10% of energy or cost, 20% of imbalance, or the first 0.25% rejected."""
     result, served = run.metrics, run.vcpu_ticks + 1
     starving = result.starved_pct + CROWDING * run.crowded_pct
@@ -40,5 +58,20 @@ def losses(run: kernel.Run) -> Goal:
 
 def loss(model: Model, episode: Episode, aim: Aim) -> float:
     """Only differences between models on the same episode mean anything."""
-    weights, run = purpose(aim), kernel.run(episode, model, aim)
-    return sum(max(w, least) * x for w, least, x in zip(weights, GUARD, losses(run), strict=True))
+    return _weighed(kernel.run(episode, model, aim), aim)
+
+
+def real_losses(model: Model, case: Case, aim: Aim, edges: Sequence[float]) -> Floats:
+    """Replay with the daemon's own code, and return the loss between each time and the next."""
+    outcome, trace, found = replay.replay(case, replay.Learned(case, model, aim)), case.trace, []
+    for begin, end in itertools.pairwise(edges):
+        ticks = slice(*np.searchsorted(outcome.times, [begin, end]))
+        vcpus = trace.size[:, 0] * (begin <= trace.start) * (trace.start < end)
+        total = metrics.total(outcome.samples[ticks])
+        result = metrics.summarise(total, vcpus[outcome.placed == REJECTED].sum(), vcpus.sum())
+        found.append(_weighed(Stretch(result, result.rejected_pct, total.allocated), aim))
+    return np.array(found)
+
+
+def _weighed(run: kernel.Run | Stretch, aim: Aim) -> float:
+    return float(np.maximum(purpose(aim), GUARD) @ losses(run))

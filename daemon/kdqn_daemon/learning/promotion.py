@@ -7,10 +7,11 @@ import numpy as np
 
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.learning import episodes, judge, train
+from kdqn_daemon.learning.judge import MARGIN
 from kdqn_daemon.learning.settings import Settings
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation import past
-from kdqn_daemon.simulation.cases import Case
+from kdqn_daemon.simulation.cases import Case, Floats
 
 HELD_BACK = 0.25  # of the arrivals: the latest
 # One early choice changes every later one, so two equal models differ by luck. Leaving out a few
@@ -19,7 +20,7 @@ HELD_BACK = 0.25  # of the arrivals: the latest
 FEWEST_DRAWS, MOST_DRAWS, REPLAYED_VMS = 8, 64, 1_000_000
 LEFT_OUT = 0.03
 STANDARD_ERRORS = 2.5  # by which the mean gain must be above zero
-MARGIN = 0.02  # of the loss; about 0.2% of energy
+STRETCHES = 3  # of the real replay
 
 
 class Verdict(NamedTuple):
@@ -50,24 +51,55 @@ def _redrawn(case: Case, seed: int) -> Case:
     return dataclasses.replace(case, trace=case.trace.take(kept))
 
 
-def gate(candidate: Model, rival: Model, case: Case, since: float, strategy: str) -> Verdict:
-    """To win, be better over all strategies by more than luck, and no worse at the given one."""
+def _gains(model: Model, rival: Model, case: Case, since: float) -> Floats:
+    """Return the rival's loss less the model's, by draw and strategy."""
     draws = min(max(REPLAYED_VMS // len(case.trace), FEWEST_DRAWS), MOST_DRAWS)
     gains = np.empty((draws, len(judge.PURPOSES)))
     for draw in range(draws):
         episode = episodes.prepare(_redrawn(case, draw), since)
         for column, aim in enumerate(judge.PURPOSES):
-            theirs, ours = (judge.loss(model, episode, aim) for model in (rival, candidate))
+            theirs, ours = (judge.loss(each, episode, aim) for each in (rival, model))
             gains[draw, column] = theirs - ours
-    at_strategy = gains[:, list(judge.PURPOSES).index(strategy)].mean()
-    luck = STANDARD_ERRORS * gains.mean(axis=1).std(ddof=1) / np.sqrt(draws)
-    won = gains.mean() > max(MARGIN, luck) and at_strategy > -MARGIN
-    return Verdict(float(gains.mean()), bool(won))
+    return gains
 
 
-def challenge(case: Case, rival: Model, strategy: str, settings: Settings) -> Challenge:
+def _is_clear(gains: Floats) -> bool:
+    """Say whether the mean of any column is above zero by more than luck."""
+    luck = STANDARD_ERRORS * gains.std(axis=0, ddof=1) / np.sqrt(len(gains))
+    return bool((gains.mean(axis=0) > np.maximum(luck, MARGIN)).any())
+
+
+def _really_loses(model: Model, rival: Model, case: Case, since: float, gains: Floats) -> bool:
+    """The compiled replay is only a copy. The draws tell how much luck one replay holds."""
+    edges = np.linspace(since, case.trace.start[-1] + 1, STRETCHES + 1).tolist()
+    for aim, luck in zip(judge.PURPOSES, STANDARD_ERRORS * gains.std(axis=0), strict=True):
+        theirs, ours = (judge.real_losses(each, case, aim, edges) for each in (rival, model))
+        if np.median(ours - theirs) > max(luck, MARGIN):
+            return True
+    return False
+
+
+def gate(candidate: Model, rival: Model, case: Case, since: float) -> Verdict:
+    """To win, be better over all strategies by more than luck, and worse under none.
+
+    A flavor or an aggregate may choose any strategy, so the configured one is not enough.
+    """
+    gains = _gains(candidate, rival, case, since)
+    won = _is_clear(gains.mean(axis=1)) and not _is_clear(-gains)
+    return Verdict(
+        float(gains.mean()), won and not _really_loses(candidate, rival, case, since, gains)
+    )
+
+
+def has_lost(promoted: Model, earlier: Model, case: Case, since: float) -> bool:
+    """Say whether a model has done worse under some strategy than the one that it replaced."""
+    gains = _gains(promoted, earlier, case, since)
+    return _is_clear(-gains) or _really_loses(promoted, earlier, case, since, gains)
+
+
+def challenge(case: Case, rival: Model, settings: Settings) -> Challenge:
     """Train on from rival with the earlier history, and judge on the rest. Raises KdqnError."""
     known, moment = split(case)
     candidate = train.train(known, rival, settings).model
-    verdict = gate(candidate, rival, case, moment, strategy)
+    verdict = gate(candidate, rival, case, moment)
     return Challenge(candidate, len(known.trace), len(case.trace) - len(known.trace), verdict)

@@ -1,4 +1,4 @@
-"""Trains a model, and never returns one that validates worse than it started."""
+"""Trains a model, and never returns one that validates worse under any strategy."""
 
 import concurrent.futures
 import functools
@@ -11,7 +11,7 @@ from kdqn_daemon.learning.curriculum import Pool
 from kdqn_daemon.learning.settings import Settings
 from kdqn_daemon.placement.goals import OBJECTIVES
 from kdqn_daemon.placement.model import Model
-from kdqn_daemon.simulation.cases import Case
+from kdqn_daemon.simulation.cases import Case, Floats
 
 
 class Result(NamedTuple):
@@ -31,14 +31,36 @@ def blended(model: Model, other: Model, objective: int, share: float) -> Model:
 class Validation:
     def __init__(self, pool: Pool, workers: concurrent.futures.Executor) -> None:
         self._pool, self._workers = pool, workers
-        self._known: dict[tuple[str, str], float] = {}
+        self._known: dict[tuple[str, str], Floats] = {}
 
-    def loss(self, model: Model, strategy: str) -> float:
+    def _by_episode(self, model: Model, strategy: str) -> Floats:
         if (key := (model.fingerprint, strategy)) not in self._known:
             replay = functools.partial(judge.loss, model, aim=strategy)
-            losses = list(self._workers.map(replay, self._pool.members))
-            self._known[key] = float(self._pool.shares(judge.purpose(strategy)) @ losses)
+            self._known[key] = np.array(list(self._workers.map(replay, self._pool.members)))
         return self._known[key]
+
+    def loss(self, model: Model, strategy: str) -> float:
+        return float(self._pool.shares(judge.purpose(strategy)) @ self._by_episode(model, strategy))
+
+    def harm(self, new: Model, old: Model) -> float:
+        """Sum up by how much new is worse under each strategy, beyond one standard error."""
+        total = 0.0
+        for strategy, goal in judge.PURPOSES.items():
+            shares = self._pool.shares(goal)
+            worse = self._by_episode(new, strategy) - self._by_episode(old, strategy)
+            noise = float(np.linalg.norm(shares * (worse - shares @ worse)))
+            total += max(float(shares @ worse) - max(noise, judge.MARGIN), 0)
+        return total
+
+    def harmless(self, new: Model, old: Model) -> Model:
+        """Give old's parts back, one objective at a time, until no strategy is harmed."""
+        changed = list(range(len(OBJECTIVES)))
+        while changed and self.harm(new, old):
+            choices = {objective: blended(new, old, objective, 1) for objective in changed}
+            best = min(changed, key=lambda o: (self.harm(choices[o], old), self.total(choices[o])))
+            new = choices[best]
+            changed.remove(best)
+        return new if changed else old
 
     def losses(self, model: Model) -> dict[str, float]:
         return {strategy: self.loss(model, strategy) for strategy in judge.PURPOSES}
@@ -69,7 +91,8 @@ def train(case: Case | None, start: Model, settings: Settings) -> Result:
         # The losses of fitted flatter it, as it was picked by them. So tuned need only beat start.
         if validation.total(tuned) >= validation.total(start):
             tuned = validation.best_of(tuned, fitted)
-        model = min(start, tuned, key=validation.total)
+        better = min(start, tuned, key=validation.total)
+        model = min(start, validation.harmless(better, start), key=validation.total)
         before, after = validation.losses(start), validation.losses(model)
     if model.fingerprint == start.fingerprint:
         return Result(start, before, before)

@@ -77,11 +77,11 @@ class Planner:
         awake, coming = works & ~in_state(*changes.AWAY), works & in_state(*changes.COMING)
         wakeable = works & in_state(*changes.WAKEABLE)
         wants, order = self._wants(fleet, past, now), watts_per_capacity(fleet)
-        woken = dict.fromkeys(np.flatnonzero(wakeable & fleet.in_use).tolist(), "a server is on it")
+        woken = dict.fromkeys(np.flatnonzero(wakeable & fleet.in_use), "a server is on it")
         counted = awake | coming | (wakeable & fleet.in_use)
         woken |= _to_wake(wants, counted, wakeable & ~counted, order)
         if limits.spare_hosts and not woken:
-            woken = _for_failover(fleet, counted, wakeable & ~counted, order)
+            woken |= _for_failover(fleet, counted, wakeable & ~counted, order)
         wake = {fleet.hosts[row].uuid: why for row, why in woken.items()}
         idle = awake & ~fleet.in_use
         if self.is_learning:
@@ -177,17 +177,17 @@ def _keeps_safe(fleet: Fleet, away: Set[str], row: int) -> bool:
     return evacuation.takes_room(before, after, fleet.having("zone", fleet.hosts[row].zone))
 
 
-def _for_failover(fleet: Fleet, counted: Mask, asleep: Mask, order: Amounts) -> dict[int, str]:
+def _for_failover(fleet: Fleet, counted: Mask, asleep: Mask, order: Amounts) -> dict[np.intp, str]:
     """Return a sleeping host without which some other could not be evacuated."""
     now, tried = fleet.all_awake(), set[Hashable]()
     now.asleep = {fleet.hosts[row].uuid for row in np.flatnonzero(~counted)}
     exposed = evacuation.Failover(now).exposed() if asleep.any() else ()
     zones = {fleet.hosts[row].zone for row, _ in exposed}
-    for row in sorted(np.flatnonzero(asleep).tolist(), key=lambda row: order[row]):
+    for row in sorted(np.flatnonzero(asleep), key=lambda row: order[row]):
         host = fleet.hosts[row]
         kind = host.zone, host.domain, *host.aggregates, *fleet.usage.capacity[:, row]
         if host.zone in zones and kind not in tried:
-            if _keeps_safe(fleet, now.asleep - {host.uuid}, row):
+            if _keeps_safe(fleet, now.asleep - {host.uuid}, int(row)):
                 return {row: FOR_FAILOVER}
             tried.add(kind)
     return {}

@@ -11,6 +11,7 @@ from kdqn_daemon.store import values
 from kdqn_daemon.store.schema import BLOB, METADATA, TIME, UUID
 
 PROMOTIONS = "promotions"  # fingerprints; the last one serves, and rollback removes it
+ROLLED_BACK = "model_rolled_back"  # when the leader last undid a promotion
 KEEP = 20
 
 MODELS = sa.Table(
@@ -55,7 +56,11 @@ def entries(connection: sa.Connection) -> list[Entry]:
 
 def load_in_use(connection: sa.Connection, starting_path: str | None) -> Model:
     """Return the promoted model, or else the one that the daemon starts with."""
-    if not (promoted := in_use(connection)):
+    return load(connection, in_use(connection), starting_path)
+
+
+def load(connection: sa.Connection, promoted: str | None, starting_path: str | None) -> Model:
+    if not promoted:
         return Model.load(starting_path)
     with tempfile.NamedTemporaryFile() as file:
         file.write(content(connection, promoted))

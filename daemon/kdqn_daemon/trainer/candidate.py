@@ -14,24 +14,33 @@ from kdqn_daemon.store import models
 from kdqn_daemon.store.database import Database
 
 DAY = 86400
+FEWEST_UNSEEN = 0.1  # of min_servers: the boots on which a promoted model is judged again
 
 
-def learn(conf: cfg.ConfigOpts) -> str | None:
-    """Return the candidate's fingerprint; None if training found nothing better to try."""
+def learn(conf: cfg.ConfigOpts) -> dict[str, str]:
+    """Return a fingerprint: the candidate's as "model", or the serving one's as "lost", or none."""
     database, now = Database(conf), time.time()
     since = now - min(conf.learning.history_days, conf.database.retention_days) * DAY
     with database.reading() as connection:
         history = histories.recorded(connection, since)
         case = past.for_training(history, histories.recorded_usage(connection, history))
         rival = models.load_in_use(connection, conf.placement.model_path)
+        *_, before, promoted = None, None, *models.promotions(connection)
+        earlier = models.load(connection, before, conf.placement.model_path)
+        entry = next((e for e in models.entries(connection) if e.fingerprint == promoted), None)
+    if conf.learning.promote and entry and entry.won:  # else an operator has chosen it
+        unseen = max(entry.created - past.origin(history), promotion.split(case)[1])
+        is_due = (case.trace.start > unseen).sum() >= conf.learning.min_servers * FEWEST_UNSEEN
+        if is_due and promotion.has_lost(rival, earlier, case, unseen):
+            return {"lost": entry.fingerprint}
     # A new seed for each new history, so that a failed attempt is not simply repeated.
     settings = Settings(seed=len(case.trace), effort=conf.learning.effort, threads=1)
-    result = promotion.challenge(case, rival, conf.strategy, settings)
+    result = promotion.challenge(case, rival, settings)
     candidate, sizes = result.candidate, (result.trained_on, result.judged_on)
     if candidate.fingerprint == rival.fingerprint:
-        return None
+        return {}
     entry = models.Entry(candidate.fingerprint, now, rival.fingerprint, *sizes, *result.verdict)
     with tempfile.TemporaryDirectory() as directory, database.writing() as connection:
         candidate.save(file := Path(directory, "model.npz"))
         models.add(connection, entry, file.read_bytes())
-    return candidate.fingerprint
+    return {"model": candidate.fingerprint}

@@ -1,6 +1,7 @@
 """The trainer process: python -m kdqn_daemon.trainer.main, with the daemon's arguments.
 
-It stores one candidate with its verdict, and prints one line of JSON. Promotion is the worker's.
+It stores one candidate with its verdict, or finds that the model in use has lost. It prints one
+line of JSON, and the worker promotes or rolls back.
 """
 
 import contextlib
@@ -34,7 +35,7 @@ def main(argv: list[str]) -> None:
     from kdqn_daemon.worker import context
 
     try:
-        print(json.dumps({"model": candidate.learn(context.read_config(argv))}))
+        print(json.dumps(candidate.learn(context.read_config(argv))))
     except KdqnError as error:
         print(json.dumps({"error": str(error)}))
 

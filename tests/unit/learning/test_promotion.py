@@ -1,8 +1,11 @@
+import concurrent.futures
 import itertools
 
 import numpy as np
 
-from kdqn_daemon.learning import promotion
+from kdqn_daemon.learning import episodes, judge, promotion, train
+from kdqn_daemon.learning.curriculum import Pool
+from kdqn_daemon.placement.goals import OBJECTIVES
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation import workload
 
@@ -20,8 +23,7 @@ def test_the_gate_passes_only_a_better_model():
     case = workload.generate(4, hosts=10, days=2)
     good, poor, since = Model.load(), Model.untrained(0), promotion.split(case)[1]
     verdicts = [
-        promotion.gate(*pair, case, since, "auto")
-        for pair in [(good, poor), (poor, good), (good, good)]
+        promotion.gate(*pair, case, since) for pair in [(good, poor), (poor, good), (good, good)]
     ]
     assert [verdict.won for verdict in verdicts] == [True, False, False]
 
@@ -36,6 +38,46 @@ def test_luck_seldom_passes_the_gate():
         case, random = workload.generate(seed, hosts=8, days=1), np.random.default_rng(seed)
         since = promotion.split(case)[1]
         for pair in itertools.permutations([twin(random), twin(random)]):
-            verdicts.append(promotion.gate(*pair, case, since, "auto"))
+            verdicts.append(promotion.gate(*pair, case, since))
     lucky = [verdict for verdict in verdicts if verdict.gain > promotion.MARGIN]
     assert sum(verdict.won for verdict in lucky) < len(lucky) / 3
+
+
+def starving(model):
+    """It prefers the hosts that the given model expects to starve."""
+    heads = model.weights["heads"].copy()
+    heads[OBJECTIVES.index("performance")] *= -1
+    return Model(model.weights | {"heads": heads})
+
+
+def test_a_model_that_is_better_on_the_whole_but_worse_under_one_strategy_loses():
+    case = workload.generate(4, hosts=10, days=2, overcommit=4)
+    since, shipped, performance = (
+        promotion.split(case)[1],
+        Model.load(),
+        OBJECTIVES.index("performance"),
+    )
+    rival = Model(shipped.weights | {"heads": -shipped.weights["heads"]})
+    rival = train.blended(rival, shipped, performance, 1)
+    verdict = promotion.gate(starving(shipped), rival, case, since)
+    assert verdict.gain > 0.1 and not verdict.won
+
+
+def test_the_real_replay_has_the_last_word(monkeypatch):
+    case = workload.generate(4, hosts=10, days=2)
+    good, poor, since = Model.load(), Model.untrained(0), promotion.split(case)[1]
+    monkeypatch.setattr(judge, "loss", lambda model, *_: float(model is good))
+    verdict = promotion.gate(poor, good, case, since)
+    assert verdict.gain == 1 and not verdict.won
+
+
+def test_training_gives_back_only_the_part_that_does_harm():
+    cases = [workload.generate(seed, hosts=10, days=1, overcommit=4) for seed in range(4)]
+    old, cost = Model.load(), OBJECTIVES.index("cost")
+    heads = starving(old).weights["heads"]
+    heads[cost] *= 2  # which changes no order
+    with concurrent.futures.ThreadPoolExecutor(1) as workers:
+        validation = train.Validation(Pool(list(map(episodes.prepare, cases))), workers)
+        kept = validation.harmless(Model(old.weights | {"heads": heads}), old)
+    changed = (kept.weights["heads"] != old.weights["heads"]).any(axis=(1, 2))
+    assert np.flatnonzero(changed).tolist() == [cost]

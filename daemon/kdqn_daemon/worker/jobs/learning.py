@@ -1,4 +1,4 @@
-"""The job that starts the trainer when it is due, and promotes a model that wins."""
+"""The job that starts the trainer when it is due, promotes a model that wins, and undoes that."""
 
 import contextlib
 import json
@@ -38,7 +38,11 @@ def train_when_due(context: Context) -> str:
         entry = next(
             (e for e in models.entries(connection) if e.fingerprint == result.get("model")), None
         )
-        if entry is None:
+        if (lost := result.get("lost")) and lost == models.in_use(connection):
+            models.roll_back(connection)
+            values.put(connection, models.ROLLED_BACK, time.time())
+            note = f"model {lost} lost to the one before it on later boots, and was rolled back"
+        elif entry is None:
             note = "training found nothing better than the model in use"
         elif not entry.won:
             note = f"model {entry.fingerprint} did not beat the one in use"

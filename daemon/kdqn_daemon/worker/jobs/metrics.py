@@ -18,7 +18,7 @@ from kdqn_daemon.rebalancing.rounds import RoundState, Stage
 from kdqn_daemon.scaling.resizing import UNWELL
 from kdqn_daemon.serving.commands import Commands
 from kdqn_daemon.serving.messages import DaemonStatus
-from kdqn_daemon.store import decisions, hosts, power, rounds, scaling, servers, values
+from kdqn_daemon.store import decisions, hosts, models, power, rounds, scaling, servers, values
 from kdqn_daemon.store import moves as stored_moves
 from kdqn_daemon.worker.context import Context
 
@@ -145,6 +145,7 @@ class Exporter:
                 rejections = servers.rejections_since(connection, end - BOOT_WINDOW_SECONDS)
                 groups = scaling.groups(connection)
                 of_moves = [*_of_moves(connection), *_of_hosts(connection)]
+                is_undone = end - values.get(connection, models.ROLLED_BACK, 0) < limits.DAY
                 of_power = list(_of_power(connection, self._context.conf.power.mode != "off"))
         except KdqnError:
             self._stored = []  # unknown, not as before
@@ -159,6 +160,7 @@ class Exporter:
             GaugeMetricFamily("kdqn_recent_unranked_boots", f"{window} with no ranking.", unranked),
             _by_label(GaugeMetricFamily, "recent_rejections", refusals, "request", rejected),
             *_of_groups({name: row.status for name, row in groups.items()}),
+            GaugeMetricFamily("kdqn_model_rolled_back", "1 for a day after that.", is_undone),
             *of_moves,
             *of_power,
         ]
