@@ -63,7 +63,7 @@ def _move(progress: Progress, leaving: list[Resident], hosts: np.ndarray, reason
         return progress.stop(f"a server must stay: {why}")
     target = search.Target(Purpose.MEND, dict.fromkeys(rows.tolist(), reason), hosts, leaving)
     budget = progress.left if leaving[0].server.policy else len(leaving)
-    return progress.take(search.rearrange(draft, target, budget))
+    return progress.take(search.rearrange(draft, target, budget), mended=leaving[0].server.group)
 
 
 def shortfalls(progress: Progress) -> Iterator[str]:

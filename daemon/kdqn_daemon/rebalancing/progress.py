@@ -1,10 +1,13 @@
 """A plan as it grows step by step, within the operator's limits."""
 
 import collections
+import math
 
+import numpy as np
+
+from kdqn_daemon.fleet.evacuation import Failover
 from kdqn_daemon.rebalancing import worth
 from kdqn_daemon.rebalancing.draft import NEGLIGIBLE, Draft
-from kdqn_daemon.rebalancing.spare_room import SpareRoom
 
 # What may stop a step, as the end of a sentence.
 BUDGET = "that takes more moves than are left (--moves, moves_per_day)"
@@ -17,7 +20,7 @@ class Progress:
     """In batches, it plans only the next few moves, and spends the day's budget with care."""
 
     def __init__(self, draft: Draft, *, in_batches: bool) -> None:
-        self.draft, self.in_batches, self._spare = draft, in_batches, SpareRoom(draft)
+        self.draft, self.in_batches = draft, in_batches
         self.weight = 1.0  # of the goal on the present purpose, where its largest is 1
         self.obstacles: collections.Counter[str] = collections.Counter()  # that this purpose met
         self._limits = limits = draft.planning.limits
@@ -51,7 +54,7 @@ class Progress:
         cost = worth.cost(trial.fleet, trial.moved_since(self.draft))
         return gain > self.bar * cost or self.stop(LEAST_GAIN)
 
-    def take(self, trial: Draft | None, gain: float = float("inf")) -> bool:
+    def take(self, trial: Draft | None, gain: float = math.inf, *, mended: str = "") -> bool:
         """Go on from the trial, if the limits allow it."""
         if not trial:
             return self.stop(NO_HOST)
@@ -59,11 +62,25 @@ class Progress:
             return self.stop(BUDGET)
         if not self.pays(trial, gain):
             return False
-        if self._limits.headroom_percent and self._spare.lost(self.draft, trial) is not None:
+        if self._limits.headroom_percent and self._exposes(trial, mended):
             return self.stop(EVACUATION)
         self.draft = trial
         self.draft.may_wake = trial.may_wake & False
         return True
+
+    def _exposes(self, trial: Draft, mended: str) -> bool:
+        """Whether a host could be evacuated before, and no longer can. Sleeping hosts would wake.
+
+        Members of a mended group do not count, since a group may need every host that there is.
+        """
+        domain = trial.planning.domain
+        touched = trial.fleet.rows_of([e.destination for e in trial.moves[len(self.draft.moves) :]])
+        before, after = (Failover(each.fleet.all_awake()) for each in (self.draft, trial))
+        return any(
+            not before.stranded(row)
+            for row, stranded in after.exposed(np.isin(domain, domain[touched]))
+            if not mended or any(each.server.group != mended for each in stranded)
+        )
 
     def why(self) -> str:
         """Say what kept the present purpose from going further."""
