@@ -33,5 +33,7 @@ def test_a_host_that_is_to_be_serviced_or_keeps_room_for_failover_comes_last(wis
     columns |= {"used:VCPU": [24, 2], "used:MEMORY_MB": [10240, 1024], "cores": [32, 32]}
     large = Server("", resources.plain(8, 1024, 0))._asdict()
     with daemon_thread.running(strategy="energy") as daemon:
-        daemon.call("set_emptying", hosts=[], **{wish: ["u1" if wish == "unserviced" else large]})
+        daemon.call(
+            "set_wishes", wishes={wish: ["u1" if wish == "unserviced" else large]}, for_sleep={}
+        )
         assert list(ask(daemon, protocol.encode_request(REQUEST, columns))[0]) == [1, 0]
