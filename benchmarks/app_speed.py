@@ -14,10 +14,11 @@ from kdqn_daemon import conf
 from kdqn_daemon.apps import planning, strategies
 from kdqn_daemon.apps.application import App
 from kdqn_daemon.apps.matching import Choice, ChoiceMatcher
-from kdqn_daemon.apps.sites import PRICES, Site
+from kdqn_daemon.apps.sites import Site
 from kdqn_daemon.store import applications
 from kdqn_daemon.store.database import Database
 
+PRICES = ("vcpu_hour", "memory_gb_hour", "disk_gb_hour", "traffic_gb")
 RANDOM = random.Random(0)
 TAGS = [f"tag{index}" for index in range(50)]
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from kdqn_daemon.cli.main import main
-from kdqn_daemon.fleet import resources
+from kdqn_daemon.fleet import fit, resources
 from kdqn_daemon.fleet.history import Allocation, Flavor, History, Rejection
 from kdqn_daemon.fleet.host import Host, Status
 from kdqn_daemon.fleet.server import Server
@@ -77,3 +77,7 @@ def kdqn(capsys):
         return json.loads(output) if "json" in words and not status else output, errors
 
     return run
+
+
+def why_not(fleet, server, row):
+    return [name for name, passes in fit.checks(fleet, server) if not passes[row]]

@@ -40,7 +40,7 @@ def _usage(
     history: History, conf: cfg.ConfigOpts, url: str, gaps: list[str]
 ) -> Iterator[tuple[int, dict[str, float]]]:
     """Adds to gaps once it has yielded everything."""
-    client = Prometheus(url, timeout=conf.prometheus.timeout, cafile=conf.prometheus.cafile)
+    client = Prometheus.from_config(conf, url)
     times = range(int(past.origin(history)), int(history.now) + 1, TICK_SECONDS)
     query, label = conf.hosts.load_query, conf.hosts.load_label
     of_cores = load.past_busy_shares(client, query, label, history.hosts, times)

@@ -11,7 +11,6 @@ from oslo_config import cfg
 from kdqn_daemon.collector import hosts as host_reader
 from kdqn_daemon.collector.reader import Collector
 from kdqn_daemon.fleet.history import History
-from kdqn_daemon.simulation import exports
 from kdqn_daemon.store import history, hosts, power
 
 
@@ -27,9 +26,6 @@ def quick(cloud: Connection, conf: cfg.ConfigOpts, since: float) -> History:
 def present(cloud: Connection, conf: cfg.ConfigOpts) -> History:
     """It names every server, but has no past. Raises CloudError."""
     return Collector(cloud, host_reader.patterns(conf)).read(time.time())
-
-
-exported = exports.read_history
 
 
 def recorded(connection: sa.Connection, since: float) -> History:

@@ -9,8 +9,6 @@ import pydantic
 from kdqn_daemon.files import documents
 from kdqn_daemon.files.documents import Fault, Mapping, Number, Section, Text, between
 
-PRICES = ("vcpu_hour", "memory_gb_hour", "disk_gb_hour", "traffic_gb")
-
 Amounts = dict[str, float]  # by the names in Resources
 
 

@@ -33,9 +33,6 @@ class List(base.Lister):
       kdqn app list
     """
 
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        base.add_config_file(parser)
-
     def take_action(self, args: argparse.Namespace) -> Rows:
         from kdqn_daemon.actions import applications
 

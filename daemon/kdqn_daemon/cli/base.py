@@ -18,7 +18,8 @@ class Command(command.Command):
     """A command whose docstring, with its example, is its help."""
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        """Declare the command's own arguments."""
+        """Declare the command's own arguments. Many need only the daemon's configuration."""
+        add_config_file(parser)
 
     def get_epilog(self) -> str:
         """cliff's reads the metadata of every installed package, to name the command's plugin."""

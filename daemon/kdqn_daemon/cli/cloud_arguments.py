@@ -57,9 +57,10 @@ def connect(args: argparse.Namespace, conf: "cfg.ConfigOpts") -> "Connection":
 def history(args: argparse.Namespace) -> "History":
     """Return the cloud that add_source() chose, as it is now, and say what is not known of it."""
     from kdqn_daemon.actions import histories
+    from kdqn_daemon.simulation import exports
 
     if args.export:
-        found = histories.exported(args.export)
+        found = exports.read_history(args.export)
     else:
         conf = optional_config(args)
         found = histories.present(connect(args, conf), conf)

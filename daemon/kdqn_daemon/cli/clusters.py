@@ -13,9 +13,6 @@ class Clusters(base.Lister):
       kdqn clusters -f json
     """
 
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        base.add_config_file(parser)
-
     def take_action(self, args: argparse.Namespace) -> Any:
         from kdqn_daemon.serving import control
         from kdqn_daemon.serving.commands import Commands

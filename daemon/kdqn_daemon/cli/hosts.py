@@ -13,9 +13,6 @@ class Hosts(base.Lister):
       kdqn hosts --sort-column memory_pct --sort-descending
     """
 
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        base.add_config_file(parser)
-
     def take_action(self, args: argparse.Namespace) -> Any:
         from kdqn_daemon.actions import hosts
         from kdqn_daemon.fleet import resources

@@ -15,9 +15,6 @@ class List(base.Lister):
       kdqn model list
     """
 
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        base.add_config_file(parser)
-
     def take_action(self, args: argparse.Namespace) -> Any:
         from kdqn_daemon.actions import models
 
@@ -59,9 +56,6 @@ class Rollback(base.Command):
     Example:
       kdqn model rollback
     """
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        base.add_config_file(parser)
 
     def take_action(self, args: argparse.Namespace) -> None:
         from kdqn_daemon.actions import models

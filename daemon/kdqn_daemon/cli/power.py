@@ -18,9 +18,6 @@ class Status(base.CheckingLister):
       kdqn power status --config-file /etc/kdqn/kdqn.conf
     """
 
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        base.add_config_file(parser)
-
     def take_action(self, args: argparse.Namespace) -> Any:
         from kdqn_daemon.actions import power
 
@@ -35,9 +32,6 @@ class Reserve(base.Lister):
     Example:
       kdqn power reserve
     """
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        base.add_config_file(parser)
 
     def take_action(self, args: argparse.Namespace) -> Any:
         from kdqn_daemon.actions import power
@@ -76,9 +70,6 @@ class Pause(base.Command):
     """
 
     is_paused = True
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        base.add_config_file(parser)
 
     def take_action(self, args: argparse.Namespace) -> None:
         from kdqn_daemon.actions import power

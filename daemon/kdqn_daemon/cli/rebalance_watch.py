@@ -14,9 +14,6 @@ class Status(base.CheckingLister):
       kdqn rebalance status --config-file /etc/kdqn/kdqn.conf
     """
 
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        base.add_config_file(parser)
-
     def take_action(self, args: argparse.Namespace) -> Any:
         from kdqn_daemon.actions import rebalancer
 
@@ -57,9 +54,6 @@ class Pause(base.Command):
     Example:
       kdqn rebalance pause
     """
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        base.add_config_file(parser)
 
     def take_action(self, args: argparse.Namespace) -> None:
         from kdqn_daemon.actions import rebalancer

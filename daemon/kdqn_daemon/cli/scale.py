@@ -17,9 +17,6 @@ class Status(base.CheckingLister):
       kdqn scale status --config-file /etc/kdqn/kdqn.conf
     """
 
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        base.add_config_file(parser)
-
     def take_action(self, args: argparse.Namespace) -> Any:
         from kdqn_daemon.actions import scaling
 

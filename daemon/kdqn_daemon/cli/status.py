@@ -11,9 +11,6 @@ class Status(base.ShowOne):
       kdqn status --config-file /etc/kdqn/kdqn.conf
     """
 
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        base.add_config_file(parser)
-
     def take_action(self, args: argparse.Namespace) -> Any:
         from kdqn_daemon.serving import control
         from kdqn_daemon.serving.commands import Commands

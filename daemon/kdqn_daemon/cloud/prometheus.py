@@ -43,11 +43,11 @@ class Prometheus:
         self._verify = cafile or True
 
     @classmethod
-    def from_config(cls, conf: cfg.ConfigOpts) -> "Prometheus":
+    def from_config(cls, conf: cfg.ConfigOpts, url: str | None = None) -> "Prometheus":
         options = conf.prometheus
-        if not options.url:
+        if not (url := url or options.url):
             raise PrometheusError("No Prometheus is configured; set [prometheus] url")
-        return cls(options.url, timeout=options.timeout, cafile=options.cafile)
+        return cls(url, timeout=options.timeout, cafile=options.cafile)
 
     def instant(self, query: str, at: float | None = None) -> list[Sample]:
         kind, result = self._ask("query", query, time=at)

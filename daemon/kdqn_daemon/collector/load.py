@@ -81,7 +81,7 @@ def with_recent(history: History, conf: cfg.ConfigOpts, url: str | None = None) 
     """Add the last hours' load. If that should be known and matters, but is not, it is a hazard."""
     if not ((url := url or conf.prometheus.url) and conf.hosts.load_query):
         return history
-    client = Prometheus(url, timeout=conf.prometheus.timeout, cafile=conf.prometheus.cafile)
+    client = Prometheus.from_config(conf, url)
     now, hosts = int(history.now), np.full((len(history.hosts), SAMPLES), np.nan)
     times = range(now - (SAMPLES - 1) * SAMPLE_SECONDS, now + 1, SAMPLE_SECONDS)
     query, label = conf.hosts.load_query, conf.hosts.load_label

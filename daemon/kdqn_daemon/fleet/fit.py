@@ -35,11 +35,6 @@ def allowed(fleet: "Fleet", server: Server, *, ignoring: str = "") -> Mask:
     return functools.reduce(np.logical_and, masks, np.ones(len(fleet.hosts), bool))
 
 
-def why_not(fleet: "Fleet", server: Server, row: int) -> list[str]:
-    """Return the rules and the resource classes that keep the server off a host."""
-    return [name for name, passes in checks(fleet, server) if not passes[row]]
-
-
 def is_full(fleet: "Fleet", server: Server) -> Mask:
     """For hosts that Nova offers. They have what the server needs, even where we know of none."""
     full = np.zeros(len(fleet.hosts), bool)

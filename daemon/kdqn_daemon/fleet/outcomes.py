@@ -3,8 +3,7 @@
 import dataclasses
 from typing import Literal
 
-from kdqn_daemon.fleet import resources
-from kdqn_daemon.fleet.resources import Resources, Size
+from kdqn_daemon.fleet.resources import Resources
 from kdqn_daemon.fleet.server import Request
 
 CLOCK_SKEW_SECONDS = 60
@@ -24,10 +23,6 @@ class ServerRecord:
     deleted: bool = False
     launched: bool = True  # false if it was deleted before it ever ran
     by_class: bool = True  # false if stored by a release that kept three totals and no classes
-
-    @property
-    def size(self) -> Size:
-        return resources.size(self.resources)
 
 
 @dataclasses.dataclass(frozen=True)

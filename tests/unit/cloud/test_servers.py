@@ -5,6 +5,7 @@ import types
 import pytest
 
 from kdqn_daemon.cloud import connection, servers
+from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.server import Request, Server
 
 LISTED = {
@@ -22,7 +23,8 @@ LISTED = {
 
 def test_a_listed_server():
     (found,) = servers.outcomes([LISTED])
-    assert (found.size, found.node, found.started, found.ended) == ((1, 512, 0), "a", 10, None)
+    assert resources.size(found.resources) == (1, 512, 0)
+    assert (found.node, found.started, found.ended) == ("a", 10, None)
 
 
 def test_a_listed_rejection_has_what_was_asked_for():

@@ -5,6 +5,7 @@ from kdqn_daemon.fleet import fit
 from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.fleet.state import Fleet
+from tests.unit.export_fixtures import why_not
 
 SMALL = {"VCPU": 2, "MEMORY_MB": 2048}
 CELLS = {"VCPU@0": 4, "MEMORY_MB@0": 4096, "VCPU@1": 4, "MEMORY_MB@1": 4096}
@@ -38,7 +39,7 @@ def host(name, more=(), **facts):
 def test_it_says_whether_a_server_fits_and_why_not(server, reasons):
     fleet = Fleet([host("a", CELLS | {"CUSTOM_LICENCE": 2}, zone="north", aggregates=["ssd"])])
     fleet.place(Server("first", SMALL | {"CUSTOM_LICENCE": 1}, group="web", numa_nodes=1), 0, 0)
-    assert fit.why_not(fleet, server, 0) == reasons
+    assert why_not(fleet, server, 0) == reasons
     assert fit.hosts(fleet, server).tolist() == [not reasons]
 
 

@@ -8,6 +8,7 @@ from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.simulation.workload import fleet_of
+from tests.unit.export_fixtures import why_not
 
 HOSTS = fleet_of([Host("", "", 64, resources.plain(64, 262144, 1000))], 5)
 SMALL = resources.plain(2, 4096, 10)
@@ -78,7 +79,7 @@ def test_only_an_empty_host_sleeps_and_nothing_fits_it_until_it_wakes():
         fleet.sleep(0)
     fleet.move("vm", 1)
     fleet.sleep(0)
-    assert fit.why_not(fleet, server, 0) == ["asleep"]
+    assert why_not(fleet, server, 0) == ["asleep"]
     fleet.wake(0)
     assert fit.hosts(fleet, server).all()
 

@@ -14,7 +14,6 @@ import distributed
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.workflows.running import command
 
-LOG = logging.getLogger(__name__)
 CONNECT_SECONDS = 10
 LOOPBACK = "127.0.0.1"
 
