@@ -1,6 +1,7 @@
 """Emptying hosts, so that they can be powered off or given back."""
 
 import collections
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -32,19 +33,30 @@ class _Consolidation:
 
     def run(self) -> None:
         progress, domain, misses = self._progress, self._planning.domain, 0
+        if not progress.in_batches:
+            for number in np.unique(domain[progress.draft.pool]):
+                self._try_exactly(domain == number)
         while progress.wanted and misses < MOST_MISSES and (choice := self._choose()):
             near = domain == domain[choice.leaving[0]]
             due = self._due(choice, progress.left if len(choice.opened) else progress.wanted)
-            due, before = due[near[due]], progress.draft
+            due = due[near[due]]
             choice = Choice(choice.leaving, choice.opened[near[choice.opened]])
             if any(self._empty(due[:count], choice, near) for count in _fewer(len(due))):
-                moved = progress.draft.moves[len(before.moves) :]
-                changed = {host for move in moved for host in (move.source, move.destination)}
-                self._hosts.read(progress.draft, before.fleet.rows_of(sorted(changed)))
                 misses = 0
             else:
                 self._untried[choice.opened if len(choice.opened) else due[0]] = False
                 misses += 1
+
+    def _try_exactly(self, near: Mask) -> None:
+        """Only where the budget leaves room for any end state."""
+        progress, hosts, draft = self._progress, self._hosts, self._progress.draft
+        free = hosts.can_leave(), draft.waking().receivers & ~draft.fleet.in_use
+        choices = hosts.exact_choices(*free, near, progress.bar, self._headroom)
+        for choice in itertools.islice(choices, 2 * MOST_MISSES):
+            if draft.fleet.counts[choice.leaving].sum() > progress.left:
+                return
+            if self._empty(choice.leaving, choice, near):
+                return
 
     def _choose(self) -> Choice | None:
         progress, hosts, draft = self._progress, self._hosts, self._progress.draft
@@ -53,7 +65,10 @@ class _Consolidation:
         can_leave &= (counts <= progress.left) | (counts > self._planning.limits.moves_per_day)
         can_open = draft.waking().receivers & ~draft.fleet.in_use & self._untried
         choices = hosts.choices(can_leave, can_open, progress.bar, self._headroom)
-        return max((each for each in choices if len(each.leaving)), key=self._value, default=None)
+        choices = (
+            e for e in choices if len(e.leaving) and (not len(e.opened) or self._value(e) > 0)
+        )
+        return max(choices, key=self._value, default=None)
 
     def _due(self, choice: Choice, budget: int) -> Rows:
         moves = self._progress.draft.fleet.counts[choice.leaving].cumsum()
@@ -72,13 +87,15 @@ class _Consolidation:
         lasting[choice.leaving] = False
         for receivers in (lasting, others)[: 1 + (lasting != others).any()]:
             if len(choice.opened):
-                receivers = self._with_opened(receivers, rows, choice.opened)
-            gain = np.where(hosts.is_begun[rows], np.inf, hosts.gain[rows]).sum()
+                receivers = self._with_opened(receivers, rows, choice)
+            is_bound = hosts.is_begun[rows].all() and not len(choice.opened)
+            gain = np.inf if is_bound else hosts.gain[rows].sum()
             target = search.Target(
                 Purpose.CONSOLIDATE,
                 {row: f"empties {draft.name(row)}" for row in rows.tolist()},
                 receivers,
                 [each for row in rows for each in draft.fleet.servers_on(row)],
+                kept_free=self._headroom * draft.fleet.usage.capacity * bool(len(choice.opened)),
                 margin=staying.MARGIN,
                 most_cost=gain / progress.bar,
                 patience=search.QUICK if progress.in_batches else search.THOROUGH,
@@ -90,12 +107,16 @@ class _Consolidation:
                 return progress.pays(trial, gain) and self._take(trial, rows, near)
         return progress.stop(BUDGET if found.moves > progress.left else NO_HOST)
 
-    def _with_opened(self, receivers: Mask, rows: Rows, opened: Rows) -> Mask:
+    def _with_opened(self, receivers: Mask, rows: Rows, choice: Choice) -> Mask:
         """Add as few empty hosts as give those hosts' servers room."""
         room, receivers = self._hosts.room(self._headroom), receivers.copy()
         used = usage.sizes(self._progress.draft.fleet.usage.used)[:2]
-        for row in opened:
-            if ((room - used) @ receivers >= used[:, rows].sum(axis=1) - NEGLIGIBLE).all():
+        is_part = len(rows) < len(choice.leaving)
+        for row in choice.opened:
+            if (
+                is_part
+                and ((room - used) @ receivers >= used[:, rows].sum(axis=1) - NEGLIGIBLE).all()
+            ):
                 break
             receivers[row] = True
         return receivers
@@ -116,7 +137,11 @@ class _Consolidation:
         if len(moves := trial.moves[len(draft.moves) :]) > progress.left:
             trial = draft.repeating(moves[: progress.left])
         trial.may_receive[rows] = False
-        return progress.take(trial)
+        if not progress.take(trial):
+            return False
+        changed = {host for move in moves for host in (move.source, move.destination)}
+        self._hosts.read(trial, draft.fleet.rows_of(sorted(changed)))
+        return True
 
 
 def _fewer(count: int) -> list[int]:

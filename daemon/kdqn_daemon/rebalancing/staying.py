@@ -16,6 +16,7 @@ from kdqn_daemon.rebalancing.load import HOT
 
 MARGIN = 1.15  # a destination must bear this many times its load
 IDLE_DISCOUNT = 0.25
+FEW_HOSTS = 12
 
 
 class Choice(NamedTuple):
@@ -87,9 +88,9 @@ class Hosts:
         used = usage.sizes(draft.fleet.usage.used)[:2] * in_use
         mix = np.maximum(used.sum(axis=1, keepdims=True), NEGLIGIBLE)
         thirst = net / np.maximum((room / mix).min(axis=0), NEGLIGIBLE)
-        thirst[self.is_begun & in_use] = np.inf
+        begun_first = np.where(self.is_begun, np.inf, thirst)
         none = np.zeros_like(in_use)
-        for rank, empty in ((merit, none), (thirst, none), (thirst, can_open))[
+        for rank, empty in ((merit, none), (begun_first, none), (thirst, can_open))[
             : 2 + can_open.any()
         ]:
             (rows,) = (can_leave | empty).nonzero()
@@ -97,6 +98,22 @@ class Hosts:
             off = _without(rows, room * (in_use | empty), used, draft.planning.domain)
             leaving, opened = rows[off & in_use[rows]], rows[~off & empty[rows]]
             yield Choice(leaving[np.argsort(-merit[leaving], kind="stable")], opened[::-1])
+
+    def exact_choices(
+        self, can_leave: Mask, can_open: Mask, near: Mask, bar: float, headroom: float
+    ) -> Iterator[Choice]:
+        """Among a few hosts, yield every choice that has the capacity and gains, the best first."""
+        fleet, (rows,) = self.draft.fleet, ((can_leave | can_open) & near).nonzero()
+        if len(rows) > FEW_HOSTS:
+            return
+        room, in_use = self.room(headroom), self.draft.pool & fleet.in_use & near
+        spare = room @ in_use - usage.sizes(fleet.usage.used)[:2] @ in_use
+        is_changed = np.arange(2 ** len(rows))[:, None] >> np.arange(len(rows)) & 1 == 1
+        sign = np.where(in_use[rows], 1, -1)
+        value = is_changed @ (sign * self.gain[rows] - bar * self.cost[rows])
+        value *= (is_changed @ (sign * room[:, rows]).T <= spare + NEGLIGIBLE).all(axis=1)
+        for changed in is_changed[np.argsort(-value, kind="stable")[: np.count_nonzero(value > 0)]]:
+            yield Choice(rows[changed & (sign > 0)], rows[changed & (sign < 0)])
 
 
 def _without(rows: Rows, room: Amounts, used: Amounts, domain: Rows) -> Mask:
