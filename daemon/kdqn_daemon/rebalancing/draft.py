@@ -2,7 +2,7 @@
 
 import copy
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from kdqn_daemon.fleet import fit, resources, usage
 from kdqn_daemon.fleet.server import Resident, Server
 from kdqn_daemon.fleet.usage import Amounts, Mask
 from kdqn_daemon.placement import tiers
+from kdqn_daemon.rebalancing import worth
 from kdqn_daemon.rebalancing.moves import Move, Purpose
 from kdqn_daemon.rebalancing.planning_input import PlanningInput, Strategy
 
@@ -47,6 +48,7 @@ class Draft:
         self.pool: Mask = planning.is_open  # the hosts between which servers may move
         self.may_wake: Mask = planning.is_asleep & is_ordered
         self.may_receive: Mask = ~planning.among(planning.restraints.set_aside)
+        self.toll = 0.0  # GiB that each move costs besides, when the day's moves run short
         self._left: dict[str, tuple[str, ...]] = {}  # the hosts that each server has left
 
     def copy(self) -> Self:
@@ -95,6 +97,9 @@ class Draft:
 
     def movable(self, row: int) -> list[Resident]:
         return [each for each in self.fleet.servers_on(row) if not self.hindrance(each.server.uuid)]
+
+    def cost(self, residents: Sequence[Resident]) -> float:
+        return worth.cost(self.fleet, residents) + self.toll * len(residents)
 
     def load_of(self, resident: Resident) -> Amounts:
         measured_on = self.planning.fleet.servers.get(resident.server.uuid, resident).host

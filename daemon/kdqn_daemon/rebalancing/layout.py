@@ -12,12 +12,13 @@ import numpy as np
 
 from kdqn_daemon.fleet.server import Resident
 from kdqn_daemon.fleet.usage import Amounts, Mask, Rows
-from kdqn_daemon.rebalancing import worth
 from kdqn_daemon.rebalancing.draft import APART, Draft, policy
 
 TINY = 1e-9
 NO_COST = 0.01  # GiB; stands for that of sending elsewhere a server that moves anyway
 PARTNERS, SWAPPED = 4, 48  # the hosts, and the servers of each, that one look for a swap takes in
+# Where no server was forced in, a move that overfills its destination counts for only this part.
+EJECTING = 0.3
 RAISE = 1.5  # of the weight of an excess that nothing helps
 
 Change = tuple[float, list[tuple[int, int]]]  # its merit, and servers with their new hosts
@@ -116,7 +117,7 @@ class Layout:
         self.residents.append(resident)
         self.size[:, number] = [resident.claim.get(name, 0) for name in self._classes]
         self.size[:, number] /= self._unit[:, 0]
-        self.cost[number] = worth.cost(fleet, [resident])
+        self.cost[number] = self._draft.cost([resident])
         self.home[number] = self.at[number] = row = fleet.row_of[resident.host]
         self._on[row].append(number)
         return number
@@ -178,8 +179,10 @@ class Layout:
 
     def _best_move(self, row: int, servers: Rows) -> Change:
         size, rows = self.size[:, servers, None], self._rows
-        gain = -self._rise(np.array([row]), -size) - self._rise(rows, size)
+        rise = self._rise(rows, size)
+        gain = -self._rise(np.array([row]), -size) - rise
         merit = np.where((gain > TINY) & (rows != row), gain, 0) / self._price(servers)[:, None]
+        merit[rise > TINY] *= 1 if self.forced else EJECTING
         # Asking where a server may go is slow, so only those are asked that could be the best.
         best: Change = (0, [])
         hopes = merit.max(axis=1)

@@ -6,8 +6,9 @@ import math
 import numpy as np
 
 from kdqn_daemon.fleet.evacuation import Failover
-from kdqn_daemon.rebalancing import worth
 from kdqn_daemon.rebalancing.draft import NEGLIGIBLE, Draft
+
+TOLL_GIB = 20  # of each move, once half of the day's are spent
 
 # What may stop a step, as the end of a sentence.
 BUDGET = "that takes more moves than are left (--moves, moves_per_day)"
@@ -26,6 +27,7 @@ class Progress:
         self._limits = limits = draft.planning.limits
         self._budget = limits.moves_per_day - draft.planning.restraints.spent
         self._enough = min(self._budget, limits.batch) if in_batches else self._budget
+        self._go_on_from(draft)
 
     @property
     def left(self) -> int:
@@ -39,19 +41,21 @@ class Progress:
 
     @property
     def bar(self) -> float:
-        """What a step must gain for each GiB.
+        """What a step must gain for each GiB."""
+        return max(self._limits.least_gain / self.weight, NEGLIGIBLE)
 
-        The fewer moves are left, the more each must gain, so that some remain for a crisis.
-        """
-        factor = self._limits.moves_per_day / max(self.left, 1) if self.in_batches else 1
-        return max(self._limits.least_gain * factor / self.weight, NEGLIGIBLE)
+    def _go_on_from(self, draft: Draft) -> None:
+        """The fewer moves are left, the more each costs, so that some remain for a crisis."""
+        self.draft, draft.may_wake = draft, np.zeros_like(draft.pool)
+        if self.in_batches:
+            draft.toll = TOLL_GIB * max(self._limits.moves_per_day / max(self.left, 1) - 1, 0)
 
     def stop(self, obstacle: str) -> bool:
         self.obstacles[obstacle] += 1
         return False
 
     def pays(self, trial: Draft, gain: float) -> bool:
-        cost = worth.cost(trial.fleet, trial.moved_since(self.draft))
+        cost = self.draft.cost(trial.moved_since(self.draft))
         return gain > self.bar * cost or self.stop(LEAST_GAIN)
 
     def take(self, trial: Draft | None, gain: float = math.inf, *, mended: str = "") -> bool:
@@ -64,8 +68,7 @@ class Progress:
             return False
         if self._limits.headroom_percent and self._exposes(trial, mended):
             return self.stop(EVACUATION)
-        self.draft = trial
-        self.draft.may_wake = trial.may_wake & False
+        self._go_on_from(trial)
         return True
 
     def _exposes(self, trial: Draft, mended: str) -> bool:

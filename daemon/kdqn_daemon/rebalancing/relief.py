@@ -34,7 +34,7 @@ def _relieve(progress: Progress, row: int) -> bool:
     draft = progress.draft
     if not (residents := draft.movable(row)):
         return progress.stop("none of its servers may move")
-    merit = _gains(draft, row, residents) / [worth.cost(draft.fleet, [each]) for each in residents]
+    merit = _gains(draft, row, residents) / [draft.cost([each]) for each in residents]
     best = [
         residents[n] for n in np.argsort(-merit, kind="stable")[:TRIES] if merit[n] > progress.bar
     ]

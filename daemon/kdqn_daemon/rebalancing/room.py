@@ -17,6 +17,7 @@ from kdqn_daemon.rebalancing.search import Narrow
 SPELL_HOURS = 2  # a server that leaves sooner frees its room by itself
 TOLERANCE = 0.05  # of a step's gain, which a destination may lose beyond the best one
 HOSTS_PRICED, HOSTS_SEARCHED = 32, 4
+EJECTION_FACTOR = 3
 NOTABLE_VCPUS = 0.1  # a smaller risk in a period is not spoken of
 
 
@@ -72,7 +73,8 @@ def _with_one_more(
     (rows,) = hosts.nonzero()
     distance = (lacking[:, rows] / np.maximum(size, NEGLIGIBLE)).sum(axis=0)
     nearest = rows[np.argsort(distance, kind="stable")[:HOSTS_PRICED]].tolist()
-    prices = sorted((_least_cost(draft, row, lacking[:, row]), row) for row in nearest)
+    spare = beyond * draft.receivers
+    prices = sorted((_price(draft, row, lacking[:, row], spare), row) for row in nearest)
     rows_to_search = [row for price, row in prices if price < most_cost]
 
     def search_on(start: Draft, row: int, shed: Amounts) -> search.Search:
@@ -102,18 +104,20 @@ def _with_one_more(
                 yield trial
 
 
-def _least_cost(draft: Draft, row: int, lacking: Amounts) -> float:
-    """Return about what it costs to free so much, were there room for any server elsewhere."""
-    fleet, residents = draft.fleet, draft.movable(row)
-    names = [name for name, n in fleet.usage.classes.items() if lacking[n] > fit.ROUNDING]
-    costs = np.array([worth.cost(fleet, [each]) for each in residents])
-    if not (residents and names):
+def _price(draft: Draft, row: int, lacking: Amounts, spare: Amounts) -> float:
+    """Return about what it costs to free so much. A server that fits nowhere must eject others."""
+    fleet, residents, domain = draft.fleet, draft.movable(row), draft.planning.domain
+    costs = np.array([draft.cost([each]) for each in residents])
+    if not residents or not (is_short := lacking > fit.ROUNDING).any():
         return costs.min(initial=math.inf)
-    wanted = lacking[lacking > fit.ROUNDING]
-    held = np.array([[each.claim.get(name, 0) for name in names] for each in residents]) / wanted
-    short, total = np.ones(len(names)), 0.0
+    held = np.array([[each.claim.get(n, 0) for n in fleet.usage.classes] for each in residents])
+    spare = spare[:, (domain == domain[row]) & ~draft.only(row) & spare.any(axis=0)]
+    is_plain = [["@" not in name] for name in fleet.usage.classes]
+    costs[~(held[..., None] * is_plain <= spare).all(axis=1).any(axis=1)] *= EJECTION_FACTOR
+    held = held[:, is_short] / lacking[is_short]
     if (held.sum(axis=0) < 1 - fit.ROUNDING).any():
         return math.inf
+    short, total = np.ones(held.shape[1]), 0.0
     while short.max() > fit.ROUNDING:
         best = (np.minimum(held, short).sum(axis=1) / costs).argmax()
         short, held[best], total = np.maximum(short - held[best], 0), 0, total + costs[best]
@@ -142,7 +146,7 @@ def make_room(progress: Progress) -> None:
 
 def _free(progress: Progress, saved: float, total: float, flavor: Server) -> bool:
     draft, most_cost = progress.draft, worth.REJECTION_VALUE * saved / progress.bar
-    if most_cost <= worth.OVERHEAD_GIB:
+    if most_cost <= worth.OVERHEAD_GIB + draft.toll:
         return saved > NOTABLE_VCPUS and progress.stop(LEAST_GAIN)
     reason = f"frees a place for {demand.describe(flavor)} ({total:g} left)"
     narrow = sparing(TOLERANCE * saved)

@@ -37,7 +37,7 @@ class Hosts:
             idle = np.bincount(planning.domain, draft.pool & ~draft.fleet.in_use)
             self.saving /= 1 + IDLE_DISCOUNT * idle[planning.domain]
         self.is_begun = planning.among(planning.restraints.half_emptied)
-        self.gain, self.cost = self.saving * worth.HORIZON_HOURS, np.zeros(count)
+        self.gain, self._cost = self.saving * worth.HORIZON_HOURS, np.zeros(count)
         self.held: dict[int, str] = {}  # why a host cannot be emptied
         self.read(draft, np.flatnonzero(draft.pool & draft.fleet.in_use))
 
@@ -50,10 +50,14 @@ class Hosts:
             residents = fleet.servers_on(row)
             hours = (worth.hours_left(each, draft.planning.now) for each in residents)
             self.gain[row] = self.saving[row] * max(hours, default=worth.HORIZON_HOURS)
-            self.cost[row] = worth.cost(fleet, residents)
+            self._cost[row] = worth.cost(fleet, residents)
             why = next(filter(None, (_hindrance(draft, each) for each in residents)), None)
             if why or is_unknown[row]:
                 self.held[row] = why or "it is unknown to Nova's list of servers"
+
+    @property
+    def cost(self) -> Amounts:
+        return self._cost + self.draft.toll * self.draft.fleet.counts
 
     def room(self, headroom: float) -> Amounts:
         """Return the vCPUs and memory that each host may hold, within its load."""

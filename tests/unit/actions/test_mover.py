@@ -332,3 +332,17 @@ def test_only_a_drain_moves_a_stopped_server_and_it_confirms_that(run, origin, s
     script = ((0, "migrating", "MIGRATING"), (5, "finished", "VERIFY_RESIZE"))
     (guest,) = run.plan(Guest(script=script, status="SHUTOFF"), origin=origin)
     assert run.wait(20, every=2) == [state] and guest.status == "SHUTOFF"
+
+
+@pytest.mark.parametrize(("accepts", "ends"), [(True, "done done"), (False, "refused skipped")])
+def test_a_parked_server_moves_on_only_once_its_first_move_is_done(tmp_path, accepts, ends):
+    run = Run(tmp_path)
+    run.nova.guests["s"], run.nova.accepts = Guest(), accepts
+    planned = [moves.Move("s", *way, 8192, Purpose.ROOM, "", "web", "shop") for way in ("ab", "bc")]
+    with run.database.writing() as connection:
+        store.add(connection, planned, {n: n for n in "abc"}, Origin.APPLY, run.nova.now)
+    assert run.wait(120) == ends.split()
+    assert run.nova.guests["s"].node == ("c" if accepts else "a")
+    assert {(each.shown()["name"], each.shown()["project"]) for each in run.records} == {
+        ("web", "shop")
+    }

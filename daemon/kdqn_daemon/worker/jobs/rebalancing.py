@@ -107,8 +107,8 @@ class Planning:
         if self._clock() - began > FRESH_SECONDS:
             raise KdqnError(f"Reading the cloud took over {FRESH_SECONDS} s, so the plan is stale")
         if not planned:
-            why = plan.shortfalls or ["No move would gain anything."]
-            return "idle", " ".join([*why, *({load.NO_SERVER_LOAD} & {*history.gaps})])
+            why = [*plan.shortfalls, *({load.NO_SERVER_LOAD} & {*history.gaps})]
+            return "idle", " ".join(["no move is planned.", *why])
         names, now = {host.uuid: host.name for host in history.hosts}, self._clock()
         with database.writing() as connection:
             switches = store.switches(connection)
