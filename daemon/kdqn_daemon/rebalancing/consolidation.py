@@ -85,6 +85,8 @@ class _Consolidation:
         others[rows] = False
         lasting = others & ~self._planning.among(self._planning.surplus)
         lasting[choice.leaving] = False
+        leaving = [each for row in rows for each in draft.fleet.servers_on(row)]
+        patience = search.QUICK if progress.in_batches else search.THOROUGH + 2 * len(leaving)
         for receivers in (lasting, others)[: 1 + (lasting != others).any()]:
             if len(choice.opened):
                 receivers = self._with_opened(receivers, rows, choice)
@@ -94,13 +96,14 @@ class _Consolidation:
                 Purpose.CONSOLIDATE,
                 {row: f"empties {draft.name(row)}" for row in rows.tolist()},
                 receivers,
-                [each for row in rows for each in draft.fleet.servers_on(row)],
+                leaving,
                 kept_free=self._headroom * draft.fleet.usage.capacity * bool(len(choice.opened)),
                 margin=staying.MARGIN,
                 most_cost=gain / progress.bar,
-                patience=search.QUICK if progress.in_batches else search.THOROUGH,
+                patience=patience,
+                narrow=room.sparing(SLIGHT_LOSS) if self._planning.limits.least_gain else None,
             )
-            is_long = len(target.leaving) > self._planning.limits.moves_per_day
+            is_long = len(leaving) > self._planning.limits.moves_per_day
             found = search.Search(draft.waking(), target)
             if trial := found.run(np.inf if is_long else progress.left):
                 gain -= hosts.gain[trial.fleet.in_use & ~draft.fleet.in_use].sum()

@@ -78,7 +78,7 @@ def _with_one_more(
     rows_to_search = [row for price, row in prices if price < most_cost]
 
     def search_on(start: Draft, row: int, shed: Amounts) -> search.Search:
-        patience = search.THOROUGH // 10 if draft.is_ordered else search.QUICK
+        patience = search.THOROUGH // 5 if draft.is_ordered else search.QUICK
         target = search.Target(
             Purpose.ROOM,
             {row: f"{reason} on {draft.name(row)}"},

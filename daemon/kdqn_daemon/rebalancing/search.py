@@ -18,7 +18,7 @@ from kdqn_daemon.rebalancing.draft import APART, Draft, policy
 from kdqn_daemon.rebalancing.layout import TINY, Layout
 from kdqn_daemon.rebalancing.moves import Purpose
 
-QUICK, THOROUGH = 3, 150  # patience
+QUICK, THOROUGH = 3, 100  # patience
 MOST_PARKINGS = 2  # of one server
 
 Narrow = Callable[[Draft, Resident, Mask], Mask]
