@@ -8,18 +8,18 @@ from numpy.typing import NDArray
 
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.rebalancing.limits import DAY, Limits
-from kdqn_daemon.report import content, page, steps
-from kdqn_daemon.simulation import cases, figures, replay, workload
+from kdqn_daemon.report import answer, content, page, steps
+from kdqn_daemon.simulation import cases, replay, workload
 from kdqn_daemon.simulation.cases import Case
 from tools import daemon_process, nova_handlers
 
 REPORT, STRATEGY, PRICE_PER_KWH = "out/report.html", "auto", 0.25
-HOSTS, DAYS_BEFORE, DAYS_AFTER = 30, 2, 2
+HOSTS, DAYS_BEFORE, DAYS_AFTER, PEAK_LOAD = 30, 2, 2, 0.7
 
 
 def spread_by_nova() -> Case:
     """Return a cloud whose first days were placed by Nova's own filters and weighers."""
-    case = workload.generate(seed=1, hosts=HOSTS, days=DAYS_BEFORE + DAYS_AFTER, load=0.9)
+    case = workload.generate(seed=1, hosts=HOSTS, days=DAYS_BEFORE + DAYS_AFTER, load=PEAK_LOAD)
     before = case.trace.start < DAYS_BEFORE * DAY
     past = dataclasses.replace(case, trace=case.trace.take(before))
     rows = replay.replay(past, nova_handlers.ThroughNova(past), "Nova's own handlers").placed
@@ -51,13 +51,10 @@ def first_boot(case: Case) -> str:
 
 def step_table(case: Case, report: content.Report) -> prettytable.PrettyTable:
     assert report.comparison and report.sleep
-    rows = steps.table(case, report.comparison, report.moved, report.sleep)
-    table = prettytable.PrettyTable(steps.HEADINGS, align="r")
+    found = answer.ladder(case, report.comparison, report.moved, report.sleep, STRATEGY)
+    rows = answer.table(found)
+    table = prettytable.PrettyTable(list(rows[0]), align="r")
     table.add_rows([list(row.values()) for row in rows])
-    runs = *report.comparison[:2], *report.moved.values(), report.sleep.outcome
-    empty = [figures.to_compare(case, run)["empty_hosts"] for run in runs]
-    table.add_column("Empty, awake", empty, align="r")
-    table.add_column("Asleep", [run.asleep_hosts for run in runs], align="r")
     return table
 
 
@@ -66,6 +63,7 @@ def main() -> None:
     running = case.trace.take(running_at_takeover(case))
     full = running.size[:, 0].sum() / case.capacity[:, 0].sum()
     print(
+        "This cloud and its workload are generated.\n"
         f"After {DAYS_BEFORE} days of stock Nova, {len(running)} VMs take {full:.0%} of the vCPUs, "
         f"on {len(set(running.host))} of {HOSTS} hosts.\n"
         f"kdqn takes over. Its first boot goes through Nova's handlers and a real daemon:\n"
@@ -77,10 +75,9 @@ def main() -> None:
     report = content.of_replay(case, Model.load(None), STRATEGY, STRATEGY, budgets, terms)
     print(f"The next {DAYS_AFTER} days, replayed. Each step includes those above it.")
     print(step_table(case, report))
-    print(
-        f"A VM that is not rejected uses energy, and so does an empty host until it sleeps.\n"
-        f"The last two columns are mean numbers of hosts. A kWh costs {PRICE_PER_KWH}."
-    )
+    print("A VM that is not rejected uses energy, and so does an empty host until it sleeps.")
+    print(f"A kWh costs {PRICE_PER_KWH}.")
+    report.source += ", all generated"
     page.write(REPORT, report)
     print(f"Wrote {REPORT}. For your own cloud, run kdqn export and kdqn report.")
 

@@ -47,11 +47,15 @@ def report(
         model = models.load_in_use(connection, conf.placement.model_path)
         usage = list(histories.recorded_usage(connection, history))
         records = decisions.since(connection, since, MOST_DECISIONS)
+        steps_on = {
+            "DEFAULT": (records[-1].mode if records else conf.mode) == "active",
+            "rebalancing": conf.rebalancing.mode == "move",
+            "power": conf.power.mode == "sleep",
+        }
         recorded: dict[str, Any] = {
             "clusters": content.fillings(usable, clusters, servers.vcpus_by_node(connection)),
-            "stock_clusters": {},
             "goals": [(record.time, Goal(**record.goal)) for record in records],
-            "is_active": (records[-1].mode if records else conf.mode) == "active",
+            "taken": frozenset(section for section, is_on in steps_on.items() if is_on),
             "agreement": _agreement(connection, records),
             "models": [
                 {

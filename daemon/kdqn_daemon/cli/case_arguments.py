@@ -61,7 +61,7 @@ def add_budgets(parser: argparse.ArgumentParser) -> None:
         "--moves-per-day",
         type=numbers,
         metavar="N,...",
-        help="also replay with these budgets of moves; 0 for none (default: 10,50,200 if the "
+        help="also replay with these budgets of moves; 0 for none (default: 50 if the "
         "replay starts from where the VMs were)",
     )
 

@@ -9,7 +9,7 @@ LEADING = ("rejected_pct", "rejected_vms", "powered_kwh", "starved_pct", "imbala
 
 
 class Compare(base.Lister):
-    """Replay a trace under each strategy, beside stock Nova, fixed rules and what really happened.
+    """Replay a trace as stock Nova, and with placement, moves and sleep, beside what happened.
 
     An export is replayed from where its VMs really were. powered_kwh is the energy really used; kwh
     and cost count empty hosts as powered down, which placement alone does not do. The rows
@@ -18,6 +18,7 @@ class Compare(base.Lister):
     Examples:
       kdqn compare --export history
       kdqn compare --fleet fleet.csv --trace trace.csv --strategy auto --strategy energy
+      kdqn compare --export history --all
     """
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
@@ -26,7 +27,10 @@ class Compare(base.Lister):
         parser.add_argument(
             "--strategy",
             action="append",
-            help=f"may be repeated (default: all); {case_arguments.STRATEGY_HELP}",
+            help=f"may be repeated (default: auto); {case_arguments.STRATEGY_HELP}",
+        )
+        parser.add_argument(
+            "--all", action="store_true", help="also the fixed rules, and by default every strategy"
         )
         case_arguments.add_budgets(parser)
         case_arguments.add_terms(parser)
@@ -34,10 +38,11 @@ class Compare(base.Lister):
 
     def take_action(self, args: argparse.Namespace) -> Any:
         from kdqn_daemon.placement.model import Model
-        from kdqn_daemon.report import budgets, gains, steps
+        from kdqn_daemon.report import answer, budgets, gains, steps
         from kdqn_daemon.simulation import actual, figures, replay, rules
 
-        chosen = {name: case_arguments.strategy(name) for name in args.strategy or names.STRATEGIES}
+        wanted = args.strategy or (names.STRATEGIES if args.all else ["auto"])
+        chosen = {name: case_arguments.strategy(name) for name in wanted}
         model, case = Model.load(args.model), case_arguments.read_case(args, take_over=True)
         shuffled = case.shuffled(args.seed)
         runs = {gains.REALLY: really} if (really := actual.outcome(case)) else {}
@@ -50,7 +55,7 @@ class Compare(base.Lister):
         terms = case_arguments.terms(args)
         if sleep := steps.replayed(shuffled, model, chosen[first], moved, terms):
             runs[f"kdqn {first}, {sleep.budget} moves a day, sleep"] = sleep.outcome
-        for name in rules.RULES:
+        for name in rules.RULES if args.all else [rules.STOCK]:
             runs[name] = replay.replay(case, rules.Fixed(case, name), name)
 
         reasons = {n: why for run in runs.values() for n, why in figures.unknown(case, run).items()}
@@ -64,8 +69,10 @@ class Compare(base.Lister):
         if args.formatter == "table":
             comparison = gains.Comparison(runs[rules.STOCK], runs[f"kdqn {first}"], really)
             lines = gains.headline(case, comparison, first)
-            lines += budgets.headline(case, comparison.ours, moved)
-            lines += steps.headline(case, comparison, moved, sleep)
+            if sleep and (found := answer.ladder(shuffled, comparison, moved, sleep, first)):
+                lines.append("Each step includes those above it. Beside stock Nova, the cloud with")
+                lines += [f"  {s.title.lower()} {answer.in_words(s, found[0])}" for s in found[1:]]
+                lines += steps.notes(sleep)
             lines.append("Below, kwh and cost are what they would be if empty hosts were off.")
             print("\n".join(lines), file=self.app.stdout)
             columns = list(dict.fromkeys([*LEADING, *columns]))

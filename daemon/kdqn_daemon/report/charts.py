@@ -17,6 +17,7 @@ from kdqn_daemon.simulation.metrics import Sample
 STOCK, OURS, REAL = "#8a8f98", "#1565c0", "#d55e00"
 GOAL_COLOURS = ("#d55e00", "#0072b2", "#cc79a7", "#009e73", "#e69f00")
 MOST_POINTS = 1000
+UNITS = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}
 
 
 def _panels(case: Case) -> dict[str, tuple[str, Callable[[Sample], float]]]:
@@ -43,13 +44,17 @@ def _svg(figure: Figure) -> str:
     return "<svg" + stream.getvalue().partition("<svg")[2]
 
 
-def _days(times: Sequence[float]) -> np.ndarray:
-    return (np.array(times) - times[0]) / 86400
+def _unit(times: Sequence[float]) -> str:
+    return next((name for name in UNITS if times[-1] - times[0] >= 2 * UNITS[name]), "seconds")
+
+
+def _elapsed(times: Sequence[float], unit: str) -> np.ndarray:
+    return (np.array(times) - times[0]) / UNITS[unit]
 
 
 def objectives(case: Case, comparison: Comparison) -> str:
     figure = Figure(figsize=(11, 4.2), layout="constrained")
-    step = len(comparison.ours.times) // MOST_POINTS + 1
+    step, unit = len(comparison.ours.times) // MOST_POINTS + 1, _unit(comparison.ours.times)
     runs = [("stock Nova", STOCK, comparison.stock), ("kdqn", OURS, comparison.ours)]
     if comparison.really and comparison.really.times:
         runs.insert(0, (gains.REALLY, REAL, comparison.really))
@@ -62,13 +67,19 @@ def objectives(case: Case, comparison: Comparison) -> str:
             axes.set(xticks=[], yticks=[])
             continue
         for label, colour, outcome in runs:
-            days, values = _days(outcome.times[::step]), list(map(value, outcome.samples[::step]))
-            axes.plot(days, values, color=colour, label=label, linewidth=1.2)
+            values = list(map(value, outcome.samples[::step]))
+            axes.plot(
+                _elapsed(outcome.times[::step], unit),
+                values,
+                color=colour,
+                label=label,
+                linewidth=1.2,
+            )
         axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
     figure.legend(
         handles=figure.axes[2].lines, loc="outside upper right", ncols=3, frameon=False, fontsize=9
     )
-    figure.supxlabel("days", fontsize=9)
+    figure.supxlabel(unit, fontsize=9)
     return _svg(figure)
 
 
@@ -76,9 +87,11 @@ def goal(goals: Sequence[tuple[float, Goal]]) -> str:
     times, weights = zip(*goals[:: len(goals) // MOST_POINTS + 1], strict=True)
     figure = Figure(figsize=(11, 1.7), layout="constrained")
     axes = figure.subplots()
-    layers = np.array(weights).T
-    axes.stackplot(_days(times), layers, labels=OBJECTIVES, colors=GOAL_COLOURS, step="post")
+    layers, unit = np.array(weights).T, _unit(times)
+    axes.stackplot(
+        _elapsed(times, unit), layers, labels=OBJECTIVES, colors=GOAL_COLOURS, step="post"
+    )
     axes.margins(0)
-    axes.set_xlabel("days", fontsize=9)
+    axes.set_xlabel(unit, fontsize=9)
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize=9)
     return _svg(figure)

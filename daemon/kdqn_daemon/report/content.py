@@ -8,7 +8,6 @@ import numpy as np
 
 from kdqn_daemon.fleet.host import Cluster, Host
 from kdqn_daemon.fleet.usage import is_in_use
-from kdqn_daemon.placement import clustering
 from kdqn_daemon.placement.goals import Goal
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.report import budgets, steps
@@ -32,13 +31,12 @@ class Report:
     model: str
     case: Case | None = None
     comparison: Comparison | None = None
-    clusters: Mapping[str, Filling] = dataclasses.field(default_factory=dict)
-    stock_clusters: Mapping[str, Filling] = dataclasses.field(default_factory=dict)
     goals: Sequence[tuple[float, Goal]] = ()
     moved: Mapping[int, replay.Outcome] = dataclasses.field(default_factory=dict)  # by budget
     sleep: steps.Sleep | None = None
     # The rest only a daemon has.
-    is_active: bool = False  # then there is no verdict on going active
+    taken: frozenset[str] = frozenset()  # the sections of kdqn.conf whose steps are on
+    clusters: Mapping[str, Filling] = dataclasses.field(default_factory=dict)
     agreement: Mapping[str, tuple[int, int]] | None = None  # by mode: agreed, of how many
     models: Sequence[Mapping[str, Any]] = ()
     groups: Sequence[Mapping[str, Any]] = ()
@@ -71,28 +69,16 @@ def of_replay(
     ours = replay.replay(case, policy, name)
     stock = replay.replay(case, rules.Fixed(case, rules.STOCK), rules.STOCK)
     comparison = Comparison(stock, ours, actual.outcome(case))
-    report = of_outcomes(case, comparison, policy.goals, name, model.fingerprint)
-    report.moved = budgets.replays(case, model, strategy, moves_per_day)
-    report.sleep = steps.replayed(case, model, strategy, report.moved, terms or steps.Terms())
-    return report
-
-
-def of_outcomes(
-    case: Case, comparison: Comparison, goals: Sequence[Goal], strategy: str, model: str
-) -> Report:
-    ours, clusters = comparison.ours, clustering.fit(case.fleet)
-
-    def at_the_end(outcome: replay.Outcome) -> dict[str, Filling]:
-        names = [host.name for host in case.fleet]
-        return fillings(case.fleet, clusters, dict(zip(names, outcome.used[:, 0], strict=True)))
-
+    moved = budgets.replays(case, model, strategy, moves_per_day)
     return Report(
         source=f"A replay of {len(case.trace):,} VMs on {len(case.fleet):,} hosts",
-        strategy=strategy,
-        model=model,
+        strategy=name,
+        model=model.fingerprint,
         case=case,
         comparison=comparison,
-        clusters=at_the_end(ours),
-        stock_clusters=at_the_end(comparison.stock),
-        goals=list(zip(ours.times, goals[len(goals) - len(ours.times) :], strict=True)),
+        goals=list(
+            zip(ours.times, policy.goals[len(policy.goals) - len(ours.times) :], strict=True)
+        ),
+        moved=moved,
+        sleep=steps.replayed(case, model, strategy, moved, terms or steps.Terms()),
     )

@@ -6,7 +6,7 @@ from typing import Any
 import jinja2
 
 from kdqn_daemon.files import text
-from kdqn_daemon.report import budgets, charts, gains, steps, verdict
+from kdqn_daemon.report import answer, budgets, charts, gains, steps, verdict
 from kdqn_daemon.report.content import Report
 from kdqn_daemon.report.gains import Comparison
 from kdqn_daemon.simulation import figures
@@ -30,6 +30,25 @@ def _line(title: str, case: Case, outcome: Outcome) -> dict[str, str]:
     }
 
 
+def _answer(report: Report, case: Case, comparison: Comparison) -> dict[str, Any]:
+    found = answer.ladder(case, comparison, report.moved, report.sleep, report.strategy)
+    if not (found and report.sleep):
+        zones = answer.tiles(case, comparison.stock), answer.tiles(case, comparison.ours)
+        return {"zones": zones, "pictured": "Placement"}
+    best = answer.best(found, report.sleep.terms.limits.rejected_percent)
+    pictured = found[1] if best is found[0] else best
+    return {
+        "best": best is not found[0] and best.title,
+        "gain": answer.in_words(best, found[0]),
+        "steps": answer.table(found),
+        "terms": steps.notes(report.sleep),
+        "advice": answer.advice(found, best, report.taken),
+        "room": answer.room(case, found),
+        "zones": (answer.tiles(case, comparison.stock), answer.tiles(case, pictured.outcome)),
+        "pictured": pictured.title,
+    }
+
+
 def _of_comparison(report: Report, case: Case, comparison: Comparison) -> dict[str, Any]:
     runs = {
         "What really happened": comparison.really,
@@ -39,20 +58,22 @@ def _of_comparison(report: Report, case: Case, comparison: Comparison) -> dict[s
     shown = {title: outcome for title, outcome in runs.items() if outcome}
     reasons = {why for each in shown.values() for why in gains.unknown(case, each).values()}
     really = comparison.really and figures.to_compare(case, comparison.really)
-    return {
+    found = gains.gains(case, comparison)
+    if report.strategy != "load" and found["imbalance"].direction == "worse":
+        why = "packing gives it up on purpose, to keep whole hosts free"
+        found["imbalance"] = found["imbalance"]._replace(direction="unclear", why_unknown=why)
+    return _answer(report, case, comparison) | {
         "basis": gains.basis(case),
-        "gains": gains.gains(case, comparison),
+        "gains": found,
         "refusals": really and really["rejected_pct"] is not None and gains.refusals(really),
         "lines": [_line(title, case, outcome) for title, outcome in shown.items()],
         "budgets": [
             _line(f"Up to {budget} moves a day" if budget else "No moves", case, outcome)
             | {"Moves made a day": f"{budgets.moves_a_day(outcome):g}"}
             for budget, outcome in {0: comparison.ours, **report.moved}.items()
-            if report.moved and not figures.too_short(case)
+            if len(report.moved) > 1 and not figures.too_short(case)
         ],
-        "steps": steps.table(case, comparison, report.moved, report.sleep),
-        "terms": report.sleep and steps.notes(report.sleep),
-        "verdict": not report.is_active and verdict.judge(case, comparison),
+        "verdict": "DEFAULT" not in report.taken and verdict.judge(case, comparison),
         "notes": [
             *(f"Some figures are unknown, since {why}." for why in sorted(reasons)),
             *figures.assumptions(case),

@@ -7,12 +7,9 @@ from kdqn_daemon.placement.goals import Goal
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.power.limits import Limits
 from kdqn_daemon.rebalancing.limits import Limits as MoveLimits
-from kdqn_daemon.report import gains
 from kdqn_daemon.simulation import figures, metrics, moving, replay
 from kdqn_daemon.simulation.cases import Case
 from kdqn_daemon.simulation.replay import Outcome
-
-HEADINGS = ("", "Energy", "Saved", "Money saved", "Rejected VMs", "Rejected vCPUs")
 
 
 class Terms(NamedTuple):
@@ -47,31 +44,6 @@ def saving(case: Case, stock: Outcome, ours: Outcome, terms: Terms) -> figures.F
     return {"saved_kwh": round(before - after, 2), "saved_money": money}
 
 
-def table(
-    case: Case, comparison: gains.Comparison, moved: Mapping[int, Outcome], sleep: Sleep | None
-) -> list[dict[str, str]]:
-    if not sleep or figures.too_short(case):
-        return []
-    runs = {"Stock Nova": comparison.stock, "Placement": comparison.ours}
-    if sleep.budget:
-        runs[f"With up to {sleep.budget} moves a day"] = moved[sleep.budget]
-    runs["With sleeping hosts"] = sleep.outcome
-    rows = []
-    for title, run in runs.items():
-        found = figures.to_compare(case, run) | saving(case, comparison.stock, run, sleep.terms)
-        forms = {
-            "powered_kwh": "{:,.1f} kWh",
-            "saved_kwh": "{:z,.1f} kWh",
-            "saved_money": "{:z,.2f}",
-        }
-        forms |= {"rejected_vms": "{:,}", "rejected_pct": "{:.2f}%"}
-        cells = [
-            "unknown" if found[n] is None else form.format(found[n]) for n, form in forms.items()
-        ]
-        rows.append(dict(zip(HEADINGS, [title, *cells], strict=True)))
-    return rows
-
-
 def notes(sleep: Sleep) -> list[str]:
     limits = sleep.terms.limits
     found = [
@@ -82,18 +54,3 @@ def notes(sleep: Sleep) -> list[str]:
     return found + ["Money is unknown without --price-per-kwh."] * (
         sleep.terms.price_per_kwh is None
     )
-
-
-def headline(
-    case: Case, comparison: gains.Comparison, moved: Mapping[int, Outcome], sleep: Sleep | None
-) -> list[str]:
-    if not (sleep and (rows := table(case, comparison, moved, sleep))):
-        return []
-    lines = [f"  {title}: {energy}" for title, energy, *_ in (row.values() for row in rows)]
-    for number, (*_, saved, money, vms, share) in enumerate(row.values() for row in rows):
-        if number and saved != "unknown":
-            lines[number] += f", which saves {saved}" + f" or {money} in money" * (
-                money != "unknown"
-            )
-        lines[number] += f"; {vms} VMs rejected ({share} of vCPUs)"
-    return ["Energy, step by step:", *lines, *notes(sleep)]

@@ -109,6 +109,7 @@ class Outcome(NamedTuple):
     used: Floats  # each host's vCPUs, memory and disk at the end
     actions: list[Action]  # from the takeover on
     rejected_gpu_pct: float | None  # of the requested GPUs, if any were
+    fleet: Fleet | None = None  # as a replay left it
 
     @property
     def moves(self) -> int:
@@ -260,4 +261,5 @@ def replay(
     vcpus, gpus = trace.size[:, 0] * counted, trace.amounts(resources.GPU) * counted
     result = metrics.summarise(total, vcpus[lost].sum(), vcpus.sum())
     gpus_lost = float(100 * gpus[lost].sum() / gpus.sum()) if gpus.any() else None
-    return Outcome(cloud.placed, result, times, samples, cloud.used, cloud.actions, gpus_lost)
+    end = cloud.used, cloud.actions, gpus_lost, policy.fleet
+    return Outcome(cloud.placed, result, times, samples, *end)

@@ -8,7 +8,7 @@ from tests.unit.export_fixtures import export, spread_cloud
 
 
 def compare(kdqn, folder, *flags):
-    flags = "--strategy", "energy", "--moves-per-day", 0, *flags
+    flags = "--all", "--strategy", "energy", "--moves-per-day", 0, *flags
     rows, errors = kdqn("compare", "--export", folder, *flags, "-f", "json")
     return {row["policy"]: row for row in rows if "sleep" not in row["policy"]}, errors
 

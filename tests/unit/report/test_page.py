@@ -1,6 +1,7 @@
 import dataclasses
 import re
 import time
+import types
 
 from kdqn_daemon.cli.main import main
 from kdqn_daemon.fleet import resources
@@ -9,6 +10,7 @@ from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.fleet.outcomes import Event
 from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.placement.goals import AUTO_GOALS
+from kdqn_daemon.report import answer, budgets
 from kdqn_daemon.simulation import cases, replay, rules, workload
 from kdqn_daemon.store import decisions, models, scaling, servers
 from tests import histories
@@ -32,7 +34,7 @@ def test_a_replays_page_has_its_figures_stands_alone_and_keeps_names_as_text(tmp
     case = cases.read_case(tmp_path / "fleet.csv", tmp_path / "trace.csv").shuffled(0)
     stock = replay.replay(case, rules.Fixed(case, rules.STOCK)).metrics
     assert f"from {stock.imbalance:.3f}" in page
-    assert (page.count("<svg"), page.count("<span title=")) == (2, 6)
+    assert (page.count("<svg"), page.count("<span title=")) == (2, 12)
     assert "<script" not in page and "&lt;script&gt;" in page
     assert not re.search(r'(src|href)="[^#]', page)
 
@@ -80,3 +82,30 @@ def test_an_exports_page_claims_no_saving_from_placing_old_servers_afresh(tmp_pa
     assert re.search('Energy<strong class="same">', page)
     for words in ("What really happened", "no clear gain", "95% interval", "The moon is unknown."):
         assert words in page
+
+
+def test_the_page_opens_with_what_sleep_saves_and_the_first_step_toward_it(tmp_path):
+    page = report(tmp_path, "--export", export(tmp_path, spread_cloud(2)), "--strategy", "energy")
+    opening = page.partition("<h2>The hosts")[0]
+    assert re.search(r"down to sleeping hosts.*takes \d+% less energy", opening)
+    assert "Next step: placement" in opening
+    assert "[DEFAULT]\nmode = active\nstrategy = energy" in opening
+    assert 'class="asleep"' in page and "could not be evacuated" in page
+
+
+def test_the_next_step_is_the_first_that_is_off_on_the_way_to_the_best():
+    def step(title, kwh, rejected):
+        found = {"powered_kwh": kwh, "saved_kwh": 100 - kwh, "rejected_pct": rejected}
+        return answer.Step(title, None, found | {"hosts_in_use": 9, "rejected_vms": 0}, title)
+
+    found = [step("stock", 100, 1), step("place", 100, 1), step("move", 100, 0.5)]
+    for rejected, taken, wanted in [(0.55, ["place", "move"], "sleep"), (0.7, ["place"], "move")]:
+        ladder = [*found, step("sleep", 80, rejected)]
+        assert answer.advice(ladder, answer.best(ladder, 0.1), frozenset(taken)).title == wanted
+        assert answer.best(ladder, 0.1).title == wanted
+    assert answer.advice(found[:2], answer.best(found[:2], 0.1), frozenset()).title == "none"
+
+
+def test_moves_a_day_never_pass_the_budget():
+    moved = types.SimpleNamespace(moves=4 * 200, times=range(int(3.8 * 288)))
+    assert budgets.moves_a_day(moved) == 200
