@@ -15,7 +15,7 @@ from kdqn_daemon.rebalancing.progress import BUDGET, LEAST_GAIN, NO_HOST, Progre
 from kdqn_daemon.rebalancing.staying import Choice
 
 MOST_MISSES = 12
-SLIGHT_LOSS = worth.OVERHEAD_GIB / worth.REJECTION_VALUE  # of vCPUs: not worth a move to win back
+SLIGHT_LOSS = 24 / worth.REJECTION_VALUE  # of vCPUs: not worth a move of 24 GiB to win back
 
 
 def consolidate(progress: Progress) -> None:

@@ -16,8 +16,8 @@ from kdqn_daemon.placement.history import LONG_LIFE_SECONDS, PRIOR_LONG_SHARE
 OVERHEAD_GIB = 8  # any move costs this much beside its memory: the set-up, the pause, the risk
 DISK_SHARE = 0.25  # of a local disk: only its written part is copied, and that just once
 HORIZON_HOURS = 24  # no gain is counted beyond this
-OVERLOAD_VALUE = 20  # of a core's demand above the limit, for an hour
-REJECTION_VALUE = 200  # of a vCPU that is turned away
+OVERLOAD_VALUE = 60  # of a core's demand above the limit, for an hour
+REJECTION_VALUE = 600  # of a vCPU that is turned away
 LEVEL_VALUE = 5  # of a vCPU that a host holds beyond its share, for an hour
 
 
