@@ -152,7 +152,7 @@ def test_a_dead_hosts_servers_count_and_are_not_live_migrated(pair, context, dae
     (row,), said = kdqn("capacity", "--flavor", "small", "-f", "json")
     assert row["fits"] == 4 and "hold 3 servers" in said
     assert not planned(kdqn)
-    assert "only be evacuated" in kdqn("drain", "a", "--dry-run", status=1)[1]
+    assert "kdqn failover a" in kdqn("drain", "a", "--dry-run", status=1)[1]
 
     context.hosts = context.collection.history().hosts
     headroom.measure(context)
