@@ -61,6 +61,7 @@ class Planner:
         self.clusters: reserve.Labels = {}
         self._forecast_at, self._basis = -np.inf, object()
         self._surplus_at, self._surplus = -np.inf, set[str]()
+        self._failover_at, self._for_failover = -np.inf, set[int]()  # rows that it keeps awake
 
     def plan(self, fleet: Fleet, past: Sequence[Change], marked: Set[str], now: float) -> PowerPlan:
         """marked has the hosts that may sleep. Those that are away are known from past alone."""
@@ -80,8 +81,12 @@ class Planner:
         woken = dict.fromkeys(np.flatnonzero(wakeable & fleet.in_use), "a server is on it")
         counted = awake | coming | (wakeable & fleet.in_use)
         woken |= _to_wake(wants, counted, wakeable & ~counted, order)
-        if limits.spare_hosts and not woken:
+        # Trying every evacuation is slow, so a verdict stands for half the time that a wake takes.
+        if limits.spare_hosts and not (
+            woken or 0 < now - self._failover_at < limits.wake_seconds / 2
+        ):
             woken |= _for_failover(fleet, counted, wakeable & ~counted, order)
+            self._failover_at, self._for_failover = -np.inf if woken else now, set()
         wake = {fleet.hosts[row].uuid: why for row, why in woken.items()}
         idle = awake & ~fleet.in_use
         if self.is_learning:
@@ -100,7 +105,10 @@ class Planner:
         away = {fleet.hosts[row].uuid for row in np.flatnonzero(~awake)}
 
         def is_needed(row: int) -> bool:
-            return bool(limits.spare_hosts) and _keeps_safe(fleet, away | sleep.keys(), row)
+            is_known = row in self._for_failover or not limits.spare_hosts
+            if not is_known and _keeps_safe(fleet, away | sleep.keys(), row):
+                self._for_failover.add(row)
+            return row in self._for_failover
 
         why = "it is empty, and the other hosts have room for the next bursts"
         for row, need in _needs(wants, awake, idle & may_sleep, order, is_needed):
