@@ -4,6 +4,7 @@ The leader and kdqn power wake may run one at the same time. A state is stored o
 the one that was read, and always before the step that it allows. Each step can be repeated.
 """
 
+import contextlib
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -180,12 +181,23 @@ class PowerController:
         if service.is_enabled:  # which has changed the time that we take for its heartbeat
             change = change._replace(heartbeat=service.heartbeat)
             self._set(change, PowerState.WAKING, "someone else enabled it")
-        elif _has_reported(change, service):
+        elif self._is_back(change, service):
             self._set(change, PowerState.STARTING, "someone else powered it on")
+
+    def _is_back(self, change: Change, service: Service) -> bool:
+        """Any write to a service, such as a drain's reason, looks like a report. So ask the BMC."""
+        if not _has_reported(change, service):
+            return False
+        with contextlib.suppress(BmcError):
+            if self._bmc(change).power() == Power.OFF:
+                with self._database.writing() as connection:
+                    store.set_heartbeat(connection, change, service.heartbeat)
+                return False
+        return True
 
     def _come_back(self, change: Change, service: Service) -> None:
         age, options = self._clock() - change.time, self._options
-        if _has_reported(change, service):
+        if self._is_back(change, service):
             if (fresh := self._fresh(change)) and fresh.is_drained:
                 self._set(change, PowerState.RELEASED, "it is on, and stays drained")
             elif fresh:

@@ -8,7 +8,7 @@ import numpy as np
 from kdqn_daemon.fleet.evacuation import Failover
 from kdqn_daemon.rebalancing.draft import NEGLIGIBLE, Draft
 
-TOLL_GIB = 20  # of each move, once half of the day's are spent
+TOLL_GIB = 20  # of each move, once two thirds of the day's are spent; none until half are
 
 # What may stop a step, as the end of a sentence.
 BUDGET = "that takes more moves than are left (--moves, moves_per_day)"
@@ -48,7 +48,7 @@ class Progress:
         """The fewer moves are left, the more each costs, so that some remain for a crisis."""
         self.draft, draft.may_wake = draft, np.zeros_like(draft.pool)
         if self.in_batches:
-            draft.toll = TOLL_GIB * max(self._limits.moves_per_day / max(self.left, 1) - 1, 0)
+            draft.toll = TOLL_GIB * max(self._limits.moves_per_day / max(self.left, 1) - 2, 0)
 
     def stop(self, obstacle: str) -> bool:
         self.obstacles[obstacle] += 1

@@ -123,3 +123,7 @@ def save_idle_watts(
 
 def idle_watts(connection: sa.Connection) -> dict[str, float]:
     return values.get(connection, IDLE_WATTS, {})
+
+
+def set_heartbeat(connection: sa.Connection, change: Change, heartbeat: str) -> None:
+    connection.execute(CHANGES.update().filter_by(id=change.id).values(heartbeat=heartbeat))

@@ -282,7 +282,7 @@ def test_a_bmc_that_never_obeys_fails_in_the_end(daemon):
 
 def test_a_sleeping_host_that_is_drained_stays_out_until_it_is_enabled(daemon):
     world = asleep(daemon)
-    world.reason = DRAINED
+    world.reason, world.heartbeat = DRAINED, world.now  # as any write to a service does
     daemon.run(300)
     assert (daemon.state, world.is_on, world.is_enabled) == (PowerState.ASLEEP, False, False)
     world.is_enabled = True
