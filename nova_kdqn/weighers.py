@@ -16,7 +16,7 @@ RANKS = 100
 class KdqnWeigher(weights.BaseHostWeigher):
     """Weighs hosts by their place in the daemon's ranking; without one, all weigh 0.
 
-    FreeSlots and not scores, so that each step is wide enough to outvote the stock spreaders.
+    Places and not scores, so that each step is wide enough to outvote the stock spreaders.
     """
 
     minval = 0

@@ -23,7 +23,10 @@ class Driver(fake.FakeLiveMigrateDriver):
 
     def get_available_resource(self, nodename):
         topology = nova_handlers.kvm_topology(self.vcpus, self.memory_mb)
-        return super().get_available_resource(nodename) | {"numa_topology": topology._to_json()}
+        found = super().get_available_resource(nodename)
+        # Nova's fake says that its real disk is full, and no host is packed beyond that.
+        free = self.local_gb - found["local_gb_used"]
+        return found | {"numa_topology": topology._to_json(), "disk_available_least": free}
 
 
 class Cloud(WithDaemon, integrated_helpers.ProviderUsageBaseTestCase):
