@@ -65,17 +65,21 @@ def _flat(host: dict[str, Any]) -> dict[str, Any]:
 
 def _allocations(connection: sa.Connection, hosts: dict[str, Any]) -> Iterator[dict[str, Any]]:
     columns = ("server", "number", "host", "started", "ended", "details")
-    events, servers = (
-        sa.Table(name, sa.MetaData(), sa.Column(json, sa.JSON), autoload_with=connection)
-        for name, json in (("events", "request"), ("servers", "resources"))
-    )
+
+    def table(name: str, json: str, *times: str) -> sa.Table:
+        """Left to reflection, MariaDB would give JSON as text, and times as decimals."""
+        typed = sa.Column(json, sa.JSON), *(sa.Column(each, TIME) for each in times)
+        return sa.Table(name, sa.MetaData(), *typed, autoload_with=connection)
+
+    events = table("events", "request", "time")
+    servers = table("servers", "resources", "started", "ended")
     arrivals, departures = collections.defaultdict(list), collections.defaultdict(list)
     failed = {}
     for event in connection.execute(events.select().order_by(events.c.id)):
         if event.kind == "placed":
-            arrivals[event.server].append((float(event.time), event.node))
+            arrivals[event.server].append((event.time, event.node))
         elif event.kind == "gone":
-            departures[event.server].append(float(event.time))
+            departures[event.server].append(event.time)
         elif (asked := event.request) and asked.get("resources") and not asked.get("move"):
             details = {
                 name: asked[name] for name in ("resources", "project", "zone") if asked[name]
