@@ -210,8 +210,10 @@ def test_a_drain_wakes_its_only_destination_and_a_drained_host_sleeps_on(
     (server,) = boot_on(servers, ["a1"], whole := flavor(4, 60))
     any_daemon.restart(SLEEPING)
     hosts.await_asleep(["a2", "a3", "a4"])
-    for host in ("a2", "a3"):
-        run("kdqn", "drain", host)
+    for host in ("a3", "a4"):  # Nova still takes a2 for up, and waits for it in vain
+        hosts.let_an_hour_pass(host)
+    run("kdqn", "drain", "a2", "a3")
+    hosts.let_an_hour_pass("a2")
     assert [each["state"] for each in run_json("kdqn", "drain", "a1")] == ["done"]
     assert servers.hosts([server]) == ["a4"]
 

@@ -72,7 +72,13 @@ class Services:
         }
 
     def disable(self, service: str, reason: str) -> None:
-        self._put(service, status="disabled", disabled_reason=reason)
+        try:
+            self._put(service, status="disabled", disabled_reason=reason)
+        except connection.CloudError:
+            # Nova stores it, and then waits for a host that has just gone off to answer.
+            found = [each for each in self.read().values() if each and each.id == service]
+            if not found or found[0].is_enabled or found[0].reason != reason:
+                raise
 
     def enable(self, service: str) -> None:
         self._put(service, status="enabled")
