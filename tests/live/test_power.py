@@ -222,4 +222,4 @@ def test_a_drain_wakes_its_only_destination_and_a_drained_host_sleeps_on(
     run("kdqn", "drain", "a3", "--cancel")
     eventually(lambda: hosts.story("a3")[-1].state == PowerState.AWAKE)
     assert hosts.off() == ["a2"] and hosts.service("a2").is_drained
-    run("kdqn", "drain", "a2", "--cancel")
+    run("kdqn", "drain", "a1", "a2", "--cancel")
