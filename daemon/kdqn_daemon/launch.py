@@ -29,5 +29,9 @@ def kdqn() -> int:
     return _run("kdqn_daemon.cli.main")
 
 
+def kdqn_api() -> int:
+    return _run("kdqn_daemon.api.main")
+
+
 def kdqn_daemon() -> int:
     return _run("kdqn_daemon.serving.main")

@@ -119,8 +119,8 @@ def up() -> None:
     contents.await_hosts(layout.HOSTS)
     nova_manage("cell_v2", "discover_hosts")
     contents.fill_nova()
-    say("kdqn-daemon")
-    services.start("kdqn")
+    say("kdqn-daemon and its API")
+    services.start("kdqn", "kdqn-api")
     layout.READY.touch()
 
 

@@ -17,6 +17,7 @@ ENDPOINTS = {
     "placement": url("placement"),
     "network": url("neutron"),
     "orchestration": f"{url('heat-api')}/v1/$(project_id)s",
+    "kdqn": url("kdqn-api"),
 }
 ZONE_FACTS = {
     "zone-a": {"kdqn:idle_watts": "120", "kdqn:peak_watts": "320", "kdqn:price_per_hour": "0.8"},
@@ -54,6 +55,10 @@ def fill_keystone() -> None:
     )
     daemon = identity.create_user(name="kdqn", password=PASSWORD, domain_id="default")
     identity.assign_project_role_to_user(project, daemon, admin)
+    for name, (its_project, role) in layout.USERS.items():
+        found = identity.find_project(its_project) or identity.create_project(name=its_project)
+        user = identity.create_user(name=name, password=PASSWORD, domain_id="default")
+        identity.assign_project_role_to_user(found, user, identity.find_role(role))
     domain = identity.create_domain(name="heat")
     heat = identity.create_user(name="heat", password=PASSWORD, domain_id=domain.id)
     identity.assign_domain_role_to_user(domain, heat, admin)

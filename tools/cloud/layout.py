@@ -27,6 +27,8 @@ READY = ROOT / "ready"
 
 CLOUD_NAME = "kdqn"  # in clouds.yaml
 PASSWORD = "loopback-only"
+# Besides the admin. Each has a project, a role there, and an entry of its name in clouds.yaml.
+USERS = {"reader": ("admin", "reader"), "ana": ("alpha", "member"), "ben": ("beta", "member")}
 BMC_PASSWORD = "loopback-bmc"
 PORTS = {
     "mariadb": 13306,
@@ -46,6 +48,8 @@ PORTS = {
     "node-exporter": 19100,
     "libvirt-exporter": 19177,  # at each real host's address
     "kdqn-metrics": 19797,
+    "kdqn-api": 19798,
+    "horizon": 18080,  # started only on request
 }
 
 

@@ -162,6 +162,12 @@ SERVICES = {
             ready=partial(listens, PORTS["node-exporter"]),
         ),
         _daemon("kdqn"),
+        Service(
+            "kdqn-api",
+            [BIN / "kdqn-api", f"--config-file={ETC}/kdqn.conf"],
+            ready=partial(_answers, PORTS["kdqn-api"]),
+            patient=True,
+        ),
         _daemon("kdqn-2"),  # as on a second controller; started only on request
     ]
 }

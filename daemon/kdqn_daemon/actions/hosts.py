@@ -6,20 +6,19 @@ from collections.abc import Mapping
 from typing import Any
 
 import sqlalchemy as sa
-from oslo_config import cfg
-from oslo_log import log
 
+from kdqn_daemon.actions.caller import Caller, Name
 from kdqn_daemon.cloud import connection as cloud
-from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.collector import load
+from kdqn_daemon.errors import KdqnError, NotFound
+from kdqn_daemon.fleet import resources
 from kdqn_daemon.power import changes
 from kdqn_daemon.power.changes import PowerState
-from kdqn_daemon.serving import control
 from kdqn_daemon.serving.commands import Commands
 from kdqn_daemon.serving.messages import HostUsage
-from kdqn_daemon.store import hosts, power, servers
+from kdqn_daemon.store import history, hosts, power, servers
 from kdqn_daemon.store.database import Database
 
-LOG = log.getLogger(__name__)
 STATES = {
     PowerState.ASLEEP: "asleep",
     PowerState.FAILED: "failed to wake",
@@ -27,15 +26,47 @@ STATES = {
 }
 
 
-def listing(conf: cfg.ConfigOpts) -> list[HostUsage]:
-    found = control.ask(conf.socket_path, Commands.hosts)
-    if cloud.is_configured(conf):
+@dataclasses.dataclass
+class ServerLoad:
+    server: str
+    name: str
+    project: str
+    flavor: str
+    vcpus: int | float
+    memory_mb: int | float
+    busy_cores: float | None  # None unless [rebalancing] server_load_query measures it
+
+
+def servers_on(caller: Caller, host: Name) -> list[ServerLoad]:
+    """List a host's servers, the busiest first. Those that are not measured follow, by size."""
+    with caller.database.reading() as connection:
+        if not (named := [each.uuid for each in hosts.load(connection) if each.name == host]):
+            raise NotFound(f"There is no host {host!r}; kdqn hosts lists them")
+        found = history.load(connection, only=named)
+    try:
+        busy = load.of_servers_now(caller.conf, dataclasses.replace(found, now=time.time()))
+    except KdqnError as error:
+        busy = {}
+        caller.notes.append(f"The load of each server is unknown. {error}")
+    listed = [
+        ServerLoad(s.uuid, s.name, s.project, s.flavor, *resources.size(s.resources)[:2], None)
+        for s, *_ in found.allocations
+    ]
+    for each in listed:
+        each.busy_cores = busy.get(each.server)
+    return sorted(listed, key=lambda each: (-busy.get(each.server, -1), -each.vcpus))
+
+
+def listing(caller: Caller) -> list[HostUsage]:
+    """List each host's zone, cluster, allocation, load, watts and state."""
+    found = caller.source.daemon(Commands.hosts)
+    if cloud.is_configured(caller.conf):
         try:
-            found = _out_of_service(conf) | found
-            with Database(conf).reading() as connection:
+            found = _out_of_service(caller.database) | found
+            with caller.database.reading() as connection:
                 found = with_power(connection, found)
         except KdqnError as error:
-            LOG.warning("Hosts that are disabled or down are left out. %s", error)
+            caller.notes.append(f"Hosts that are disabled or down are left out. {error}")
     return sorted(found.values(), key=lambda host: (host.zone, host.name))
 
 
@@ -51,8 +82,8 @@ def with_power(connection: sa.Connection, listed: Mapping[str, HostUsage]) -> di
     return found
 
 
-def _out_of_service(conf: cfg.ConfigOpts) -> dict[str, HostUsage]:
-    with Database(conf).reading() as connection:
+def _out_of_service(database: Database) -> dict[str, HostUsage]:
+    with database.reading() as connection:
         unusable = {h.name: h for h in hosts.load(connection) if not h.is_usable}
         running = servers.running(connection) if unusable else []
     claims: dict[str | None, list[Any]] = {}

@@ -24,8 +24,8 @@ from kdqn_daemon.power import changes
 from kdqn_daemon.power.changes import PowerState
 from kdqn_daemon.rebalancing import limits, moves
 from kdqn_daemon.rebalancing.moves import MoveState, Origin, Purpose
+from kdqn_daemon.store import audit, power
 from kdqn_daemon.store import moves as store
-from kdqn_daemon.store import power
 from kdqn_daemon.store.database import Database
 from kdqn_daemon.store.moves import Stored
 
@@ -74,7 +74,7 @@ class Mover:
             if not waiting:
                 return
             plan = store.of_plan(connection, waiting[0].planned)
-            if self._options.mode != "move":
+            if self._options.mode not in ("approve", "move"):
                 store.cancel_waiting(
                     connection, "the rebalancer was turned off", now, Origin.DAEMON
                 )
@@ -114,6 +114,8 @@ class Mover:
             sent = {"state": MoveState.SENT, "sent": self._clock(), "last_migration": last}
             if not store.change(connection, record, **sent):
                 return
+            subject = f"server {move.server}, {record.source_name} to {record.destination_name}"
+            audit.by_daemon(connection, "move", subject, f"{record.origin}: {move.reason}")
         LOG.info("Moving %s to %s: %s", move.server, record.destination_name, move.reason)
         try:
             nova.start(
@@ -201,6 +203,7 @@ class Mover:
                 why = "" if is_grave else f"{count} moves in a row went wrong; "
                 why += f"the move of {server} ended as {state} ({note})"
                 LOG.error("The rebalancer has stopped: %s", why)
+                audit.by_daemon(connection, "stop moves", "", why)
                 store.set_switches(connection, stopped=why, counted=now)
                 store.cancel_waiting(connection, "failures stopped the rebalancer", now)
 

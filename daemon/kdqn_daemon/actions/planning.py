@@ -3,18 +3,21 @@
 import contextlib
 import dataclasses
 import time
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, NamedTuple
 
 from openstack.connection import Connection
 from oslo_config import cfg
+from pydantic import Field, with_config
 
 from kdqn_daemon.actions import histories
+from kdqn_daemon.actions.caller import Caller, Name
 from kdqn_daemon.cloud.connection import CloudError
 from kdqn_daemon.collector import hosts, load
 from kdqn_daemon.collector.reader import CELL_DOWN, Collector
 from kdqn_daemon.conf import rebalancing as options
-from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.errors import KdqnError, NotFound
+from kdqn_daemon.files.as_object import AS_OBJECT
 from kdqn_daemon.fleet.history import History
 from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.placement import goals
@@ -33,13 +36,14 @@ from kdqn_daemon.rebalancing.draft import Draft
 from kdqn_daemon.rebalancing.from_history import Placing
 from kdqn_daemon.rebalancing.limits import Limits
 from kdqn_daemon.rebalancing.moves import Record
-from kdqn_daemon.rebalancing.planning_input import PlanningInput, Strategy
+from kdqn_daemon.rebalancing.planning_input import PlanningInput
 from kdqn_daemon.rebalancing.progress import Progress
 from kdqn_daemon.serving import control
 from kdqn_daemon.serving.commands import Commands
-from kdqn_daemon.simulation import exports
 from kdqn_daemon.store import history, models, moves
 from kdqn_daemon.store.database import Database
+from kdqn_daemon.store.proposals import Figures
+from nova_kdqn import names
 
 NO_LOAD = "No CPU load is known, so no host is relieved, and none is given more vCPUs than cores."
 
@@ -53,43 +57,65 @@ class Reading(NamedTuple):
     records: list[Record]
     notes: list[str]  # for the operator, beside the history's gaps
 
+    @property
+    def unknowns(self) -> list[str]:
+        return list(dict.fromkeys([*self.history.hazards, *self.history.gaps, *self.notes]))
+
     def planning_input(self) -> PlanningInput:
         return from_history.planning_input(self.history, self.how, self.limits, self.records)
 
 
-class Room(NamedTuple):
+@with_config(extra="forbid")
+@dataclasses.dataclass
+class Room:
     """Places that an operator wants, whatever they gain."""
 
-    places: int
-    flavor: str
-    zone: str = ""
+    places: Annotated[int, Field(ge=0, lt=10**6)]
+    flavor: Name
+    zone: Name = ""
 
 
-class MoveRequest(NamedTuple):
-    """None leaves a setting as the daemon has it."""
+@with_config(extra="forbid")
+@dataclasses.dataclass
+class MoveRequest:
+    """What is left out is as the daemon has it."""
 
-    strategy: Strategy | None = None
-    model: Model | None = None
-    moves: int | None = None  # in place of what is left of the day's
-    headroom_percent: float | None = None
-    least_gain: float | None = None
+    strategy: Name = ""  # or weights such as energy=2,cost=1
+    moves: Annotated[int, Field(ge=1, le=10_000)] | None = None  # in place of the day's rest
+    headroom_percent: Annotated[float, Field(ge=0, le=90)] | None = None
+    least_gain: Annotated[float, Field(ge=0, le=1e9)] | None = None
     room: Room | None = None
     failover: bool = False  # only make the room to evacuate any one host
 
 
-class MovePlan(NamedTuple):
-    moves: list[saved.Line]
-    before: dict[str, float | None]
-    after: dict[str, float | None]
+@dataclasses.dataclass
+class MovePlan:
+    moves: list[Annotated[saved.Line, AS_OBJECT]]
+    before: Figures
+    after: Figures
     shortfalls: list[str]  # what it leaves undone, and why
-    notes: list[str]  # what is not known of the cloud
-    fault: str = ""  # if it does not give the room that was asked for
 
 
-def plan_moves(reading: Reading, asked: MoveRequest) -> MovePlan:
-    """It moves nothing. Raises KdqnError for an unknown flavor or zone."""
+def described(draft: Draft, flavors: Sequence[Server], shortfalls: list[str]) -> MovePlan:
+    """The figures include the places for those flavors."""
+    before, after = (figures.of(each, flavors) for each in (Draft(draft.planning), draft))
+    return MovePlan(saved.lines(draft.fleet, draft.moves), before, after, shortfalls)
+
+
+def plan_moves(caller: Caller, asked: MoveRequest) -> MovePlan:
+    """Say which servers to move, why, and what that would gain. It moves nothing."""
+    return plan_with(caller, asked)
+
+
+def plan_with(caller: Caller, asked: MoveRequest, model: Model | None = None) -> MovePlan:
+    """A command on a controller may name a model's file."""
+    if asked.strategy and "=" not in asked.strategy and asked.strategy not in names.STRATEGIES:
+        choices = ", ".join(names.STRATEGIES)
+        raise KdqnError(f"{asked.strategy!r} is no strategy; choose {choices}, or weights")
+    strategy = goals.parse(asked.strategy) if "=" in asked.strategy else asked.strategy
+    caller.notes += (reading := caller.source.reading()).unknowns
     how, known = reading.how, reading.history
-    how = how._replace(strategy=asked.strategy or how.strategy, model=asked.model or how.model)
+    how = how._replace(strategy=strategy or how.strategy, model=model or how.model)
     given = reading._replace(how=how).planning_input()
     changes: dict[str, Any] = {
         "moves_per_day": asked.moves and given.restraints.spent + asked.moves,
@@ -98,13 +124,14 @@ def plan_moves(reading: Reading, asked: MoveRequest) -> MovePlan:
     }
     changes = {name: value for name, value in changes.items() if value is not None}
     given = dataclasses.replace(given, limits=dataclasses.replace(given.limits, **changes))
-    left, fault = max(given.limits.moves_per_day - given.restraints.spent, 0), ""
+    left = max(given.limits.moves_per_day - given.restraints.spent, 0)
     shortfalls = ["The day's moves are spent. --moves plans more."] * (not left)
     if asked.room:
         wanted, flavors = asked.room.places, [_flavor(known, asked.room)]
         draft = room.room_for(Draft(given, is_ordered=True), flavors[0], wanted, left)
         if (found := room.count(draft, flavors[0])) < wanted:
             fault = f"With up to {left} moves, room was found for {found} of the {wanted}."
+            caller.faults.append(fault)
     elif asked.failover:
         progress = Progress(Draft(given, is_ordered=True), in_batches=False)
         failover_room.restore(progress)
@@ -113,16 +140,14 @@ def plan_moves(reading: Reading, asked: MoveRequest) -> MovePlan:
     else:
         (draft, undone), flavors = planner.plan(given), figures.scarcest(given)
         shortfalls += undone
-    before, after = (figures.of(each, flavors) for each in (Draft(given), draft))
-    notes = list(dict.fromkeys([*known.hazards, *known.gaps, *reading.notes]))
-    return MovePlan(saved.lines(draft.fleet, draft.moves), before, after, shortfalls, notes, fault)
+    return described(draft, flavors, shortfalls)
 
 
 def _flavor(known: History, asked: Room) -> Server:
     if not (found := [each.server for each in known.flavors if each.name == asked.flavor]):
-        raise KdqnError(f"There is no flavor {asked.flavor!r}; kdqn capacity lists them")
+        raise NotFound(f"There is no flavor {asked.flavor!r}; kdqn capacity lists them")
     if asked.zone and asked.zone not in {host.zone for host in known.hosts}:
-        raise KdqnError(f"There is no zone {asked.zone!r}")
+        raise NotFound(f"There is no zone {asked.zone!r}")
     return found[0]._replace(zone=asked.zone)
 
 
@@ -137,8 +162,18 @@ def placing(conf: cfg.ConfigOpts, model: Model, *, need_daemon: bool = False) ->
     return Placing(conf.strategy, model, fixed)
 
 
-def exported(folder: Path | str, conf: cfg.ConfigOpts) -> Reading:
-    found, model = exports.read_history(folder), Model.load(conf.placement.model_path)
+def recorded(conf: cfg.ConfigOpts, database: Database, past: Callable[[float], History]) -> Reading:
+    """past gives the stored History since some time."""
+    now = time.time()
+    with database.reading() as connection:
+        model = models.load_in_use(connection, conf.placement.model_path)
+        records = list[Record](moves.remembered(connection, now))
+    found = load.with_recent(dataclasses.replace(past(now - limits.MEMORY_SECONDS), now=now), conf)
+    return Reading(found, placing(conf, model), options.limits(conf), records, _notes(found))
+
+
+def exported(found: History, conf: cfg.ConfigOpts) -> Reading:
+    model = Model.load(conf.placement.model_path)
     return Reading(found, Placing(conf.strategy, model), options.limits(conf), [], _notes(found))
 
 

@@ -1,23 +1,24 @@
 """What an operator can ask of the daemon's rebalancer."""
 
+import dataclasses
 import time
-from typing import NamedTuple
 
-from oslo_config import cfg
-
+from kdqn_daemon.actions import audit
+from kdqn_daemon.actions.caller import LONGEST_PAGE, Caller, Id, Limit, Name
 from kdqn_daemon.conf import rebalancing as options
 from kdqn_daemon.rebalancing import limits
-from kdqn_daemon.store import moves, values
-from kdqn_daemon.store.database import Database
+from kdqn_daemon.rebalancing.moves import MoveState, Origin, Purpose
+from kdqn_daemon.store import moves
+from kdqn_daemon.store.moves import RebalancerState as State
 from kdqn_daemon.words import utc
 
 STALE_SECONDS = 1200  # one plan may take most of this
-HISTORY_FIELDS = moves.SHOWN
 
 
-class RebalancerStatus(NamedTuple):
+@dataclasses.dataclass
+class RebalancerStatus:
     mode: str
-    state: str
+    state: State
     moves_in_24_hours: int
     moves_per_day: int
     open: int
@@ -25,28 +26,43 @@ class RebalancerStatus(NamedTuple):
     hosts_set_aside: str  # their names
     reason: str
 
-    @property
-    def needs_attention(self) -> bool:
-        return self.state in ("stopped", "blind", "stale")
+
+@dataclasses.dataclass
+class PlannedMove:
+    id: int
+    time: float  # of its last change
+    server: str
+    source: str
+    destination: str
+    origin: Origin
+    purpose: Purpose
+    state: MoveState
+    reason: str
+    note: str
+    name: str
+    project: str
 
 
-def status(conf: cfg.ConfigOpts) -> RebalancerStatus:
-    now = time.time()
-    with Database(conf).reading() as connection:
-        switches, last = moves.switches(connection), values.get(connection, moves.STATUS)
+def status(caller: Caller) -> RebalancerStatus:
+    """Show what the rebalancer is doing."""
+    conf, now = caller.conf, time.time()
+    with caller.database.reading() as connection:
+        switches, last = moves.switches(connection), moves.last_verdict(connection)
         records, under_way = moves.remembered(connection, now), moves.under_way(connection)
     if switches.stopped:
-        state, reason = "stopped", f"{switches.stopped}. kdqn rebalance resume starts it again"
+        state, reason = State.STOPPED, f"{switches.stopped}. kdqn rebalance resume starts it again"
     elif switches.paused:
-        state, reason = "paused", "by an operator"
+        state, reason = State.PAUSED, switches.paused_by
     elif conf.rebalancing.mode == "off":
-        state, reason = "off", "[rebalancing] mode is off"
-    elif not last or last["state"] in ("stopped", "paused"):
-        state, reason = "new", "no daemon has planned since it was turned on or resumed"
-    elif now - last["time"] > STALE_SECONDS:
-        state, reason = "stale", f"no daemon has looked since {utc(last['time'])}"
+        state, reason = State.OFF, "[rebalancing] mode is off"
+    elif not last or last[1].state in (State.STOPPED, State.PAUSED):
+        state, reason = State.NEW, "no daemon has planned since it was turned on or resumed"
+    elif now - last[0] > STALE_SECONDS:
+        state, reason = State.STALE, f"no daemon has looked since {utc(last[0])}"
     else:
-        state, reason = last["state"], last["reason"]
+        state, reason = last[1]
+    if state in (State.STOPPED, State.BLIND, State.STALE):
+        caller.faults.append(reason)
     restraints = limits.restraints(records, options.limits(conf), now)
     names = {each.move.destination: each.destination_name for each in records}
     names |= {each.move.source: each.source_name for each in records}
@@ -56,18 +72,42 @@ def status(conf: cfg.ConfigOpts) -> RebalancerStatus:
     return RebalancerStatus(conf.rebalancing.mode, state, *counts, servers, hosts, reason)
 
 
-def history(conf: cfg.ConfigOpts, server: str | None, limit: int) -> list[moves.Stored]:
-    with Database(conf).reading() as connection:
-        return moves.latest(connection, limit, server)
+def history(
+    caller: Caller, server: Name = "", limit: Limit = LONGEST_PAGE, marker: Id = 0
+) -> list[PlannedMove]:
+    """List the moves that were planned, of one server's UUID or of all, newest first."""
+    with caller.database.reading() as connection:
+        found = moves.latest(connection, limit, server, marker)
+    return [
+        PlannedMove(
+            id=each.id,
+            time=each.ended or each.sent or each.planned,
+            server=each.move.server,
+            source=each.source_name,
+            destination=each.destination_name,
+            origin=each.origin,
+            purpose=each.move.purpose,
+            state=each.state,
+            reason=each.move.reason,
+            note=each.note,
+            name=each.move.name,
+            project=each.move.project,
+        )
+        for each in reversed(found)
+    ]
 
 
-def pause(conf: cfg.ConfigOpts) -> None:
-    with Database(conf).writing() as connection:
-        moves.set_switches(connection, paused=True)
-        moves.cancel_waiting(connection, "an operator paused the rebalancer", time.time())
+@audit.order("rebalance pause")
+def pause(caller: Caller) -> None:
+    """Stop the daemon's moves, and cancel all that wait. Those under way go on."""
+    with caller.database.writing() as connection:
+        moves.set_switches(connection, paused=True, paused_by=caller.says("paused it"))
+        moves.cancel_waiting(connection, "the rebalancer was paused", time.time())
 
 
-def resume(conf: cfg.ConfigOpts) -> None:
-    with Database(conf).writing() as connection:
+@audit.order("rebalance resume")
+def resume(caller: Caller) -> None:
+    """Let the daemon move servers again, after a pause or after failures."""
+    with caller.database.writing() as connection:
         now = time.time()
         moves.set_switches(connection, paused=False, stopped="", resumed=now, counted=now)

@@ -3,27 +3,23 @@
 import contextlib
 import dataclasses
 from collections.abc import Set
-from typing import Any
+from typing import Annotated
 
 from openstack.connection import Connection
-from oslo_config import cfg
-from oslo_log import log
 
-from kdqn_daemon.actions import histories
+from kdqn_daemon.actions import histories, sources
+from kdqn_daemon.actions.caller import Caller
 from kdqn_daemon.capacity import refusal
 from kdqn_daemon.cloud import fields, servers
 from kdqn_daemon.cloud.connection import CloudError
 from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.files.as_object import AS_OBJECT
 from kdqn_daemon.fleet.history import History
 from kdqn_daemon.fleet.outcomes import Event
 from kdqn_daemon.fleet.server import Request, Server
 from kdqn_daemon.power import changes
-from kdqn_daemon.simulation import exports
 from kdqn_daemon.store import power
-from kdqn_daemon.store import servers as stored
-from kdqn_daemon.store.database import Database
 
-LOG = log.getLogger(__name__)
 MARGIN_SECONDS = 600  # a boot may wait so long between its request and its refusal
 HINDSIGHT = "Hosts, aggregates and flavors are taken as they are now."
 
@@ -32,24 +28,12 @@ HINDSIGHT = "Hosts, aggregates and flavors are taken as they are now."
 class Diagnosis:
     time: float
     move: bool
-    resources: dict[str, float]
+    resources: dict[str, int | float]
     kind: str
     reason: str
-    hosts_left: list[dict[str, Any]]  # the fields of each refusal.Step
+    hosts_left: list[Annotated[refusal.Step, AS_OBJECT]]
     would_help: list[str]
     gaps: list[str]
-
-
-def recorded(conf: cfg.ConfigOpts, server: str) -> Event | None:
-    """Return the server's last request, if that was refused and the database can be read."""
-    try:
-        with Database(conf).reading() as connection:
-            events = stored.events_of(connection, server)
-    except KdqnError as error:
-        LOG.debug("No records were searched for a rejection. %s", error)
-        return None
-    requests = [event for event in events if event.kind in ("placed", "rejected")]
-    return requests[-1] if requests and requests[-1].kind == "rejected" else None
 
 
 def listed(cloud: Connection, uuid: str) -> Event | None:
@@ -60,27 +44,26 @@ def listed(cloud: Connection, uuid: str) -> Event | None:
     return Event(uuid, "rejected", fields.seconds(server["created"]), request=request)
 
 
-def diagnosed(conf: cfg.ConfigOpts, cloud: Connection | None, event: Event) -> Diagnosis | None:
+def diagnosed(caller: Caller, event: Event) -> Diagnosis | None:
     """The cloud knows more of a request than the records do, until Nova archives the server."""
-    since, asleep = event.time - MARGIN_SECONDS, _asleep(conf, event.time)
-    if cloud:
+    since, asleep = event.time - MARGIN_SECONDS, _asleep(caller, event.time)
+    if isinstance(caller.source, sources.Live):
         try:
-            if found := _diagnosed_in(histories.quick(cloud, conf, since), event, asleep):
+            if found := _diagnosed_in(caller.source.past(since), event, asleep):
                 return found
         except CloudError as error:
-            LOG.warning("Only the records were used. %s", error)
-    with Database(conf).reading() as connection:
+            caller.notes.append(f"Only the records were used. {error}")
+    with caller.database.reading() as connection:
         return _diagnosed_in(histories.recorded(connection, since), event, asleep)
 
 
-def _asleep(conf: cfg.ConfigOpts, moment: float) -> set[str]:
-    with contextlib.suppress(KdqnError), Database(conf).reading() as connection:
+def _asleep(caller: Caller, moment: float) -> set[str]:
+    with contextlib.suppress(KdqnError), caller.database.reading() as connection:
         return changes.away_at(power.since(connection, moment), moment)
     return set()
 
 
-def exported(folder: str, uuid: str) -> Diagnosis | None:
-    history = exports.read_history(folder)
+def exported(history: History, uuid: str) -> Diagnosis | None:
     asked = next((each.time for each in history.rejections if each.server.uuid == uuid), 0)
     return _diagnosed_in(history, Event(uuid, "rejected", asked))
 
@@ -105,6 +88,6 @@ def _diagnosed_in(
     unseen = [spec for f in history.flavors if f.name == server.flavor for spec in f.unseen]
     if unseen and found.kind == "unseen":
         found.would_help.append(f"Its flavor has {', '.join(unseen)}, which we cannot check.")
-    steps, gaps = [step._asdict() for step in found.steps], [*history.gaps, HINDSIGHT]
+    gaps = [*history.gaps, HINDSIGHT]
     asked = event.time, request.move, dict(server.resources)
-    return Diagnosis(*asked, found.kind, found.reason, steps, found.would_help, gaps)
+    return Diagnosis(*asked, found.kind, found.reason, found.steps, found.would_help, gaps)

@@ -1,76 +1,102 @@
 """What an operator can ask of the autoscaler."""
 
+import dataclasses
 import time
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from oslo_config import cfg
-
-from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.actions import audit
+from kdqn_daemon.actions.caller import LONGEST_PAGE, Caller, Id, Limit, Name, Names
+from kdqn_daemon.errors import KdqnError, NotFound
 from kdqn_daemon.scaling.resizing import NEED_ATTENTION, UNWELL
 from kdqn_daemon.store import scaling, values
-from kdqn_daemon.store.database import Database
 from kdqn_daemon.words import utc
 
 STALE_CYCLES = 5
 
 
-class GroupStatus(NamedTuple):
+@dataclasses.dataclass
+class GroupStatus:
     """Demand and forecast are in fully busy members."""
 
     group: str
     state: str
-    size: float | None
-    wanted: float | None
-    demand: float | None
-    forecast: float | None
+    size: int | None
+    wanted: int | None
+    demand: int | float | None
+    forecast: int | float | None
     reason: str
 
 
+@dataclasses.dataclass
+class ScalingDecision(GroupStatus):
+    id: int
+    time: float
+
+
 def _status(name: str, record: Mapping[str, Any]) -> GroupStatus:
-    figures = (e and round(e, 2) for e in map(record.get, GroupStatus._fields[2:-1]))
-    return GroupStatus._make([name, record.get("state", "new"), *figures, record.get("reason", "")])
+    figures = map(record.get, ("size", "wanted", "demand", "forecast"))
+    size, wanted, demand, forecast = (each and round(each, 2) for each in figures)
+    state, reason = record.get("state", "new"), record.get("reason", "")
+    return GroupStatus(name, state, size, wanted, demand, forecast, reason)
 
 
-def status(conf: cfg.ConfigOpts) -> tuple[list[GroupStatus], list[str]]:
-    """Return each group's, and what needs attention."""
-    with Database(conf).reading() as connection:
+def status(caller: Caller) -> list[GroupStatus]:
+    """List each autoscaled group."""
+    with caller.database.reading() as connection:
         groups, file_fault = scaling.groups(connection), values.get(connection, scaling.FILE_FAULT)
-    stale_before = time.time() - max(STALE_CYCLES * conf.scaling.minute_seconds, 60)
-    found = []
-    for name, group in groups.items():
-        each = _status(name, group.status)
+    stale_before = time.time() - max(STALE_CYCLES * caller.conf.scaling.minute_seconds, 60)
+    found = [_status(name, group.status) for name, group in groups.items()]
+    for each, group in zip(found, groups.values(), strict=True):
         if group.status and (last := group.status["time"]) < stale_before:
-            each = each._replace(state="stale", reason=f"no daemon has looked since {utc(last)}")
+            each.state, each.reason = "stale", f"no daemon has looked since {utc(last)}"
         elif group.paused and each.state not in UNWELL:
-            each = each._replace(state="paused")
-        found.append(each)
-    faults = [f"{each.group}: {each.reason}" for each in found if each.state in NEED_ATTENTION]
-    return found, [file_fault, *faults] if file_fault else faults
+            each.state = "paused"
+    caller.faults += filter(None, [file_fault])
+    caller.faults += [f"{e.group}: {e.reason}" for e in found if e.state in NEED_ATTENTION]
+    return found
 
 
-def history(conf: cfg.ConfigOpts, group: str | None, limit: int) -> list[tuple[float, GroupStatus]]:
-    """Return the latest decisions with their times, oldest first."""
-    with Database(conf).reading() as connection:
-        decisions = scaling.decisions(connection, group, limit)
-        if group and not decisions:
+def history(
+    caller: Caller, group: Name = "", limit: Limit = LONGEST_PAGE, marker: Id = 0
+) -> list[ScalingDecision]:
+    """List the autoscaler's decisions, of one group or of all, newest first."""
+    with caller.database.reading() as connection:
+        rows = scaling.decisions(connection, group, limit, marker)
+        if group and not (rows or marker):
             _require_known([group], scaling.groups(connection))
-    return [(row.time, _status(row.name, row.record)) for row in decisions]
+    return [
+        ScalingDecision(**vars(_status(row.name, row.record)), id=row.id, time=row.time)
+        for row in reversed(rows)
+    ]
 
 
-def set_paused(conf: cfg.ConfigOpts, groups: Sequence[str], paused: bool) -> None:
-    """With no names, it holds for every group."""
+@audit.order("scale pause")
+def pause(caller: Caller, groups: Names = (), all: bool = False) -> None:
+    """Stop resizing some groups. They are still measured."""
+    _set_paused(caller, groups, all, paused=True)
+
+
+@audit.order("scale resume")
+def resume(caller: Caller, groups: Names = (), all: bool = False) -> None:
+    """Resize paused groups again."""
+    _set_paused(caller, groups, all, paused=False)
+
+
+def _set_paused(caller: Caller, groups: Sequence[str], everyone: bool, paused: bool) -> None:
+    if bool(groups) == everyone:
+        raise KdqnError("Name the groups, or give --all")
     state = "paused" if paused else "resumed"
-    with Database(conf).writing() as connection:
+    with caller.database.writing() as connection:
         _require_known(groups, known := scaling.groups(connection))
         for name in dict.fromkeys(groups or known):
             if known[name].paused != paused:
                 scaling.update(connection, name, paused=paused)
-                record = {"time": time.time(), "state": state, "reason": "by an operator"}
+                record = {"time": time.time(), "state": state, "reason": caller.says(f"{state} it")}
                 scaling.add_decision(connection, name, record)
 
 
 def _require_known(names: Sequence[str], known: Collection[str]) -> None:
     for name in names:
         if name not in known:
-            raise KdqnError(f"There is no group {name!r}; kdqn scale status lists them")
+            raise NotFound(f"There is no group {name!r}; kdqn scale status lists them")

@@ -5,10 +5,12 @@ import tempfile
 import time
 from collections.abc import Callable, Collection, Iterator
 
+import sqlalchemy as sa
 from openstack.connection import Connection
 from oslo_config import cfg
 
 from kdqn_daemon.actions import power_controller
+from kdqn_daemon.actions.caller import Caller
 from kdqn_daemon.actions.orders import PATIENCE_SECONDS
 from kdqn_daemon.cloud import bmcs, placement
 from kdqn_daemon.cloud.compute_services import Services
@@ -37,30 +39,52 @@ def _records(conf: cfg.ConfigOpts, tell: Callable[[str], None]) -> Iterator[Data
         yield database
 
 
+def require_choice(names: Collection[str], everyone: bool) -> None:
+    if bool(names) == everyone:
+        raise KdqnError("Name some hosts, or else give --all")
+
+
+def chosen(connection: sa.Connection, names: Collection[str]) -> list[Change]:
+    """With no names, return every host that we keep out of service."""
+    away = [each for each in store.present(connection).values() if each.state in changes.OPEN]
+    if others := set(names) - {each.name for each in away}:
+        raise KdqnError(f"kdqn has not put {min(others)} to sleep; see kdqn hosts")
+    return [each for each in away if each.name in names or not names]
+
+
+def ask(connection: sa.Connection, change: Change, who: str) -> None:
+    """A host that is shutting down is woken once it is off, by asking again."""
+    if change.state in (*changes.LEAVING, PowerState.ASLEEP, PowerState.FAILED):
+        store.add(connection, power_controller.woken(change, f"{who} asked", time.time()))
+
+
 def wake(
-    conf: cfg.ConfigOpts, cloud: Connection, names: Collection[str], tell: Callable[[str], None]
+    caller: Caller, cloud: Connection, names: Collection[str], tell: Callable[[str], None]
 ) -> list[Change]:
     """Return how each host ended. With no names, pause sleep and wake every host."""
+    conf = caller.conf
     with _records(conf, tell) as database:
         if not names:
             with database.writing() as connection:
-                values.put(connection, store.PAUSED, True)
+                values.put(connection, store.PAUSED, caller.says("woke every host"))
         steps = power_controller.PowerController(
             conf, Services(cloud), database, bmcs.File(conf), lambda _: False
         )
         steps.step((), lambda: reader.read(cloud, placement.Providers(cloud), {}).hosts)
         with database.reading() as connection:
-            away = [e for e in store.present(connection).values() if e.state in changes.OPEN]
-        if others := set(names) - {each.name for each in away}:
-            raise KdqnError(f"kdqn has not put {min(others)} to sleep; see kdqn hosts")
-        chosen = {each.host for each in away if each.name in names or not names}
-        return _follow(steps, database, chosen, tell)
+            hosts = {each.host for each in chosen(connection, names)}
+        return _follow(steps, database, hosts, caller.name, tell)
+
+
+def is_changing(state: PowerState) -> bool:
+    return state in changes.OPEN and state != PowerState.FAILED
 
 
 def _follow(
     steps: power_controller.PowerController,
     database: Database,
     hosts: set[str],
+    who: str,
     tell: Callable[[str], None],
 ) -> list[Change]:
     told: dict[str, int] = {}
@@ -71,13 +95,9 @@ def _follow(
             is_over = True
             for each in present:
                 is_retried = each.state == PowerState.FAILED and each.host not in told
-                if each.state in (*changes.LEAVING, PowerState.ASLEEP) or is_retried:
-                    store.add(
-                        connection, power_controller.woken(each, "an operator asked", time.time())
-                    )
-                is_over &= not is_retried and each.state not in set(changes.OPEN) - {
-                    PowerState.FAILED
-                }
+                if each.state != PowerState.FAILED or is_retried:
+                    ask(connection, each, who)
+                is_over &= not is_retried and not is_changing(each.state)
                 if told.get(each.host) != each.id:
                     told[each.host] = each.id
                     tell(f"{each.name}: {each.state}")

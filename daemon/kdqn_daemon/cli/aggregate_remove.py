@@ -2,7 +2,7 @@ import argparse
 import logging
 from typing import Any
 
-from kdqn_daemon.cli import base, wording
+from kdqn_daemon.cli import backends, base, wording
 
 LOG = logging.getLogger(__name__)
 
@@ -18,13 +18,15 @@ class Remove(base.Lister):
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("--force", action="store_true", help="delete those in use too")
+        base.add_reason(parser)
         base.add_config_file(parser)
 
     def take_action(self, args: argparse.Namespace) -> Any:
         from kdqn_daemon.actions import aggregates
 
-        conf = base.load_config(args)
-        changes, held_back = aggregates.remove(conf, args.force)
+        with backends.recording(args, "aggregate remove", "force" * args.force) as caller:
+            conf = caller.conf
+            changes, held_back = aggregates.remove(conf, args.force)
         for sentence in held_back:
             LOG.warning("%s. To delete it, add --force", wording.printable(sentence))
         if conf.aggregates.publish:

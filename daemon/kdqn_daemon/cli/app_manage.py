@@ -4,7 +4,7 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from kdqn_daemon.apps import strategies
-from kdqn_daemon.cli import base
+from kdqn_daemon.cli import backends, base
 
 if TYPE_CHECKING:
     from kdqn_daemon.apps.deployment import Deployment
@@ -12,10 +12,10 @@ if TYPE_CHECKING:
 Rows = tuple[list[str], list[list[Any]]]
 
 
-class RolloutCommand(base.CheckingLister):
+class RolloutCommand(base.Lister):
     def report(self, deployment: "Deployment") -> Rows:
         """The stacks, as rows. The command fails if any is not as it should be."""
-        self.faults = [
+        self.faults += [
             f"{part.site.name}: {part.detail}" for part in deployment.parts if part.detail
         ]
         if self.faults:
@@ -89,15 +89,17 @@ class Delete(RolloutCommand):
             help="drop the record even if stacks are left, as when a cloud is gone for good",
         )
         add_timeout(parser)
+        base.add_reason(parser)
         base.add_config_file(parser)
 
     def take_action(self, args: argparse.Namespace) -> Rows:
         from kdqn_daemon.actions import applications
 
-        left = applications.delete(base.load_config(args), args.name, args.timeout, args.forget)
-        rows = self.report(left)
-        if args.forget:
-            self.faults = []
+        with backends.recording(args, "app delete", f"name {args.name}") as caller:
+            left = applications.delete(caller.conf, args.name, args.timeout, args.forget)
+            rows = self.report(left)
+            if args.forget:
+                self.faults.clear()
         return rows
 
 

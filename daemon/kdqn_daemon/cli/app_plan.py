@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kdqn_daemon.apps import strategies
-from kdqn_daemon.cli import app_manage, base
+from kdqn_daemon.cli import app_manage, backends, base
 from kdqn_daemon.errors import KdqnError
 
 if TYPE_CHECKING:
@@ -65,18 +65,21 @@ class Deploy(app_manage.RolloutCommand):
         _add_inputs(parser)
         parser.add_argument("--replan", action="store_true", help="even if nothing has changed")
         app_manage.add_timeout(parser)
+        base.add_reason(parser)
 
     def take_action(self, args: argparse.Namespace) -> app_manage.Rows:
         from kdqn_daemon.actions import applications
         from kdqn_daemon.cloud import app_stacks
 
-        conf = base.load_config(args)
         app, listed = _read_inputs(args)
         if not app.template:
             raise KdqnError(f"{args.app}: heat.template is required to deploy")
         template = app_stacks.read_template(app.template, app.group)
-        deployed = applications.deploy(conf, app, listed, template, args.timeout, args.replan)
-        return self.report(deployed)
+        with backends.recording(args, "app deploy", f"name {app.name}") as caller:
+            waits, replans = args.timeout, args.replan
+            return self.report(
+                applications.deploy(caller.conf, app, listed, template, waits, replans)
+            )
 
 
 def _add_inputs(parser: argparse.ArgumentParser) -> None:

@@ -1,16 +1,12 @@
 import argparse
-import time
 from typing import TYPE_CHECKING, Any
 
-from kdqn_daemon.cli import base, case_arguments, cloud_arguments, wording
+from kdqn_daemon.cli import backends, base, case_arguments, cloud_arguments, wording
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.words import counted
 
 if TYPE_CHECKING:
-    from kdqn_daemon.capacity.outlook import Outlook
-    from kdqn_daemon.fleet.history import History
-    from kdqn_daemon.fleet.state import Fleet
-    from kdqn_daemon.fleet.usage import Mask
+    from kdqn_daemon.actions.capacity import Headroom
 
 
 class Capacity(base.Lister):
@@ -57,103 +53,44 @@ class Capacity(base.Lister):
         )
 
     def take_action(self, args: argparse.Namespace) -> Any:
-        from kdqn_daemon.capacity import outlook, trend
+        from kdqn_daemon.actions import capacity
 
-        if bool(args.add) != bool(args.like):
-            raise KdqnError("--add and --like go together, as in --add 4 --like kvm9")
-        history = _history(args)
-        flavors = [each for each in history.flavors if each.name in (args.flavor or [each.name])]
-        if missing := set(args.flavor or []) - {each.name for each in flavors}:
-            raise KdqnError(f"There is no flavor {min(missing)!r}")
-        cloud_arguments.tell(history.gaps)
-        if asleep := sum(host.status == "asleep" for host in history.hosts):
-            cloud_arguments.tell([f"This counts the room on {counted(asleep, 'sleeping host')}."])
-        growth = trend.Trend(history)
-        if growth.days < trend.FEWEST_DAYS:
-            why = f"it needs {trend.FEWEST_DAYS} days of history, and there are {growth.days}"
-            cloud_arguments.tell([f"The trend is unknown: {why}."])
-        fleet = _what_if(history.fleet(), args)
-        found = outlook.survey(fleet, flavors, _parts(fleet, history, args), growth)
+        without = {name.strip() for listed in args.without for name in listed.split(",")} - {""}
+        what_if = tuple(sorted(without)), args.add or 0, args.like or ""
+        found = _backend(args).call(
+            capacity.survey, args.by, tuple(args.flavor or ()), *what_if, args.days
+        )
         structured = args.formatter in wording.STRUCTURED
         rows = [{args.by: each.part} | _row(each, structured) for each in found]
-        if not rows:
-            raise KdqnError(f"Nothing to count: there is no flavor, or no host is in any {args.by}")
         return list(rows[0]), [list(row.values()) for row in rows]
 
 
-def _history(args: argparse.Namespace) -> "History":
+def _backend(args: argparse.Namespace) -> backends.Backend:
+    if not (args.fleet or args.trace):
+        return backends.of_cloud(args)
+    if not (args.fleet and args.trace) or args.export or args.os_cloud:
+        raise KdqnError("Give both --fleet and --trace, or --export, or a cloud")
     from kdqn_daemon.simulation import exports
 
-    if args.fleet or args.trace:
-        if not (args.fleet and args.trace) or args.export or args.os_cloud:
-            raise KdqnError("Give both --fleet and --trace, or --export, or a cloud")
-        return exports.history_of(args.fleet, args.trace)
-    if args.export:
-        return exports.read_history(args.export)
-    from kdqn_daemon.actions import histories
-
-    conf = cloud_arguments.optional_config(args)
-    return histories.quick(
-        cloud_arguments.connect(args, conf), conf, time.time() - args.days * 86400
-    )
+    return backends.of_history(args, exports.history_of(args.fleet, args.trace))
 
 
-def _parts(fleet: "Fleet", history: "History", args: argparse.Namespace) -> dict[str, "Mask"]:
-    from kdqn_daemon.capacity import outlook
-
-    if args.by != "cluster":
-        return outlook.parts(fleet, args.by)
-    from kdqn_daemon.placement.cluster_memory import ClusterMemory
-
-    conf = cloud_arguments.optional_config(args)
-    hosts = history.hosts
-    clusters = ClusterMemory(conf.state_path, conf.aggregates.prefix).fit(hosts)
-    if args.add:  # the copies join their model, so that the clusters are today's
-        (model,) = [host.uuid for host in hosts if host.name == args.like]
-        (cluster,) = [each for each in clusters if model in each.hosts]
-        cluster.hosts.extend(host.uuid for host in fleet.hosts[len(hosts) :])
-    return outlook.of_clusters(fleet, clusters)
-
-
-def _what_if(fleet: "Fleet", args: argparse.Namespace) -> "Fleet":
-    from kdqn_daemon.capacity import what_if
-    from kdqn_daemon.fleet import evacuation
-
-    if held := sum(fleet.counts[row] for row, host in enumerate(fleet.hosts) if host.is_down):
-        left = len(evacuation.allow_for_down_hosts(fleet))
-        note = (
-            f"Hosts that are down hold {counted(held, 'server')}, whose evacuation is allowed for."
-        )
-        cloud_arguments.tell([note + f" No other host fits {left} of them." * bool(left)])
-    rows = {host.name: row for row, host in enumerate(fleet.hosts)}
-    names = {name.strip() for listed in args.without for name in listed.split(",")} - {""}
-    if missing := {*names, *filter(None, [args.like])} - rows.keys():
-        raise KdqnError(f"There is no host {min(missing)!r}")
-    if args.add:
-        fleet = what_if.with_more(fleet, rows[args.like], args.add)
-    if names:
-        fleet, homeless = what_if.without(fleet, sorted(rows[name] for name in names))
-        if homeless:
-            cloud_arguments.tell([f"No other host fits {counted(homeless, 'server')} of those."])
-    return fleet
-
-
-def _row(found: "Outlook", structured: bool) -> dict[str, Any]:
-    room, failure, runs_out = found.room, found.failure, found.runs_out
-    row = {"flavor": found.flavor.name, "fits": room.fits, "limited_by": room.limit}
+def _row(found: "Headroom", structured: bool) -> dict[str, Any]:
+    failure, runs_out = found.after_failure, found.runs_out_days
+    row = {"flavor": found.flavor, "fits": found.fits, "limited_by": found.limited_by}
     if structured:
         return row | {
-            "stranded": room.stranded,
+            "stranded": found.stranded,
             "after_failure": failure and failure._asdict(),
             "runs_out_days": runs_out and runs_out._asdict(),
-            "unchecked": list(found.flavor.unseen),
+            "unchecked": found.unchecked,
         }
     after = f"{failure.fits} without {failure.host}" if failure else ""
     if failure and failure.homeless:
         after += f"\nno room for {failure.homeless} of its servers"
     return row | {
-        "flavor": found.flavor.name + " (at most)" * bool(found.flavor.unseen),
-        "stranded": _stranded(room.stranded),
+        "flavor": found.flavor + " (at most)" * bool(found.unchecked),
+        "stranded": _stranded(found.stranded),
         "after_failure": after,
         "runs_out": _days(*runs_out) if runs_out else "unknown",
     }

@@ -1,7 +1,7 @@
 import argparse
 from typing import Any
 
-from kdqn_daemon.cli import base, wording
+from kdqn_daemon.cli import backends, base, wording
 
 NAMES_SHOWN = 4
 
@@ -14,11 +14,10 @@ class Clusters(base.Lister):
     """
 
     def take_action(self, args: argparse.Namespace) -> Any:
-        from kdqn_daemon.serving import control
-        from kdqn_daemon.serving.commands import Commands
+        from kdqn_daemon.actions import status
 
         sizes, rows = ("vcpus", "memory_mb", "disk_gb"), []
-        for cluster in control.ask(base.load_config(args).socket_path, Commands.clusters):
+        for cluster in backends.of_daemon(args).call(status.clusters):
             members: Any = sorted(cluster.names)
             if args.formatter not in wording.STRUCTURED:
                 shown = members[:NAMES_SHOWN] if args.formatter == "table" else members

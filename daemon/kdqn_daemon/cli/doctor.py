@@ -17,7 +17,7 @@ class Doctor(base.Lister):
       kdqn doctor --nova-config /etc/nova/nova.conf
     """
 
-    faults = 0
+    _faulty = 0
     lines = ""
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
@@ -50,7 +50,7 @@ class Doctor(base.Lister):
         found = site.read(args.nova_config, args.nova_python)
         findings = checkup.run(found, daemon, user=args.nova_user, hosts=args.hosts)
         rows = [[check, *finding] for check, finding in findings]
-        self.faults = sum(row[1] == "fault" for row in rows)
+        self._faulty = sum(row[1] == "fault" for row in rows)
         if args.formatter == "table":
             for row in rows:
                 if row[-1] == str(found.lines):  # they could not be copied out of a cell
@@ -67,7 +67,7 @@ class Doctor(base.Lister):
         if self.lines:
             heading = "# Put these in nova.conf, in place of the lines that set the same options."
             print(f"\n{heading}\n{self.lines}", file=self.app.stdout)
-        return int(self.faults > 0)
+        return int(self._faulty > 0)
 
     def _checked_lines(self, args: argparse.Namespace) -> str:
         from kdqn_daemon.doctor import loading, site

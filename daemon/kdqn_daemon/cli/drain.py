@@ -5,7 +5,7 @@ from kdqn_daemon.cli import base, moving
 from kdqn_daemon.words import counted
 
 
-class Drain(base.CheckingLister):
+class Drain(base.Lister):
     """Disable some hosts and move their servers off them. Exits with 1 if any is left.
 
     It first names the servers that cannot leave, and why. Ctrl-C cancels the drain.
@@ -36,10 +36,18 @@ class Drain(base.CheckingLister):
         moving.add_cloud(parser)
 
     def take_action(self, args: argparse.Namespace) -> Any:
+        if args.dry_run:
+            action = None
+        else:
+            action = "drain cancel" if args.cancel else "drain undo" if args.undo else "drain"
+        with moving.order(args, action, f"hosts {' '.join(args.hosts)}") as arguments:
+            return self._drain(args, *arguments)
+
+    def _drain(self, args: argparse.Namespace, conf: Any, cloud: Any, tell: Any) -> Any:
         from kdqn_daemon.actions import draining
         from kdqn_daemon.rebalancing import saved
 
-        drain = draining.Drain(*moving.arguments(args), args.hosts, not args.ignore_opt_outs)
+        drain = draining.Drain(conf, cloud, tell, args.hosts, not args.ignore_opt_outs)
         if args.cancel:
             drain.cancel()
             return moving.OUTCOME, []

@@ -18,7 +18,7 @@ class Export(base.ShowOne):
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("directory", metavar="DIRECTORY", type=Path, help="where to write")
-        cloud_arguments.add_os_cloud(parser, "the OS_* variables")
+        base.add_os_cloud(parser, "the OS_* variables")
         parser.add_argument("--days", type=float, default=30, help="how far back (default: 30)")
         parser.add_argument(
             "--hide-names",
@@ -40,7 +40,8 @@ class Export(base.ShowOne):
         if not 0 < args.days <= 3650:
             raise KdqnError("--days must be above 0 and at most 3650")
         conf = cloud_arguments.optional_config(args)
-        cloud, since = connection.from_clouds_yaml(args.os_cloud), time.time() - args.days * 86400
+        cloud = args.login or connection.from_clouds_yaml(args.os_cloud)
+        since = time.time() - args.days * 86400
         history, case = export.read(cloud, conf, since, args.prometheus, args.hide_names)
         exports.write(args.directory, history, case)
         fleet, remarks = args.directory / exports.FLEET, list(case.gaps)

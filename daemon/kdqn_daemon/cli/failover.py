@@ -1,11 +1,10 @@
 import argparse
 from typing import Any
 
-from kdqn_daemon.cli import base, cloud_arguments, wording
-from kdqn_daemon.words import counted
+from kdqn_daemon.cli import backends, base, cloud_arguments, wording
 
 
-class Failover(base.CheckingLister):
+class Failover(base.Lister):
     """Name the servers that the loss of a host would leave with no other. Exits with 1 if any.
 
     Given hosts, it lists the order and destinations of their evacuation. It changes nothing.
@@ -27,27 +26,19 @@ class Failover(base.CheckingLister):
         cloud_arguments.add_source(parser)
 
     def take_action(self, args: argparse.Namespace) -> Any:
-        from kdqn_daemon.capacity import failover
+        from kdqn_daemon.actions import capacity
 
-        history = cloud_arguments.history(args)
+        backend = backends.of_cloud(args)
         if args.hosts:
-            steps = failover.steps(history, args.hosts)
-            if left := sum(not step.destination for step in steps):
-                self.faults.append(f"No other host fits {counted(left, 'server')}.")
-            rows = [[s.uuid, s.name, s.project, *hosts] for s, *hosts in steps]
-            return ("server", "name", "project", "source", "destination"), rows
-        losses = (failover.of_hosts if args.by == "host" else failover.of_aggregates)(history)
-        if exposed := sum(bool(loss.stranded) for loss in losses):
-            advice = " kdqn rebalance plan --failover makes room." * (args.by == "host")
-            self.faults.append(
-                f"Losing any of {counted(exposed, args.by)} strands servers.{advice}"
-            )
+            steps = backend.call(capacity.evacuations, tuple(args.hosts))
+            return base.rows(list(capacity.Evacuation.__annotations__), steps)
 
-        def shown(servers: list[Any]) -> list[str] | str:
+        def shown(servers: dict[str, str]) -> list[str] | str:
             if args.formatter in wording.STRUCTURED:
-                return [each.uuid for each in servers]
-            return ", ".join(f"{each.uuid} {each.name}".strip() for each in servers)
+                return list(servers)
+            return ", ".join(f"{uuid} {name}".strip() for uuid, name in servers.items())
 
         return (args.by, "zone", "servers", "stranded"), [
-            [*e[:3], shown(e.stranded)] for e in losses
+            [each.name, each.zone, each.servers, shown(each.stranded)]
+            for each in backend.call(capacity.exposures, args.by)
         ]

@@ -1,7 +1,8 @@
 import argparse
+import contextlib
 from typing import Any
 
-from kdqn_daemon.cli import base, wording
+from kdqn_daemon.cli import backends, base, wording
 from kdqn_daemon.placement import goals
 
 
@@ -15,6 +16,7 @@ class Goal(base.ShowOne):
     """
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        base.add_reason(parser)
         base.add_config_file(parser)
         change = parser.add_mutually_exclusive_group()
         change.add_argument(
@@ -27,5 +29,9 @@ class Goal(base.ShowOne):
         from kdqn_daemon.serving.commands import Commands
 
         weights = None if args.fix is None else goals.parse(args.fix)._asdict()
-        goal = control.ask(base.load_config(args).socket_path, Commands.goal, weights, args.free)
+        action = "goal free" if args.free else "goal fix"
+        recording = backends.recording(args, action, args.fix or "", needs_database=False)
+        with recording if weights or args.free else contextlib.nullcontext():
+            socket_path = base.load_config(args).socket_path
+            goal = control.ask(socket_path, Commands.goal, weights, args.free)
         return wording.fields(vars(goal), args)

@@ -1,7 +1,7 @@
 import argparse
 from typing import Any
 
-from kdqn_daemon.cli import base, wording
+from kdqn_daemon.cli import backends, base, wording
 
 
 class Hosts(base.Lister):
@@ -19,7 +19,7 @@ class Hosts(base.Lister):
 
         shares = "vcpus_pct", "memory_pct", "disk_pct"
         rows = []
-        for host in hosts.listing(base.load_config(args)):
+        for host in backends.of_daemon(args).call(hosts.listing):
             used, capacity = host.used, host.capacity
             sizes = zip(resources.size(used), resources.size(capacity), strict=True)
             devices: Any = {
@@ -42,3 +42,23 @@ class Hosts(base.Lister):
             )
         columns = ["host", "zone", "cluster", "servers", *shares, "devices", "load_pct"]
         return [*columns, "watts", "state"], rows
+
+
+class Servers(base.Lister):
+    """List a host's servers, the busiest first.
+
+    A server's busy cores are known only with [rebalancing] server_load_query.
+
+    Example:
+      kdqn servers kvm12
+    """
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("host", metavar="HOST", help="as in kdqn hosts")
+        base.add_daemon(parser)
+
+    def take_action(self, args: argparse.Namespace) -> Any:
+        from kdqn_daemon.actions import hosts
+
+        found = backends.of_daemon(args).call(hosts.servers_on, args.host)
+        return base.rows(list(hosts.ServerLoad.__annotations__), found)

@@ -6,6 +6,7 @@ import io
 import logging
 import os
 import sys
+from typing import Any
 
 from cliff import app, commandmanager
 
@@ -17,6 +18,7 @@ COMMANDS: dict[str, str] = {
     "status": "status:Status",
     "clusters": "clusters:Clusters",
     "hosts": "hosts:Hosts",
+    "servers": "hosts:Servers",
     "explain": "explain:Explain",
     "goal": "goal:Goal",
     "generate": "generate:Generate",
@@ -26,6 +28,7 @@ COMMANDS: dict[str, str] = {
     "report": "report:Report",
     # Cloud
     "doctor": "doctor:Doctor",
+    "audit": "audit:Audit",
     "export": "export:Export",
     "capacity": "capacity:Capacity",
     "failover": "failover:Failover",
@@ -36,6 +39,10 @@ COMMANDS: dict[str, str] = {
     # Moves
     "rebalance plan": "rebalance:PlanMoves",
     "rebalance apply": "rebalance:Apply",
+    "rebalance list": "rebalance:List",
+    "rebalance show": "rebalance:Show",
+    "rebalance approve": "rebalance:Approve",
+    "rebalance reject": "rebalance:Reject",
     "rebalance status": "rebalance_watch:Status",
     "rebalance history": "rebalance_watch:History",
     "rebalance pause": "rebalance_watch:Pause",
@@ -86,6 +93,13 @@ class Kdqn(app.App):
             command_manager=manager,
             deferred_help=True,
         )
+
+    def build_option_parser(self, *args: Any, **kwargs: Any) -> Any:
+        parser = super().build_option_parser(*args, **kwargs)
+        parser.add_argument(
+            "--os-cloud", metavar="NAME", help="entry of clouds.yaml, to go through its kdqn API"
+        )
+        return parser
 
     def configure_logging(self) -> None:
         if file := self.options.log_file:

@@ -1,12 +1,9 @@
 """kdqn maintenance plan, start, status, pause, resume, cancel and done"""
 
 import argparse
-import getpass
-import os
 from typing import TYPE_CHECKING, Any
 
-from kdqn_daemon.cli import base, case_arguments, cloud_arguments, moving, wording
-from kdqn_daemon.errors import KdqnError
+from kdqn_daemon.cli import backends, base, case_arguments, cloud_arguments, moving, wording
 from kdqn_daemon.words import counted, utc
 
 if TYPE_CHECKING:
@@ -44,21 +41,11 @@ def _add_scope(parser: argparse.ArgumentParser) -> None:
 
 def _scope(args: argparse.Namespace) -> "Scope":
     from kdqn_daemon.actions.maintenance import Scope
-    from kdqn_daemon.rebalancing.waves import WaveLimits
 
-    if sum(map(bool, (args.hosts, args.all, args.zone, args.aggregate))) != 1:
-        raise KdqnError("Name some hosts, or else give one of --all, --zone and --aggregate")
-    limits = WaveLimits(args.hosts_at_once, dict(args.at_most))
-    return Scope(args.hosts, args.zone, args.aggregate, limits, not args.ignore_opt_outs)
-
-
-def _add_reason(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--reason", default="", help="kept with the round, beside your name")
-
-
-def _why(args: argparse.Namespace, verb: str) -> str:
-    user = os.environ.get("SUDO_USER") or getpass.getuser()
-    return f"{user} {verb}" + (args.reason and f": {args.reason[:500]}")
+    which = tuple(args.hosts), args.all, args.zone, args.aggregate
+    scope = Scope(*which, args.hosts_at_once, dict(args.at_most), args.ignore_opt_outs)
+    scope.check()
+    return scope
 
 
 def _held_back(plan: "MaintenancePlan") -> list[str]:
@@ -69,7 +56,7 @@ def _held_back(plan: "MaintenancePlan") -> list[str]:
     ]
 
 
-class PlanRound(base.CheckingLister):
+class PlanRound(base.Lister):
     """Order hosts in waves for servicing. Exits with 1 if any cannot be emptied. It moves nothing.
 
     Examples:
@@ -94,13 +81,17 @@ class PlanRound(base.CheckingLister):
         from kdqn_daemon.files import tables
 
         scope = _scope(args)
-        plan = maintenance.plan(cloud_arguments.reading(args), scope)
+        plan = backends.of_cloud(args).call(maintenance.plan, scope)
         self.faults += _held_back(plan)
         rows, lines = list[list[Any]](), list[list[Any]]()
-        for number, (hosts, moves, seconds) in enumerate(plan.waves, 1):
+        for number, wave in enumerate(plan.waves, 1):
+            hosts, moves, seconds = wave.hosts, wave.moves, wave.seconds
             shown = hosts if args.formatter in wording.STRUCTURED else " ".join(hosts)
             rows.append([number, shown, len(moves), round(seconds / 60 + args.service_minutes)])
-            lines += [[number, "move", s.uuid, to, at, s.name, s.project] for s, at, to in moves]
+            lines += [
+                [number, "move", m.server, m.destination, m.source, m.name, m.project]
+                for m in moves
+            ]
             lines += [[number, "service", "", host, "", "", ""] for host in hosts]
         if args.out:
             tables.write_table(args.out, PLAN_COLUMNS, lines)
@@ -121,42 +112,30 @@ class Start(base.Command):
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         _add_scope(parser)
-        _add_reason(parser)
         moving.add_cloud(parser)
 
     def take_action(self, args: argparse.Namespace) -> None:
         from kdqn_daemon.actions import maintenance
 
-        scope, conf, args.export = _scope(args), base.load_config(args), None
-        reading = cloud_arguments.reading(args)
-        cloud_arguments.tell(_held_back(maintenance.plan(reading, scope)))
-        maintenance.start(conf, reading.history, scope, _why(args, "started it"))
+        scope, backend = _scope(args), backends.of_cloud(args)
+        cloud_arguments.tell(_held_back(backend.call(maintenance.plan, scope)))
+        backend.call(maintenance.start, scope)
         print("The round has begun. kdqn maintenance status follows it.", file=self.app.stdout)
 
 
-class Status(base.CheckingLister):
+class Status(base.Lister):
     """Show where each host of the round stands. Exits with 1 if it needs attention.
 
     Example:
       kdqn maintenance status
     """
 
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        base.add_config_file(parser)
-
     def take_action(self, args: argparse.Namespace) -> Any:
         from kdqn_daemon.actions import maintenance
-        from kdqn_daemon.rebalancing.rounds import RoundState, Stage
 
         columns = "host", "wave", "state", "since", "note", "round"
-        if not (found := maintenance.status(base.load_config(args))):
-            cloud_arguments.tell(["There has been no round."])
+        if not (found := backends.of_daemon(args).call(maintenance.status)):
             return columns, []
-        said = f"The round of {utc(found.started)} is {found.state} ({found.note})."
-        if found.state == RoundState.STOPPED or found.at(Stage.FAILED, Stage.HELD_BACK):
-            self.faults.append(wording.printable(said))
-        else:
-            cloud_arguments.tell([said])
         members = sorted(found.hosts.values(), key=lambda each: (not each.wave, each.wave or 0))
         return columns, [
             [each.name, each.wave, each.stage, utc(each.since), each.note, found.state]
@@ -164,47 +143,46 @@ class Status(base.CheckingLister):
         ]
 
 
-class Pause(base.Command):
+class Pause(base.Order):
     """Start no more moves and hand over no more hosts, until the round is resumed.
 
     Example:
       kdqn maintenance pause --reason 'an incident'
     """
 
-    state, verb = "paused", "paused it"
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        _add_reason(parser)
-        base.add_config_file(parser)
-
     def take_action(self, args: argparse.Namespace) -> None:
         from kdqn_daemon.actions import maintenance
-        from kdqn_daemon.rebalancing.rounds import RoundState
 
-        maintenance.set_state(base.load_config(args), RoundState(self.state), _why(args, self.verb))
+        backends.of_daemon(args).call(maintenance.pause)
 
 
-class Resume(Pause):
+class Resume(base.Order):
     """Go on with the round, after a pause or a failure. A host that failed stays out of service.
 
     Example:
       kdqn maintenance resume
     """
 
-    state, verb = "running", "resumed it"
+    def take_action(self, args: argparse.Namespace) -> None:
+        from kdqn_daemon.actions import maintenance
+
+        backends.of_daemon(args).call(maintenance.resume)
 
 
-class Cancel(Pause):
+class Cancel(base.Order):
     """End the round. Hosts that were being drained take servers again; those handed over finish.
 
     Example:
       kdqn maintenance cancel
     """
 
-    state, verb = "cancelled", "cancelled it"
+    def take_action(self, args: argparse.Namespace) -> None:
+        from kdqn_daemon.actions import maintenance
+
+        backends.of_daemon(args).call(maintenance.cancel)
 
 
-class Done(Pause):
+class Done(base.Order):
     """Say that a host has been serviced, or mended. It takes servers once nova-compute reports.
 
     Example:
@@ -218,4 +196,4 @@ class Done(Pause):
     def take_action(self, args: argparse.Namespace) -> None:
         from kdqn_daemon.actions import maintenance
 
-        maintenance.hand_back(base.load_config(args), args.host, _why(args, "said that it is done"))
+        backends.of_daemon(args).call(maintenance.hand_back, args.host)

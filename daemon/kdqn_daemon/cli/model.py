@@ -2,7 +2,7 @@ import argparse
 import datetime
 from typing import Any
 
-from kdqn_daemon.cli import base
+from kdqn_daemon.cli import backends, base
 
 
 class List(base.Lister):
@@ -16,22 +16,22 @@ class List(base.Lister):
     """
 
     def take_action(self, args: argparse.Namespace) -> Any:
-        from kdqn_daemon.actions import models
+        from kdqn_daemon.actions import promotions
 
-        entries, in_use = models.listing(base.load_config(args))
+        entries = backends.of_daemon(args).call(promotions.listing)
         columns = ["model", "created", "trained_on", "judged_on", "rival", "gain", "won", "in_use"]
         return columns, [
             [
                 each.fingerprint,
                 datetime.datetime.fromtimestamp(int(each.created), datetime.UTC).isoformat(),
                 *(each.trained_on, each.judged_on, each.rival, round(each.gain, 3), each.won),
-                each.fingerprint == in_use,
+                each.in_use,
             ]
             for each in entries
         ]
 
 
-class Promote(base.Command):
+class Promote(base.Order):
     """Have every daemon serve a trained model, within seconds and without a restart.
 
     Example:
@@ -41,16 +41,16 @@ class Promote(base.Command):
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("model", metavar="MODEL", help="as kdqn model list shows it")
         parser.add_argument("--force", action="store_true", help="even if it did not win")
-        base.add_config_file(parser)
+        super().add_arguments(parser)
 
     def take_action(self, args: argparse.Namespace) -> None:
-        from kdqn_daemon.actions import models
+        from kdqn_daemon.actions import promotions
 
-        models.promote(base.load_config(args), args.model, args.force)
-        print(f"Model {args.model} is in use", file=self.app.stdout)
+        entry = backends.of_daemon(args).call(promotions.promote, args.model, args.force)
+        print(entry.outcome, file=self.app.stdout)
 
 
-class Rollback(base.Command):
+class Rollback(base.Order):
     """Undo the latest promotion, on every daemon. Repeat it to go further back.
 
     Example:
@@ -58,8 +58,6 @@ class Rollback(base.Command):
     """
 
     def take_action(self, args: argparse.Namespace) -> None:
-        from kdqn_daemon.actions import models
+        from kdqn_daemon.actions import promotions
 
-        in_use = models.roll_back(base.load_config(args))
-        name = f"Model {in_use}" if in_use else "The configured model"
-        print(f"{name} is in use", file=self.app.stdout)
+        print(backends.of_daemon(args).call(promotions.roll_back).outcome, file=self.app.stdout)

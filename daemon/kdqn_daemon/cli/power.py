@@ -2,16 +2,19 @@
 
 import argparse
 import logging
-from typing import Any
+import time
+from typing import TYPE_CHECKING, Any
 
-from kdqn_daemon.cli import base, case_arguments, cloud_arguments, moving, wording
-from kdqn_daemon.errors import KdqnError
-from kdqn_daemon.words import utc
+from kdqn_daemon.cli import backends, base, cloud_arguments, moving
 
-LOG = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from kdqn_daemon.actions.power import PowerStep
+
+COLUMNS = ("host", "state", "reason")
+POLL_SECONDS, PATIENCE_SECONDS = 2, 1800
 
 
-class Status(base.CheckingLister):
+class Status(base.Lister):
     """Show how many hosts sleep, and what room is kept awake. Exits with 1 if it needs attention.
 
     Example:
@@ -21,9 +24,8 @@ class Status(base.CheckingLister):
     def take_action(self, args: argparse.Namespace) -> Any:
         from kdqn_daemon.actions import power
 
-        status, faults = power.status(base.load_config(args))
-        self.faults += map(wording.printable, faults)
-        return status._fields, [status]
+        status = backends.of_daemon(args).call(power.status)
+        return base.rows(list(vars(status)), [status])
 
 
 class Reserve(base.Lister):
@@ -37,7 +39,7 @@ class Reserve(base.Lister):
         from kdqn_daemon.actions import power
         from kdqn_daemon.power.reserve import Row
 
-        return Row._fields, power.reserve(base.load_config(args))
+        return Row._fields, backends.of_daemon(args).call(power.reserve)
 
 
 class History(base.Lister):
@@ -48,49 +50,47 @@ class History(base.Lister):
     """
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("host", nargs="?", help="as in kdqn hosts (default: all)")
-        parser.add_argument(
-            "--limit", type=case_arguments.between(int, 1, 10**9), default=50, help="default: 50"
-        )
-        base.add_config_file(parser)
+        parser.add_argument("host", nargs="?", default="", help="as in kdqn hosts (default: all)")
+        base.add_limit(parser)
+        base.add_daemon(parser)
 
     def take_action(self, args: argparse.Namespace) -> Any:
         from kdqn_daemon.actions import power
 
-        found = power.history(base.load_config(args), args.host, args.limit)
-        rows = [[utc(each.time), each.name, each.state, each.reason] for each in found]
-        return ("time", "host", "state", "reason"), rows
+        found = backends.of_daemon(args).call(power.history, args.host, args.limit)
+        return base.rows(("time", "host", "state", "reason"), reversed(found))
 
 
-class Pause(base.Command):
+class Pause(base.Order):
     """Put no more hosts to sleep. Hosts still wake when needed. The pause survives a restart.
 
     Example:
       kdqn power pause
     """
 
-    is_paused = True
-
     def take_action(self, args: argparse.Namespace) -> None:
         from kdqn_daemon.actions import power
 
-        power.set_paused(base.load_config(args), self.is_paused)
+        backends.of_daemon(args).call(power.pause)
 
 
-class Resume(Pause):
+class Resume(base.Order):
     """Let the daemon put hosts to sleep again, after a pause or kdqn power wake --all.
 
     Example:
       kdqn power resume
     """
 
-    is_paused = False
+    def take_action(self, args: argparse.Namespace) -> None:
+        from kdqn_daemon.actions import power
+
+        backends.of_daemon(args).call(power.resume)
 
 
-class Wake(base.CheckingLister):
+class Wake(base.Lister):
     """Wake hosts that kdqn put to sleep, and wait for them. Exits with 1 unless all came back.
 
-    It needs no daemon.
+    On a controller it needs no daemon. Through the API, the leading daemon wakes them.
 
     Examples:
       kdqn power wake kvm12
@@ -103,20 +103,37 @@ class Wake(base.CheckingLister):
         moving.add_cloud(parser)
 
     def take_action(self, args: argparse.Namespace) -> Any:
-        from kdqn_daemon.actions import power_controller, waking
-        from kdqn_daemon.power.changes import PowerState
+        from kdqn_daemon.actions import power, power_controller, waking
 
-        if bool(args.hosts) == args.all:
-            raise KdqnError("Name some hosts, or else give --all")
+        waking.require_choice(args.hosts, args.all)
+        if api := backends.api(args):
+            return base.rows(COLUMNS, self._checked(_by_the_leader(api, args.hosts)))
         # It would repeat our news.
         logging.getLogger(power_controller.__name__).setLevel(logging.CRITICAL)
-        conf = base.load_config(args)
-        ends = waking.wake(
-            conf,
-            cloud_arguments.connect(args, conf),
-            args.hosts,
-            lambda line: LOG.warning("%s", wording.printable(line)),
-        )
-        if missing := sorted(each.name for each in ends if each.state != PowerState.AWAKE):
-            self.faults.append(wording.printable(f"Not awake: {', '.join(missing)}"))
-        return ("host", "state", "reason"), [[each.name, each.state, each.reason] for each in ends]
+        subject = "all" if args.all else f"hosts {' '.join(args.hosts)}"
+        with backends.recording(args, "power wake", subject, needs_database=False) as caller:
+            cloud = cloud_arguments.connect(args, caller.conf)
+            ends = waking.wake(caller, cloud, args.hosts, moving.say)
+            return base.rows(COLUMNS, self._checked(list(map(power.step_of, ends))))
+
+    def _checked(self, ends: "list[PowerStep]") -> "list[PowerStep]":
+        if missing := sorted(each.host for each in ends if each.state != "awake"):
+            self.faults.append(f"Not awake: {', '.join(missing)}")
+        return ends
+
+
+def _by_the_leader(api: backends.Backend, hosts: list[str]) -> "list[PowerStep]":
+    from kdqn_daemon.actions import power, waking
+    from kdqn_daemon.power import changes
+
+    names = hosts or [each.host for each in api.call(power.present) if each.state in changes.OPEN]
+    api.call(power.wake, tuple(hosts), not hosts)
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while True:
+        steps = [each for each in api.call(power.present) if each.host in names]
+        if not any(waking.is_changing(each.state) for each in steps) or time.monotonic() > deadline:
+            return steps
+        # One that was shutting down can be woken only now.
+        if asleep := tuple(each.host for each in steps if each.state == "asleep"):
+            api.call(power.wake, asleep)
+        time.sleep(POLL_SECONDS)

@@ -3,11 +3,10 @@
 import argparse
 from typing import Any
 
-from kdqn_daemon.cli import base, case_arguments, wording
-from kdqn_daemon.words import utc
+from kdqn_daemon.cli import backends, base
 
 
-class Status(base.CheckingLister):
+class Status(base.Lister):
     """Show what the rebalancer is doing. Exits with 1 if it needs attention.
 
     Example:
@@ -17,10 +16,8 @@ class Status(base.CheckingLister):
     def take_action(self, args: argparse.Namespace) -> Any:
         from kdqn_daemon.actions import rebalancer
 
-        status = rebalancer.status(base.load_config(args))
-        if status.needs_attention:
-            self.faults.append(wording.printable(status.reason))
-        return status._fields, [status]
+        status = backends.of_daemon(args).call(rebalancer.status)
+        return base.rows(list(vars(status)), [status])
 
 
 class History(base.Lister):
@@ -31,22 +28,18 @@ class History(base.Lister):
     """
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("server", nargs="?", help="its UUID (default: all servers)")
-        parser.add_argument(
-            "--limit", type=case_arguments.between(int, 1, 10**9), default=50, help="default: 50"
-        )
-        base.add_config_file(parser)
+        parser.add_argument("server", nargs="?", default="", help="its UUID (default: all servers)")
+        base.add_limit(parser)
+        base.add_daemon(parser)
 
     def take_action(self, args: argparse.Namespace) -> Any:
         from kdqn_daemon.actions import rebalancer
 
-        moves = rebalancer.history(base.load_config(args), args.server, args.limit)
-        found = [each.shown() for each in moves]
-        rows = [each | {"time": utc(each["time"])} for each in found]
-        return rebalancer.HISTORY_FIELDS, [list(row.values()) for row in rows]
+        moves = backends.of_daemon(args).call(rebalancer.history, args.server, args.limit)
+        return base.rows(list(rebalancer.PlannedMove.__annotations__)[1:], reversed(moves))
 
 
-class Pause(base.Command):
+class Pause(base.Order):
     """Stop the daemon's moves, and cancel all that wait. The pause survives a restart.
 
     Moves that are under way go on. kdqn rebalance apply and kdqn drain still work.
@@ -58,10 +51,10 @@ class Pause(base.Command):
     def take_action(self, args: argparse.Namespace) -> None:
         from kdqn_daemon.actions import rebalancer
 
-        rebalancer.pause(base.load_config(args))
+        backends.of_daemon(args).call(rebalancer.pause)
 
 
-class Resume(Pause):
+class Resume(base.Order):
     """Let the daemon move servers again, after a pause or after failures.
 
     The servers and hosts that were set aside are tried again too.
@@ -73,4 +66,4 @@ class Resume(Pause):
     def take_action(self, args: argparse.Namespace) -> None:
         from kdqn_daemon.actions import rebalancer
 
-        rebalancer.resume(base.load_config(args))
+        backends.of_daemon(args).call(rebalancer.resume)

@@ -3,12 +3,12 @@
 import argparse
 from typing import Any
 
-from kdqn_daemon.cli import base
-from kdqn_daemon.errors import KdqnError
-from kdqn_daemon.words import utc
+from kdqn_daemon.cli import backends, base
+
+COLUMNS = ("group", "state", "size", "wanted", "demand", "forecast", "reason")
 
 
-class Status(base.CheckingLister):
+class Status(base.Lister):
     """Show each autoscaled group. Exits with 1 if any needs attention.
 
     Demand and forecast are in fully busy members.
@@ -20,8 +20,7 @@ class Status(base.CheckingLister):
     def take_action(self, args: argparse.Namespace) -> Any:
         from kdqn_daemon.actions import scaling
 
-        groups, self.faults = scaling.status(base.load_config(args))
-        return scaling.GroupStatus._fields, groups
+        return base.rows(COLUMNS, backends.of_daemon(args).call(scaling.status))
 
 
 class History(base.Lister):
@@ -32,39 +31,33 @@ class History(base.Lister):
     """
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("group", nargs="?", help="by default, all groups")
-        parser.add_argument("--limit", type=int, default=50, help="how many (default: 50)")
-        base.add_config_file(parser)
+        parser.add_argument("group", nargs="?", default="", help="by default, all groups")
+        base.add_limit(parser)
+        base.add_daemon(parser)
 
     def take_action(self, args: argparse.Namespace) -> Any:
         from kdqn_daemon.actions import scaling
 
-        if not 0 < args.limit <= 10**9:
-            raise KdqnError("--limit must be from 1 to 1000000000")
-        found = scaling.history(base.load_config(args), args.group, args.limit)
-        return ["time", *scaling.GroupStatus._fields], [[utc(time), *each] for time, each in found]
+        found = backends.of_daemon(args).call(scaling.history, args.group, args.limit)
+        return base.rows(("time", *COLUMNS), reversed(found))
 
 
-class Pause(base.Command):
+class Pause(base.Order):
     """Stop resizing groups. They are still measured, and the pause survives a restart.
 
     Example:
       kdqn scale pause web
     """
 
-    paused = True
-
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("groups", nargs="*", metavar="group", help="as in kdqn scale status")
         parser.add_argument("--all", action="store_true", help="every group")
-        base.add_config_file(parser)
+        super().add_arguments(parser)
 
     def take_action(self, args: argparse.Namespace) -> None:
         from kdqn_daemon.actions import scaling
 
-        if bool(args.groups) == args.all:
-            raise KdqnError("Name the groups, or give --all")
-        scaling.set_paused(base.load_config(args), args.groups, self.paused)
+        backends.of_daemon(args).call(scaling.pause, tuple(args.groups), args.all)
 
 
 class Resume(Pause):
@@ -74,4 +67,7 @@ class Resume(Pause):
       kdqn scale resume --all
     """
 
-    paused = False
+    def take_action(self, args: argparse.Namespace) -> None:
+        from kdqn_daemon.actions import scaling
+
+        backends.of_daemon(args).call(scaling.resume, tuple(args.groups), args.all)

@@ -1,7 +1,7 @@
 import argparse
 from typing import Any
 
-from kdqn_daemon.cli import base, wording
+from kdqn_daemon.cli import backends, base, wording
 
 
 class Status(base.ShowOne):
@@ -12,8 +12,6 @@ class Status(base.ShowOne):
     """
 
     def take_action(self, args: argparse.Namespace) -> Any:
-        from kdqn_daemon.serving import control
-        from kdqn_daemon.serving.commands import Commands
+        from kdqn_daemon.actions import status
 
-        status = control.ask(base.load_config(args).socket_path, Commands.status)
-        return wording.fields(vars(status), args)
+        return wording.fields(vars(backends.of_daemon(args).call(status.status)), args)

@@ -101,6 +101,15 @@ def with_recent(history: History, conf: cfg.ConfigOpts, url: str | None = None) 
     return dataclasses.replace(history, load=Samples(hosts, servers), gaps=[*history.gaps, *gaps])
 
 
+def of_servers_now(conf: cfg.ConfigOpts, history: History) -> dict[str, float]:
+    """Return the busy cores of the servers that are measured singly. Raises PrometheusError."""
+    if not conf.rebalancing.server_load_query:
+        return {}
+    times = range(int(history.now), int(history.now) + 1, SAMPLE_SECONDS)
+    found = _of_servers(Prometheus.from_config(conf), conf, history, times)
+    return {uuid: float(own[0]) for uuid, own in found.items()}
+
+
 def _of_servers(
     client: Prometheus, conf: cfg.ConfigOpts, history: History, times: range
 ) -> dict[str, Amounts]:

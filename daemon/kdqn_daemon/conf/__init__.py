@@ -63,7 +63,7 @@ def read(argv: Sequence[str], *, search: bool = True) -> Contents:
     auth_type, login = _libraries.login(settings)
     if not auth_type and (unused := [each for each in settings if each.key in login]):
         raise unused[0].refusal("has no effect without auth_type")
-    known |= login
+    known |= login | _libraries.of_api(settings)
     if any(each.key not in known for each in settings):  # it is slow to import
         known |= _libraries.options("oslo_messaging.opts")
     return Contents(_slips.values(settings, known), other_arguments)

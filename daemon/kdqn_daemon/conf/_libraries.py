@@ -24,10 +24,18 @@ def options(library: str) -> dict[Key, cfg.Opt]:
     }
 
 
-def login(settings: Sequence[Setting]) -> tuple[str, dict[Key, cfg.Opt]]:
+def of_api(settings: Sequence[Setting]) -> dict[Key, cfg.Opt]:
+    """These are slow to import, so that is done only for a file that has their sections."""
+    sections, found = {each.section for each in settings}, dict[Key, cfg.Opt]()
+    if "keystone_authtoken" in sections:
+        found |= options("keystonemiddleware.auth_token") | login(settings, "keystone_authtoken")[1]
+    return found | (options("oslo_policy.opts") if "oslo_policy" in sections else {})
+
+
+def login(settings: Sequence[Setting], group: str = "cloud") -> tuple[str, dict[Key, cfg.Opt]]:
     """Return the auth_type, if any, and its options, or else those of a password."""
     said = {each.key: each.value.split()[0].strip("\"'") for each in settings if each.value.strip()}
-    section = said.get(("cloud", "auth_section"), "cloud").lower()
+    section = said.get((group, "auth_section"), group).lower()
     kind = said.get((section, "auth_type")) or said.get((section, "auth_plugin"), "")
     try:
         listed = loading.get_auth_plugin_conf_options(kind or "password")

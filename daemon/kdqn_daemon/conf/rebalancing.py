@@ -36,6 +36,7 @@ OPTIONS = {
             choices=[
                 ("off", "Servers move only by kdqn rebalance apply and kdqn drain."),
                 ("record", "The leader also plans, and records what it would move."),
+                ("approve", "The leader proposes each plan, and waits for an admin's approval."),
                 ("move", "The leader carries out its plans, unless [DEFAULT] mode is shadow."),
             ],
             help="Whether the daemon moves running servers by itself.",
@@ -45,6 +46,13 @@ OPTIONS = {
             default=300,
             min=0.5,
             help="Seconds between plans, while there is nothing to move.",
+        ),
+        cfg.FloatOpt(
+            "approval_hours",
+            default=4,
+            min=0.001,
+            max=7 * 24,
+            help="How long a proposed plan waits. It expires sooner if it no longer holds.",
         ),
         cfg.IntOpt(
             "moves_per_day",

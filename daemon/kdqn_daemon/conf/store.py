@@ -24,6 +24,9 @@ OPTIONS = {
             min=0.001,
             help="Days for which decisions, events and deleted servers are kept.",
         ),
+        cfg.FloatOpt(
+            "audit_days", default=365, min=1, help="Days for which the audit trail is kept."
+        ),
         cfg.IntOpt(
             "max_decisions",
             default=100_000,

@@ -1,6 +1,7 @@
 """Every move that was planned, and whether the rebalancer is paused or stopped."""
 
 import dataclasses
+import enum
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -9,14 +10,10 @@ import sqlalchemy as sa
 from kdqn_daemon.rebalancing import limits, moves
 from kdqn_daemon.rebalancing.moves import Move, MoveState, Origin, Purpose
 from kdqn_daemon.store import values
-from kdqn_daemon.store.schema import METADATA, NAME, SERIAL, TIME, UUID
+from kdqn_daemon.store.schema import METADATA, NAME, SERIAL, TIME, UUID, newest
 
 SWITCHES, STATUS = "rebalancing_switches", "rebalancing_status"  # shared values
 LONGEST_TEXT = 2000
-SHOWN = (
-    *("time", "server", "source", "destination", "origin", "purpose", "state", "reason", "note"),
-    *("name", "project"),
-)
 
 MOVES = sa.Table(
     "moves",
@@ -52,17 +49,39 @@ class Stored(moves.Record):
     last_migration: int | None  # the server's highest in Nova before ours, which needs no clock
     aborted: float | None  # when Nova was last asked to
 
-    def shown(self) -> dict[str, Any]:
-        """Return it as commands print it. The time is that of its last change."""
-        move, time = self.move, self.ended or self.sent or self.planned
-        hosts = self.source_name, self.destination_name
-        words = map(str, (self.origin, move.purpose, self.state))
-        fields = time, move.server, *hosts, *words, move.reason
-        return dict(zip(SHOWN, [*fields, self.note, move.name, move.project], strict=True))
+
+class RebalancerState(enum.StrEnum):
+    OFF = "off"
+    NEW = "new"
+    IDLE = "idle"
+    WAITING = "waiting"
+    PROPOSING = "proposing"
+    RECORDING = "recording"
+    MOVING = "moving"
+    PAUSED = "paused"
+    STOPPED = "stopped"  # by failures
+    BLIND = "blind"  # it cannot read the cloud
+    STALE = "stale"
+
+
+class Verdict(NamedTuple):
+    state: RebalancerState
+    reason: str
+
+
+def save_verdict(connection: sa.Connection, now: float, verdict: Verdict) -> None:
+    values.put(connection, STATUS, {"time": now, **verdict._asdict()})
+
+
+def last_verdict(connection: sa.Connection) -> tuple[float, Verdict] | None:
+    """Return when the leader last looked, and what it found."""
+    last = values.get(connection, STATUS)
+    return last and (last["time"], Verdict(RebalancerState(last["state"]), last["reason"]))
 
 
 class Switches(NamedTuple):
     paused: bool = False
+    paused_by: str = "by an operator"  # who, and why
     stopped: str = ""  # why, if failures have stopped it
     resumed: float = 0  # earlier faults are forgiven
     counted: float = 0  # and those before this count toward no further stop
@@ -122,10 +141,13 @@ def cancel_waiting(connection: sa.Connection, why: str, now: float, *origins: Or
 
 
 def _select(
-    connection: sa.Connection, *conditions: sa.ColumnElement[bool], limit: int | None = None
+    connection: sa.Connection,
+    *conditions: sa.ColumnElement[bool],
+    limit: int | None = None,
+    marker: int = 0,
 ) -> list[Stored]:
     """Return the latest, oldest first."""
-    query = MOVES.select().where(*conditions).order_by(MOVES.c.id.desc()).limit(limit)
+    query = newest(MOVES, limit, marker).where(*conditions)
     rows: Iterable[dict[str, Any]] = map(dict, connection.execute(query).mappings())
     kinds = {"purpose": Purpose, "origin": Origin, "state": MoveState}
     rows = (row | {name: kind(row[name]) for name, kind in kinds.items()} for row in rows)
@@ -140,8 +162,11 @@ def of_plan(connection: sa.Connection, planned: float) -> list[Stored]:
     return _select(connection, MOVES.c.planned == planned)
 
 
-def latest(connection: sa.Connection, limit: int, server: str | None = None) -> list[Stored]:
-    return _select(connection, *([MOVES.c.server == server] if server else []), limit=limit)
+def latest(
+    connection: sa.Connection, limit: int, server: str | None = None, marker: int = 0
+) -> list[Stored]:
+    conditions = [MOVES.c.server == server] if server else []
+    return _select(connection, *conditions, limit=limit, marker=marker)
 
 
 def remembered(

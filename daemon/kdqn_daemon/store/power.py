@@ -10,13 +10,18 @@ from kdqn_daemon.fleet.demand import KEPT_SECONDS
 from kdqn_daemon.placement.tiers import ForSleep
 from kdqn_daemon.power import changes
 from kdqn_daemon.power.changes import Change, PowerState
-from kdqn_daemon.store import values
-from kdqn_daemon.store.schema import METADATA, NAME, SERIAL, TIME, UUID
+from kdqn_daemon.store import audit, values
+from kdqn_daemon.store.schema import METADATA, NAME, SERIAL, TIME, UUID, newest
 
 PAUSED, STATUS, WATTS, IDLE_WATTS = "power_paused", "power_status", "watts", "idle_watts"
 FOR_SLEEP = "for_sleep"
 LONGEST_TEXT = 2000
 FRESH_SECONDS = 900
+AUDITED = {
+    PowerState.CHOSEN: "choose for sleep",
+    PowerState.STOPPING: "power off",
+    PowerState.WAKING: "power on",
+}
 IDLE_CHANGE = 0.05  # a smaller one is noise, and would only make every daemon reload its hosts
 
 CHANGES = sa.Table(
@@ -46,13 +51,18 @@ def add(connection: sa.Connection, change: Change) -> Change | None:
     number = (connection.scalar(last) or 0) + 1
     change = change._replace(id=number, reason=change.reason[:LONGEST_TEXT])
     connection.execute(CHANGES.insert().values(**change._asdict()))
+    if change.state in AUDITED:
+        audit.by_daemon(connection, AUDITED[change.state], f"host {change.name}", change.reason)
     return change
 
 
 def _select(
-    connection: sa.Connection, *conditions: sa.ColumnElement[bool], limit: int | None = None
+    connection: sa.Connection,
+    *conditions: sa.ColumnElement[bool],
+    limit: int | None = None,
+    marker: int = 0,
 ) -> list[Change]:
-    query = CHANGES.select().where(*conditions).order_by(CHANGES.c.id.desc()).limit(limit)
+    query = newest(CHANGES, limit, marker).where(*conditions)
     rows = connection.execute(query).mappings()
     return [Change(**{**row, "state": PowerState(row["state"])}) for row in rows][::-1]
 
@@ -68,8 +78,11 @@ def since(connection: sa.Connection, time: float) -> list[Change]:
     return _select(connection, (CHANGES.c.time >= time) | CHANGES.c.id.in_(then))
 
 
-def latest(connection: sa.Connection, limit: int, name: str | None = None) -> list[Change]:
-    return _select(connection, *([CHANGES.c.name == name] if name else []), limit=limit)
+def latest(
+    connection: sa.Connection, limit: int, name: str | None = None, marker: int = 0
+) -> list[Change]:
+    conditions = [CHANGES.c.name == name] if name else []
+    return _select(connection, *conditions, limit=limit, marker=marker)
 
 
 def prune(connection: sa.Connection, before: float, now: float) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from kdqn_daemon.scaling.series import HOUR, Series
-from kdqn_daemon.store.schema import BLOB, METADATA, NAME, SERIAL, TIME
+from kdqn_daemon.store.schema import BLOB, METADATA, NAME, SERIAL, TIME, newest
 
 Record = dict[str, Any]
 STORED = np.dtype("<f4")
@@ -102,12 +102,12 @@ def add_decision(connection: sa.Connection, name: str, record: Record) -> None:
     connection.execute(DECISIONS.insert().values(name=name, time=record["time"], record=record))
 
 
-def decisions(connection: sa.Connection, name: str | None, limit: int) -> list[sa.Row]:
+def decisions(
+    connection: sa.Connection, name: str | None, limit: int, marker: int = 0
+) -> list[sa.Row]:
     """The latest decisions, of one group or of all, oldest first."""
-    newest = DECISIONS.select().order_by(DECISIONS.c.id.desc()).limit(limit)
-    return list(connection.execute(newest.where(DECISIONS.c.name == name) if name else newest))[
-        ::-1
-    ]
+    query = newest(DECISIONS, limit, marker)
+    return list(connection.execute(query.filter_by(name=name) if name else query))[::-1]
 
 
 def prune(connection: sa.Connection, first_minute: int, decided_before: float) -> None:

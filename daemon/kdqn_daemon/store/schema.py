@@ -10,3 +10,9 @@ UUID = sa.String(64)
 NAME = sa.String(255)
 TIME: sa.Double[float] = sa.Double()  # seconds since the epoch
 BLOB = sa.LargeBinary().with_variant(mysql.LONGBLOB(), "mysql", "mariadb")
+
+
+def newest(table: sa.Table, limit: int | None, marker: int = 0) -> sa.Select:
+    """Select a page of a log, newest first. marker is the last id of the page before it."""
+    query = table.select().order_by(table.c.id.desc()).limit(limit)
+    return query.where(table.c.id < marker) if marker else query

@@ -20,6 +20,7 @@ from kdqn_daemon.scaling.groups import Group
 from kdqn_daemon.scaling.load import Reading
 from kdqn_daemon.scaling.resizing import Verdict, View
 from kdqn_daemon.scaling.series import DAY
+from kdqn_daemon.store import audit
 from kdqn_daemon.store import scaling as store
 from kdqn_daemon.worker.context import Context
 
@@ -161,7 +162,7 @@ class ScaledGroup:
             if reachable != view.size or not self._left_failed_by_us(view):
                 return Verdict("steady", f"{reason}; {why}")
             wanted = reachable
-        if not self._store_request(view, reachable, now):
+        if not self._store_request(view, reachable, reason, now):
             return Verdict("waiting", "paused, or no longer the leader")
         try:
             self._stack.resize(view.size, reachable)
@@ -183,7 +184,7 @@ class ScaledGroup:
             return f"the policy's step would overshoot, to {reachable}"
         return ""
 
-    def _store_request(self, view: View, wanted: int, now: float) -> bool:
+    def _store_request(self, view: View, wanted: int, reason: str, now: float) -> bool:
         """Store the request before it is sent, so that no successor can send it again."""
         progress = dataclasses.replace(self._progress)
         progress.open(view, wanted, now)
@@ -193,6 +194,8 @@ class ScaledGroup:
             if not leads or store.is_paused(connection, self._name):
                 return False
             store.update(connection, self._name, state=state)
+            subject = f"group {self._name}, {view.size} to {wanted}"
+            audit.by_daemon(connection, "resize", subject, reason)
         self._progress = progress
         return True
 

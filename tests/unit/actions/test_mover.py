@@ -343,6 +343,4 @@ def test_a_parked_server_moves_on_only_once_its_first_move_is_done(tmp_path, acc
         store.add(connection, planned, {n: n for n in "abc"}, Origin.APPLY, run.nova.now)
     assert run.wait(120) == ends.split()
     assert run.nova.guests["s"].node == ("c" if accepts else "a")
-    assert {(each.shown()["name"], each.shown()["project"]) for each in run.records} == {
-        ("web", "shop")
-    }
+    assert {(each.move.name, each.move.project) for each in run.records} == {("web", "shop")}

@@ -2,13 +2,16 @@
 
 import contextlib
 import dataclasses
+import functools
 import random
 import types
 
 import pytest
 
 from kdqn_daemon.actions import maintenance
+from kdqn_daemon.actions.caller import Caller
 from kdqn_daemon.actions.round_runner import RoundRunner
+from kdqn_daemon.actions.sources import Exported, Source
 from kdqn_daemon.cloud.compute_services import DRAINED, Service
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.fleet.host import Status
@@ -97,14 +100,22 @@ class World:
         return False
 
     def start(self, *limits):
-        scope = maintenance.Scope(limits=WaveLimits(*limits))
-        maintenance.start(self.context.conf, self.history(), scope, "a test")
+        given = WaveLimits(*limits)
+        scope = maintenance.Scope(
+            all=True, hosts_at_once=given.hosts_at_once, at_most=given.per_aggregate
+        )
+        maintenance.start(Caller(Exported(self.context.conf, self.history()), "ana"), scope)
+
+    @functools.cached_property
+    def caller(self):
+        return Caller(Source(self.context.conf), "ana")
 
     def order(self, state):
-        maintenance.set_state(self.context.conf, state, "a test")
+        orders = {"paused": "pause", "running": "resume", "cancelled": "cancel"}
+        getattr(maintenance, orders[state])(self.caller)
 
     def done(self, name):
-        maintenance.hand_back(self.context.conf, name, "a test")
+        maintenance.hand_back(self.caller, name)
 
     def run(self, steps, every=10, until=None):
         for _ in range(steps):
@@ -121,7 +132,7 @@ class World:
 
     @property
     def round(self):
-        return maintenance.status(self.context.conf)
+        return maintenance.status(self.caller)
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import time
 from oslo_log import log
 
 from kdqn_daemon.errors import KdqnError
-from kdqn_daemon.store import models, servers, values
+from kdqn_daemon.store import audit, models, servers, values
 from kdqn_daemon.store.database import DatabaseError
 from kdqn_daemon.worker.context import Context
 
@@ -42,6 +42,7 @@ def train_when_due(context: Context) -> str:
             models.roll_back(connection)
             values.put(connection, models.ROLLED_BACK, time.time())
             note = f"model {lost} lost to the one before it on later boots, and was rolled back"
+            audit.by_daemon(connection, "model rollback", f"model {lost}", note)
         elif entry is None:
             note = "training found nothing better than the model in use"
         elif not entry.won:
@@ -49,6 +50,7 @@ def train_when_due(context: Context) -> str:
         elif options.promote and models.in_use(connection) == rival:  # else an operator has chosen
             models.promote(connection, entry.fingerprint)
             note = f"model {entry.fingerprint} won, and was promoted"
+            audit.by_daemon(connection, "model promote", f"model {entry.fingerprint}", note)
         else:
             note = f"model {entry.fingerprint} won, and waits for kdqn model promote"
         # A failure counts as a run too, or a trainer that always dies would never rest.

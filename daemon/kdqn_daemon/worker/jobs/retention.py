@@ -2,7 +2,7 @@
 
 import time
 
-from kdqn_daemon.store import decisions, hosts, moves, power, servers
+from kdqn_daemon.store import audit, decisions, hosts, moves, power, proposals, servers
 from kdqn_daemon.worker.context import Context
 
 DAY = 86400
@@ -14,6 +14,8 @@ def prune(context: Context) -> None:
     with context.database.writing() as connection:
         decisions.prune(connection, before, options.max_decisions)
         servers.prune(connection, before)
+        audit.prune(connection, time.time() - options.audit_days * DAY)
+        proposals.prune(connection, before)
         hosts.prune(connection, before)
         moves.prune(connection, before, time.time())
         power.prune(connection, before, time.time())

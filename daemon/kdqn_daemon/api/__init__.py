@@ -1,0 +1,1 @@
+"""The HTTP API, and its client. It serves the actions that the commands call."""
