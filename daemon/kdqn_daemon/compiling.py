@@ -16,18 +16,19 @@ def cache_folder(beside: Path, sources: Iterable[Path]) -> Path:
     return beside / "__pycache__" / digest.hexdigest()[:16]
 
 
-def cached(function: F, folder: Path, **options: Any) -> F:
+def cached(function: F, folder: Path, signature: str | None = None, **options: Any) -> F:
     """Keep the cache beside Python's bytecode, where only the program's owner can write.
 
-    If that folder is read-only, numba takes the user's own cache folder.
+    If that folder is read-only, numba takes the user's own cache folder. With a signature, the
+    function is compiled now, and never again for other types.
     """
     options |= {"error_model": "numpy", "no_cfunc_wrapper": True}
     settings: Any = numba.config
     configured = settings.CACHE_DIR
     settings.CACHE_DIR = str(Path(configured, folder.name) if configured else folder)
     try:
-        return cast(F, numba.njit(cache=True, **options)(function))
+        return cast(F, numba.njit(signature, cache=True, **options)(function))
     except RuntimeError:  # no folder is writable: compile in every run
-        return cast(F, numba.njit(**options)(function))
+        return cast(F, numba.njit(signature, **options)(function))
     finally:
         settings.CACHE_DIR = configured

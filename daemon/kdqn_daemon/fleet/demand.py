@@ -1,7 +1,10 @@
 """The requests of the last four weeks, by which moves and sleep judge what room is needed."""
 
+import array
+import bisect
 import collections
 import math
+from collections import Counter
 from collections.abc import Hashable
 from typing import NamedTuple
 
@@ -10,7 +13,7 @@ import numpy as np
 from kdqn_daemon.fleet import fit, resources
 from kdqn_daemon.fleet.history import History
 from kdqn_daemon.fleet.server import Server
-from kdqn_daemon.fleet.usage import Amounts
+from kdqn_daemon.fleet.usage import Amounts, Rows
 
 PERIOD_SECONDS = 1800
 KEPT_SECONDS = 28 * 86400  # a small cloud may see its large bursts only once in weeks
@@ -45,6 +48,25 @@ def describe(flavor: Server) -> str:
     return f"{size.vcpus:g} vCPUs and {size.memory_mb / 1024:g} GiB" + (place and f" in {place}")
 
 
+class Events:
+    """Times, in order, each with a kind."""
+
+    def __init__(self) -> None:
+        self._times, self._kinds = array.array("d"), array.array("q")
+
+    def add(self, when: float, kind: int) -> None:
+        self._times.append(when)
+        self._kinds.append(kind)
+
+    def since(self, moment: float) -> tuple[Amounts, Rows]:
+        first = bisect.bisect_left(self._times, moment)
+        return np.asarray(self._times[first:]), np.asarray(self._kinds[first:])
+
+    def forget(self, before: float) -> None:
+        first = bisect.bisect_left(self._times, before)
+        del self._times[:first], self._kinds[:first]
+
+
 class Demand:
     """A kind is a number for one Server.shape. Events come in order."""
 
@@ -55,10 +77,9 @@ class Demand:
 
     def _clear(self, since: float) -> None:
         self.since = since  # earlier requests may be missing
-        self.came: list[tuple[float, int]] = []  # time and kind
-        self.left: list[tuple[float, int]] = []
+        self.came, self.left = Events(), Events()
         self.refused: list[tuple[float, int, Server]] = []
-        self._by_period: dict[int, collections.Counter[int]] = {}  # by kind
+        self._by_period: dict[int, Counter[int]] = collections.defaultdict(Counter)  # by kind
         self._needs: dict[int, Need] = {}  # each holds until its next request, or period
         self._period: int | None = None
 
@@ -89,8 +110,8 @@ class Demand:
 
     def requested(self, server: Server, when: float) -> None:
         """Count a request, whether or not it found a host."""
-        self.came.append((when, kind := self._kind(server)))
-        self._by_period.setdefault(kind, collections.Counter())[int(when // PERIOD_SECONDS)] += 1
+        self.came.add(when, kind := self._kind(server))
+        self._by_period[kind][int(when // PERIOD_SECONDS)] += 1
         self._needs.pop(kind, None)
 
     def rejected(self, server: Server, when: float) -> None:
@@ -98,12 +119,12 @@ class Demand:
         self.refused.append((when, self._kind(server), server))
 
     def deleted(self, server: Server, when: float) -> None:
-        self.left.append((when, self._kind(server)))
+        self.left.add(when, self._kind(server))
 
     def forget(self, before: float) -> None:
         self.since = since = max(self.since, before)
-        self.came = [each for each in self.came if each[0] >= since]
-        self.left = [each for each in self.left if each[0] >= since]
+        self.came.forget(since)
+        self.left.forget(since)
         self.refused = [each for each in self.refused if each[0] >= since]
 
     def needs(self, now: float) -> list[Need]:

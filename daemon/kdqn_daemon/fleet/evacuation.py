@@ -5,6 +5,7 @@ follow. So it stays in its zone and its migration domain, unless the whole zone 
 """
 
 import copy
+import functools
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -39,13 +40,21 @@ class Failover:
 
     def exposed(self, among: Mask | bool = True) -> Iterator[tuple[int, list[Resident]]]:
         """Yield each host whose loss would strand servers, with those. The fullest come first."""
-        vcpus = usage.sizes(self._fleet.usage.used)[0] * (self._fleet.counts > 0) * among
+        vcpus = usage.sizes(self._fleet.usage.used)[0] * (self._is_doubtful & among)
         for row in np.argsort(-vcpus, kind="stable")[: np.count_nonzero(vcpus)].tolist():
             if stranded := self.stranded(row):
                 yield row, stranded
 
+    @functools.cached_property
+    def _is_doubtful(self) -> Mask:
+        from kdqn_daemon.fleet import first_fit  # numba takes half a second to load
+
+        return ~first_fit.can_evacuate(self._fleet, self.area)
+
     def stranded(self, row: int) -> list[Resident]:
-        return [] if self._is_plainly_safe(row) else self.evacuation([row]).stranded
+        if not self._is_doubtful[row] or self._is_plainly_safe(row):
+            return []
+        return self.evacuation([row]).stranded
 
     def evacuation(self, rows: Sequence[int], *, may_leave_zone: bool = False) -> Evacuation:
         """The largest go first, each to the host that it fills best."""
@@ -132,7 +141,14 @@ def allow_for_down_hosts(fleet: Fleet) -> list[Server]:
     return evacuate(fleet, [row for row, host in enumerate(fleet.hosts) if host.is_down])
 
 
-def takes_room(before: Fleet, after: Fleet, among: Mask | bool = True) -> bool:
-    """Say whether the loss of some host would strand a server afterwards, but not before."""
+def takes_room(before: Fleet, after: Fleet, among: Mask | bool = True, but: str = "") -> bool:
+    """Say whether the loss of some host would strand a server afterwards, but not before.
+
+    Members of the group but do not count.
+    """
     earlier = Failover(before)
-    return any(not earlier.stranded(row) for row, _ in Failover(after).exposed(among))
+    return any(
+        not earlier.stranded(row)
+        for row, stranded in Failover(after).exposed(among)
+        if not but or any(each.server.group != but for each in stranded)
+    )

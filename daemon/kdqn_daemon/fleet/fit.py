@@ -114,9 +114,9 @@ def claim(fleet: "Fleet", server: Server, row: int) -> Resources:
 def rules(fleet: "Fleet", server: Server) -> Iterator[tuple[str, Mask]]:
     """Yield each rule that applies, with the hosts that pass it, full or not."""
     if fleet.asleep:
-        yield "asleep", np.array([host.uuid not in fleet.asleep for host in fleet.hosts])
+        yield "asleep", ~fleet.among(fleet.asleep)
     if fleet.disabled:
-        yield "disabled", fleet.by_row(dict.fromkeys(fleet.disabled, 1)) == 0
+        yield "disabled", ~fleet.among(fleet.disabled)
     if server.zone:
         yield "zone", fleet.having("zone", server.zone)
     if server.aggregate:

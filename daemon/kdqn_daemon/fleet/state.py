@@ -1,8 +1,7 @@
 """The state of a cloud. fleet/fit.py says what fits on it."""
 
-import collections
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Self
 
 import numpy as np
@@ -11,23 +10,14 @@ from kdqn_daemon.fleet import bookings, fit, resources, usage
 from kdqn_daemon.fleet.bookings import Booking, Bookings
 from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.fleet.load import Load
+from kdqn_daemon.fleet.masks import Masks
 from kdqn_daemon.fleet.residence import Residence
+from kdqn_daemon.fleet.roster import Roster
 from kdqn_daemon.fleet.server import Resident, Server
 from kdqn_daemon.fleet.tally import Tally
 from kdqn_daemon.fleet.usage import Amounts, Mask, Rows, Usage
 
 BOOKED = "booked"  # a server that is moving is on its source too
-
-
-def _rows_by_label(hosts: Sequence[Host]) -> Mapping[tuple[str, str], Rows]:
-    found = collections.defaultdict(list)
-    for row, host in enumerate(hosts):
-        kinds = {"zone": [host.zone], "aggregate": host.aggregates, "trait": host.traits}
-        kinds["disk"] = [host.shared_disk] * bool(host.shared_disk)
-        for kind, names in kinds.items():
-            for name in names:
-                found[kind, name].append(row)
-    return {label: np.array(rows) for label, rows in found.items()}
 
 
 class Fleet:
@@ -37,7 +27,7 @@ class Fleet:
         self.hosts: tuple[Host, ...] = ()
         self.row_of: Mapping[str, int] = {}
         self.servers: dict[str, Resident] = {}
-        self.bookings = Bookings()
+        self.roster, self.bookings = Roster(), Bookings()
         self.asleep: set[str] = set()
         self.disabled: set[str] = set()  # or down: they keep their servers, and take no more
         self.usage, self.residence, self.load = Usage(), Residence(), Load()
@@ -67,16 +57,18 @@ class Fleet:
         remaining = [host for host in by_uuid if host in self.row_of]
         old_rows = self.rows_of(remaining)
         self.hosts = tuple(by_uuid.values())
-        self.row_of = {host: row for row, host in enumerate(by_uuid)}
+        self.masks = Masks(self.hosts)
+        self.row_of = self.masks.row_of
         self.cores = np.array([host.cores for host in self.hosts], np.float64)
-        self._labelled = _rows_by_label(self.hosts)
-        self.sharing_disks = tuple(r for (kind, _), r in self._labelled.items() if kind == "disk")
+        disks = (self.having("disk", name) for name in self.masks.names("disk"))
+        self.sharing_disks = tuple(map(np.flatnonzero, disks))
         self.max_unit = {
             name: np.array([host.max_unit.get(name, np.inf) for host in self.hosts])
             for name in {name for host in self.hosts for name in host.max_unit}
         }
         new_rows = self.rows_of(remaining)
         self.usage.set_hosts(self.hosts, old_rows, new_rows)
+        self.roster.renumber(old_rows, new_rows)
         self.residence.set_hosts(len(by_uuid), old_rows, new_rows)
         self.load.set_hosts(len(by_uuid), old_rows, new_rows)
         self.counts = np.array([len(self._servers_on.of(host)) for host in by_uuid], int)
@@ -86,11 +78,15 @@ class Fleet:
         return np.fromiter(map(self.row_of.__getitem__, hosts), np.intp, len(hosts))
 
     def having(self, kind: str, name: str) -> Mask:
-        """Return which hosts have a "zone", an "aggregate" or a "trait"."""
-        mask = np.zeros(len(self.hosts), bool)
-        if (rows := self._labelled.get((kind, name))) is not None:
-            mask[rows] = True
-        return mask
+        """Return which hosts have a "zone", an "aggregate" or a "trait". It is read-only."""
+        return self.masks.having(kind, name)
+
+    def among(self, hosts: Set[str]) -> Mask:
+        return self.masks.among(hosts)
+
+    @property
+    def zones(self) -> list[str]:
+        return self.masks.names("zone")
 
     def by_row(self, values: Mapping[str, float]) -> Amounts:
         """Return figures that go by a host's UUID as an array, with 0 for the other hosts."""
@@ -131,20 +127,23 @@ class Fleet:
         self.servers[server.uuid] = resident
         self._servers_on.add(resident.host, server.uuid, 1)
         self.counts[row] += 1
-        self.residence.add(server.uuid, row, resident)
+        self.roster.add(server.uuid, row, resident)
         self._count(resident, 1, used=0 if may_be_reported else 1)
 
     def remove(self, server: str) -> None:
         if resident := self.servers.pop(server, None):
             self._servers_on.add(resident.host, server, -1)
             self.counts[self.row_of[resident.host]] -= 1
-            self.residence.remove(server)
+            self.roster.remove(server)
             self._count(resident, -1, used=-1)
 
     def move(self, server: str, row: int) -> None:
         """Raises KeyError for an unknown server."""
         resident = self.servers[server]
         self.place(resident.server, row, resident.started, resident.lasting)
+
+    def age(self, now: float) -> None:
+        self.residence.age(self.roster, now)
 
     def sleep(self, row: int) -> None:
         """Raises ValueError unless the host is empty."""
@@ -187,7 +186,7 @@ class Fleet:
         levels = {name: reported[name] for name in names if name in reported}
         other_builds = max(builds - len(self.bookings.on(resident.host)), 0)
         self.bookings.add(Booking(resident, levels, other_builds, expires))
-        self.residence.add((server.uuid, BOOKED), row, resident)
+        self.roster.add((server.uuid, BOOKED), row, resident, is_booked=True)
         self._count(resident, 1, used=1)
         self._set_floor(resident)
 
@@ -203,7 +202,7 @@ class Fleet:
 
     def _unbook(self, booking: Booking, has_landed: bool) -> None:
         self.bookings.remove(booking.resident.server.uuid, has_landed=has_landed)
-        self.residence.remove((booking.resident.server.uuid, BOOKED))
+        self.roster.remove((booking.resident.server.uuid, BOOKED))
         self._count(booking.resident, -1, used=0 if has_landed else -1)
         self._set_floor(booking.resident)
 
@@ -223,6 +222,7 @@ class Fleet:
     def _count(self, resident: Resident, sign: int, used: int) -> None:
         server, row = resident.server, self.row_of[resident.host]
         self.usage.change(row, resident.claim, sign, used)
+        self.residence.count(row, resident, sign)
         if server.project:
             self.project_vcpus.add(server.project, resident.host, sign * resident.size.vcpus)
         if server.huge_pages:

@@ -1,8 +1,8 @@
 """The predictor's inputs for a VM on a host, in groups.
 
-Every input is a ratio, so one model serves any fleet. The daemon runs these through batching.py,
-and training compiles them, so they may not branch. A change to the inputs needs a new model format
-version.
+Every input is a ratio, so one model serves any fleet. The daemon compiles these for one host at a
+time, and training for many at once, so they may not branch. A change to the inputs needs a new
+model format version.
 """
 
 from collections.abc import Callable

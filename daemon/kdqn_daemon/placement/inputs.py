@@ -1,23 +1,12 @@
 """Turns a host table into the predictor's inputs, with numpy."""
 
-import functools
 from typing import NamedTuple
 
 import numpy as np
 
 from kdqn_daemon.fleet.usage import is_in_use
-from kdqn_daemon.placement import features, formulas, room
-from kdqn_daemon.placement.batching import Program
-from kdqn_daemon.placement.features import (
-    CAPACITY,
-    LEAVING,
-    ROW,
-    USED,
-    Hosts,
-    RoomTaken,
-    Summary,
-    Vm,
-)
+from kdqn_daemon.placement import features, room
+from kdqn_daemon.placement.features import CAPACITY, LEAVING, ROW, USED, Summary, Vm
 from kdqn_daemon.placement.room import CPU, EXTRAS
 from kdqn_daemon.placement.table import Sections, Table
 
@@ -31,28 +20,10 @@ class Survey(NamedTuple):
 
     def describe(self, table: Table, vm: Vm, needs: Table) -> Table:
         """Return a row for each of formulas.FEATURES. needs is the VM's Layout.needs."""
-        taken = room.taken(table, self.sections, needs, self.usual)
-        return rows(table, vm, self.summary, taken)
+        from kdqn_daemon.placement import describing  # numba takes half a second to load
 
-
-def rows(table: Table, vm: Vm, pool: Summary, taken: Table) -> Table:
-    """taken has the first fields of RoomTaken: a cloud with no devices or NUMA lacks the others."""
-    return _program(len(taken)).run((table[: len(ROW)], taken), vm + pool)
-
-
-@functools.cache
-def _program(fields_of_room: int) -> Program:
-    def formula(rows: list, numbers: list) -> list:
-        host, taken = Hosts._make(rows[: len(ROW)]), RoomTaken(*rows[len(ROW) :])
-        vm, pool = Vm._make(numbers[: len(Vm._fields)]), Summary._make(numbers[len(Vm._fields) :])
-        known = host, vm, pool, taken, formulas.shares(host, vm)
-        found: list = []
-        for group, names in formulas.GROUPS.items():
-            is_zero = group is formulas.hardware and fields_of_room < len(RoomTaken._fields)
-            found += [0] * len(names) if is_zero else group(*known)
-        return found
-
-    return Program(formula, len(ROW) + fields_of_room, len(Vm._fields + Summary._fields))
+        numbers, table = tuple(map(float, vm + self.summary)), np.ascontiguousarray(table)
+        return describing.describe(table, (*self.sections,), numbers, needs, *self.usual)
 
 
 def summarise(table: Table, busy: float, typical_cpu: float) -> Summary:
@@ -98,5 +69,5 @@ def survey(table: Table, at: Sections, busy: float, needs: Table, demand: Table)
         risk=float(risk.sum()),
         device_demand=float(by_flavor @ (worth > needs[:, CPU])),
     )
-    usual = room.Usual.of(needs, np.array(weights, np.float32))
+    usual = room.Usual(np.ascontiguousarray(needs), np.array(weights, np.float32))
     return Survey(summary, at, usual)

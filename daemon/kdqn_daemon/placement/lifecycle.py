@@ -47,7 +47,7 @@ class Lifecycle:
         tiers: Tiers | None = None,
     ) -> Ranking:
         """Bring the estimates up to date, and then rank the candidate rows."""
-        self.fleet.residence.age(now)
+        self.fleet.age(now)
         inventory = self.fleet.hosts, self.fleet.usage.classes
         if not self._until_survey or any(map(operator.is_not, inventory, self._surveyed)):
             self._survey = self._surveyed_at(now)

@@ -4,31 +4,22 @@ Amounts come as rows, with a column for each host. needs is Layout.needs, a row 
 learning/kernel_room.py is the compiled copy.
 """
 
-import functools
 from typing import NamedTuple
 
 import numpy as np
 
 from kdqn_daemon.placement import features
-from kdqn_daemon.placement.features import LEAVING, ROW
+from kdqn_daemon.placement.features import ROW
 from kdqn_daemon.placement.table import Sections, Table
 
 NODES, CPU, RAM, EXTRAS = range(4)  # the columns of needs
-# Where the first fields of features.Room are, among the losses by weight and then by time.
-_ROOM = np.array([0, 3, 4, 5, 6, 7, 8])
 
 
 class Usual(NamedTuple):
     """The usual flavors."""
 
     needs: Table
-    per: Table  # as reciprocals() gives them
     weights: Table  # what one place is worth: by features.Weights, scope and flavor
-    contest: Table  # how scarce the flavors of each scope are
-
-    @classmethod
-    def of(cls, needs: Table, weights: Table) -> "Usual":
-        return cls(needs, reciprocals(needs), weights, (weights[1] / needs[:, CPU]).sum(axis=1))
 
 
 def basic(table: Table) -> Table:
@@ -57,14 +48,9 @@ class Free(NamedTuple):
         return Free(amounts, self.numa_nodes - share * (is_roomy & (rank < vm[NODES]))[:, None])
 
 
-def reciprocals(needs: Table) -> Table:
-    """Return 1 / CPUs and 1 / memory, each as a column with a row for each flavor."""
-    return np.reciprocal(needs[:, CPU:EXTRAS].T, order="C")[..., None]
-
-
-def multiples(amounts: Table, needs: Table, per: Table | None = None) -> Table:
+def multiples(amounts: Table, needs: Table) -> Table:
     """Return how many times each flavor goes into the amounts, with the fraction."""
-    amounts, per = np.maximum(amounts, 0), reciprocals(needs) if per is None else per
+    amounts, per = np.maximum(amounts, 0), np.reciprocal(needs[:, CPU:EXTRAS].T)[..., None]
     times = np.minimum(amounts[0] * per[0], amounts[1] * per[1])
     for row in range(2, len(amounts)):
         wanted = needs[:, CPU + row]
@@ -88,36 +74,3 @@ def within_numa_nodes(counts: Table, numa_nodes: Table, needs: Table) -> Table:
 def free_slots(free: Free, needs: Table) -> Table:
     """Return a row for each flavor."""
     return within_numa_nodes(features.whole(multiples(free.amounts, needs)), free.numa_nodes, needs)
-
-
-def _hardware(table: Table, at: Sections, before: Free, after: Free) -> Table:
-    """Return the last three fields of RoomTaken."""
-    per_device = table[at.per_device : at.numa_nodes]
-    shares = ((free.amounts[2:] * per_device).max(axis=0, initial=0) for free in (before, after))
-    return np.array([*shares, after.numa_nodes[:, 0].max(axis=0, initial=0)])
-
-
-def taken(table: Table, at: Sections, vm: Table, usual: Usual) -> Table:
-    """Return the fields of RoomTaken, without the last three if no host has such hardware."""
-    count, before, (needs, per, weights, contest) = table.shape[1], Free.of(table, at), usual
-    after = before.less(vm)
-    # One long row for each flavor is much quicker than four short ones.
-    now, leaving = (before.amounts, after.amounts), np.zeros(after.amounts.shape, np.float32)
-    leaving[:2] = table[LEAVING]
-    times = multiples(np.concatenate([*now, now[0] + leaving, now[1] + leaving], 1), needs, per)
-    counts = features.whole(times)
-    if len(before.numa_nodes):
-        within_numa_nodes(
-            counts[:, : 2 * count], np.concatenate([before.numa_nodes, after.numa_nodes], 2), needs
-        )
-    near = features.nearly(times[:, 2 * count :])
-    lost = np.empty((len(needs), 3, count), np.float32)  # now, later, and nearly so
-    np.subtract(counts[:, :count], counts[:, count : 2 * count], out=lost[:, 0])
-    np.subtract(counts[:, 2 * count : 3 * count], counts[:, 3 * count :], out=lost[:, 1])
-    np.subtract(near[:, :count], near[:, count:], out=lost[:, 2])
-    sums = (weights @ lost.reshape(len(needs), -1)).reshape(*weights.shape[:2], 3, count)
-    scopes = table[at.scopes :]
-    by_scope = [sums[:, number] * scopes[number] for number in range(len(scopes))]
-    weighed = functools.reduce(np.add, by_scope).reshape(-1, count).take(_ROOM, 0)
-    hardware = [_hardware(table, at, before, after)] if at.scopes > at.free else []
-    return np.concatenate([weighed, contest.dot(scopes)[None], *hardware])

@@ -99,9 +99,12 @@ def _slots_taken(
 ) -> NDArray | None:
     if not kept:
         return None
-    slots = FreeSlots(fleet, kept, np.ones(len(fleet.hosts), bool))
-    lost = (slots.taken(fleet, slots.now(fleet), server, rows) > 0).sum(axis=0)
-    return lost - lost.min()
+    key = "free slots", frozenset(fleet.disabled), *(each.kind for each in kept)
+    slots = fleet.masks.remembered(
+        key, lambda: FreeSlots(fleet.all_awake(), kept, ~fleet.among(set()))
+    )
+    lost = np.add.reduce(slots.taken(fleet, slots.now(fleet), server) > 0)[rows]
+    return lost - np.minimum.reduce(lost)
 
 
 def _of_devices(fleet: Fleet, server: Server, rows: Rows, *, spare: bool = True) -> list[Found]:
@@ -129,11 +132,7 @@ def _shortage(fleet: Fleet, server: Server, candidates: Candidates, name: str) -
 
 
 def _among(fleet: Fleet, rows: Rows, hosts: Set[str]) -> Mask | None:
-    if not hosts:
-        return None
-    mask = np.zeros(len(fleet.hosts), bool)
-    mask[[fleet.row_of[host] for host in hosts if host in fleet.row_of]] = True
-    return mask[rows]
+    return fleet.among(hosts)[rows] if hosts else None
 
 
 def _touching(found: Iterable[Found]) -> list[Concern]:

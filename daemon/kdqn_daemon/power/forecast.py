@@ -41,7 +41,7 @@ class Forecast:
         self._ahead = math.ceil(limits.wake_seconds / STEP_SECONDS) + 1  # it looks once a step
         self._behind = int(limits.hold_seconds // STEP_SECONDS)
         vcpus = np.array([resources.size(each.resources).vcpus for each in demand.flavors])
-        asked = np.bincount([kind for _, kind in demand.came], minlength=len(vcpus)) * vcpus
+        asked = np.bincount(demand.came.since(demand.since)[1], minlength=len(vcpus)) * vcpus
         commonest = np.argsort(-asked, kind="stable")[: min(np.count_nonzero(asked), MOST_KINDS)]
         empty = {k: fit.free_slots(fleet, demand.flavors[k], if_empty=True) for k in commonest}
         self._kinds = kinds = [kind for kind, places in empty.items() if places.any()]
@@ -79,15 +79,15 @@ class Forecast:
         row_of[self._kinds] = range(count)
         growth = np.zeros((count + 1, length + 1))
         # A server counts for the whole of its last step, and a rejected one for a whole stretch.
-        for events, sign, delay in (
-            (demand.came, 1, 0),
-            (demand.left, -1, 1),
-            (demand.refused, -1, self._ahead),
+        first = bisect.bisect_left(demand.refused, since, key=lambda event: event[0])
+        refused = np.reshape([each[:2] for each in demand.refused[first:]], (-1, 2)).T
+        for (when, kind), sign, delay in (
+            (demand.came.since(since), 1.0, 0),
+            (demand.left.since(since), -1.0, 1),
+            (refused, -1.0, self._ahead),
         ):
-            first = bisect.bisect_left(events, since, key=lambda event: event[0])
-            when, kind = (np.array([event[n] for event in events[first:]]) for n in (0, 1))
-            step = np.minimum((when - since) // STEP_SECONDS + 1 + delay, length)
-            np.add.at(growth, (row_of[kind.astype(int)], step.astype(int)), sign)
+            step = np.minimum(((when - since) / STEP_SECONDS).astype(int) + 1 + delay, length)
+            np.add.at(growth.ravel(), row_of[kind.astype(int)] * (length + 1) + step, sign)
         return self._crowding @ growth[:-1, :-1].cumsum(axis=1)
 
     def _bursts(self, levels: Amounts) -> Amounts:

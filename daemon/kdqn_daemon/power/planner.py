@@ -67,9 +67,7 @@ class Planner:
         """marked has the hosts that may sleep. Those that are away are known from past alone."""
         fleet, limits = fleet.all_awake(), self._limits
         states = {host: each.state for host, each in changes.latest(past).items()}
-
-        def among(hosts: Set[str]) -> Mask:
-            return np.array([host.uuid in hosts for host in fleet.hosts], bool)
+        among = fleet.among
 
         def in_state(*wanted: PowerState) -> Mask:
             return among({host for host, state in states.items() if state in wanted})

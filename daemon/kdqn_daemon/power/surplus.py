@@ -20,18 +20,18 @@ def hosts(fleet: Fleet, awake: Mask, marked: Mask, watts: Amounts, now: float) -
     used = usage.sizes(fleet.usage.used)[:2]
     bearable = fleet.cores * max(BUSIEST / max(fleet.load.busy, 0.01), 1)
     room = np.minimum(FULLEST * capacity, [bearable, capacity[1]])
-    staying = np.full(len(fleet.hosts), 1.0 * worth.HORIZON_HOURS)
-    for each in fleet.servers.values():
-        staying[fleet.row_of[each.host]] += worth.hours_left(each, now)
-    merit = watts * (capacity[0] / staying) ** EFFORT
+    each = fleet.roster.columns()
+    staying = np.bincount(each.row, worth.hours_left_of_each(each, now), len(fleet.hosts))
+    order = np.argsort(
+        -watts * (capacity[0] / (staying + worth.HORIZON_HOURS)) ** EFFORT, kind="stable"
+    )
     found = np.zeros(len(fleet.hosts), bool)
-    for zone in {host.zone for host in fleet.hosts}:
+    for zone in fleet.zones:
         members = awake & fleet.having("zone", zone)
-        spare = (room - used) @ members
-        for row in sorted(np.flatnonzero(members & marked), key=lambda row: -merit[row]):
-            if (room[:, row] <= spare).all():
-                spare -= room[:, row]
-                found[row] = True
+        rows, (vcpus, memory) = order[(members & marked)[order]], ((room - used) @ members).tolist()
+        for row, own_vcpus, own_memory in zip(rows.tolist(), *room[:, rows].tolist(), strict=True):
+            if own_vcpus <= vcpus and own_memory <= memory:
+                vcpus, memory, found[row] = vcpus - own_vcpus, memory - own_memory, True
     return found
 
 
@@ -39,9 +39,8 @@ def can_sleep(fleet: Fleet, listed: Set[str], spare_hosts: int) -> set[str]:
     """Return those of the listed hosts whose zone could do without more than its spares."""
     capacity = FULLEST * usage.sizes(fleet.usage.capacity)[:2]
     used, found = usage.sizes(fleet.usage.used)[:2], set()
-    works = fleet.by_row(dict.fromkeys(fleet.disabled, 1)) == 0
-    for zone in {host.zone for host in fleet.hosts}:
-        members = works & fleet.having("zone", zone)
+    for zone in fleet.zones:
+        members = ~fleet.among(fleet.disabled) & fleet.having("zone", zone)
         largest_first = -np.sort(-capacity[:, members]).cumsum(axis=1)
         needed = 1 + (largest_first < (used @ members)[:, None]).sum(axis=1).max()
         if members.sum() > needed + spare_hosts:

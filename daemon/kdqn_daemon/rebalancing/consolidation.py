@@ -143,7 +143,7 @@ class _Consolidation:
         if not progress.take(trial):
             return False
         changed = {host for move in moves for host in (move.source, move.destination)}
-        self._hosts.read(trial, draft.fleet.rows_of(sorted(changed)))
+        self._hosts.read(trial, draft.fleet.among(changed))
         return True
 
 

@@ -95,6 +95,18 @@ class Draft:
             return "a move off its host has failed"
         return restraints.resting.get(server)
 
+    def perhaps_hindered(self) -> Iterable[Resident]:
+        """Return all the servers that have a hindrance or a strategy, and quickly few others."""
+        fleet, limits, restraints = self.fleet, self.planning.limits, self.planning.restraints
+        if limits.excluded_projects or limits.excluded_flavors:
+            return fleet.servers.values()
+        rows = np.flatnonzero(self.planning.is_opted_out | fleet.among(restraints.failing))
+        return itertools.chain(
+            [e for e in fleet.servers.values() if (s := e.server).held or s.opt_out or s.strategy],
+            filter(None, map(fleet.servers.get, [*self._left, *restraints.resting])),
+            *map(fleet.servers_on, rows.tolist()),
+        )
+
     def movable(self, row: int) -> list[Resident]:
         return [each for each in self.fleet.servers_on(row) if not self.hindrance(each.server.uuid)]
 

@@ -48,7 +48,7 @@ def planning_input(
             if len(own) > 1 and now - start < allowed.cooldown_seconds:
                 resting.setdefault(uuid, "it was moved or resized lately")
     evacuation.allow_for_down_hosts(fleet)
-    fleet.residence.age(now)
+    fleet.age(now)
     if samples := history.load:
         samples = load.since_moves(samples, now, fleet, records)
         for age in np.flatnonzero(np.isfinite(samples.hosts).any(axis=0))[::-1].tolist():

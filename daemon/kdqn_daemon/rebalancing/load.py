@@ -77,7 +77,7 @@ class Load:
         own = np.fmax(steady - others, 0)  # such as Ceph's, or a backup's
         self.hosts = measured + self._per_vcpu * others[:, None] + own[:, None]
         self._own = np.maximum(own - (self._cores - self._limit), 0)
-        is_awake = fleet.by_row(dict.fromkeys(fleet.asleep, 1)) == 0
+        is_awake = ~fleet.among(fleet.asleep)
         # These take no server: they are hot, or should have a figure and have none.
         self.is_closed: Mask = ~(last <= self._limit) & is_awake & self.is_measured
 

@@ -51,9 +51,12 @@ class PlanningInput:
         return Backing(self.fleet.hosts)
 
     @functools.cached_property
+    def is_opted_out(self) -> Mask:
+        return np.array([host.opted_out for host in self.fleet.hosts], bool) & self.heeds_opt_outs
+
+    @functools.cached_property
     def _is_willing(self) -> Mask:
-        opted_out = {host.uuid for host in self.fleet.hosts if host.opted_out}
-        return ~self.among(self.fleet.disabled | (opted_out if self.heeds_opt_outs else set()))
+        return ~(self.among(self.fleet.disabled) | self.is_opted_out)
 
     @functools.cached_property
     def is_open(self) -> Mask:
@@ -108,7 +111,7 @@ class PlanningInput:
         }
 
     def among(self, hosts: Set[str]) -> Mask:
-        return np.array([host.uuid in hosts for host in self.fleet.hosts], bool)
+        return self.fleet.among(hosts)
 
     def hindrance(self, resident: Resident) -> str:
         """Say why a server must stay where it is, whoever plans."""

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from kdqn_daemon.fleet.evacuation import Failover
+from kdqn_daemon.fleet import evacuation
 from kdqn_daemon.rebalancing.draft import NEGLIGIBLE, Draft
 
 TOLL_GIB = 20  # of each move, once two thirds of the day's are spent; none until half are
@@ -78,12 +78,8 @@ class Progress:
         """
         domain = trial.planning.domain
         touched = trial.fleet.rows_of([e.destination for e in trial.moves[len(self.draft.moves) :]])
-        before, after = (Failover(each.fleet.all_awake()) for each in (self.draft, trial))
-        return any(
-            not before.stranded(row)
-            for row, stranded in after.exposed(np.isin(domain, domain[touched]))
-            if not mended or any(each.server.group != mended for each in stranded)
-        )
+        before, after = self.draft.fleet.all_awake(), trial.fleet.all_awake()
+        return evacuation.takes_room(before, after, np.isin(domain, domain[touched]), but=mended)
 
     def why(self) -> str:
         """Say what kept the present purpose from going further."""

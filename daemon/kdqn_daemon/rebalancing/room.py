@@ -38,7 +38,7 @@ def sparing(tolerance: float) -> Narrow:
     def narrow(draft: Draft, resident: Resident, mask: Mask) -> Mask:
         places, (rows,) = draft.planning.free_slots, mask.nonzero()
         counts, lost = places.now(draft.fleet), np.zeros(len(rows))
-        taken = places.taken(draft.fleet, counts, resident.server, rows).astype(int)
+        taken = places.taken(draft.fleet, counts, resident.server)[:, rows].astype(int)
         for need, total, each in zip(draft.planning.needs, counts.sum(axis=1), taken, strict=True):
             lost += need.lost_vcpus(total - np.arange(each.max() + 1))[each]
         kept = mask.copy()

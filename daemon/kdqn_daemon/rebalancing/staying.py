@@ -37,23 +37,30 @@ class Hosts:
             idle = np.bincount(planning.domain, draft.pool & ~draft.fleet.in_use)
             self.saving /= 1 + IDLE_DISCOUNT * idle[planning.domain]
         self.is_begun = planning.among(planning.restraints.half_emptied)
+        self._is_local = np.array([not host.shared_disk for host in draft.fleet.hosts])
         self.gain, self._cost = self.saving * worth.HORIZON_HOURS, np.zeros(count)
         self.held: dict[int, str] = {}  # why a host cannot be emptied
-        self.read(draft, np.flatnonzero(draft.pool & draft.fleet.in_use))
+        self.read(draft, draft.pool & draft.fleet.in_use)
 
-    def read(self, draft: Draft, rows: Rows) -> None:
+    def read(self, draft: Draft, changed: Mask) -> None:
         """Go on from a later draft, in which those hosts have changed."""
         self.draft, fleet = draft, draft.fleet
+        each, hours = fleet.roster.columns(), np.where(fleet.counts, 0.0, worth.HORIZON_HOURS)
+        np.maximum.at(hours, each.row, worth.hours_left_of_each(each, draft.planning.now))
+        self.gain = np.where(changed, self.saving * hours, self.gain)
+        copied = worth.copied(each.memory_mb, each.disk_gb * self._is_local[each.row])
+        self._cost = np.where(changed, np.bincount(each.row, copied, len(hours)), self._cost)
+        unread, held = set(np.flatnonzero(changed).tolist()), {}
+        for resident in draft.perhaps_hindered():
+            if (row := fleet.row_of[resident.host]) in unread and (
+                why := _hindrance(draft, resident)
+            ):
+                held[row] = why
+                unread.remove(row)
         # Usage that no known server explains, such as an unconfirmed resize, keeps a host on.
-        is_unknown = usage.is_in_use(draft.vcpus - usage.sizes(fleet.usage.allocated)[0])
-        for row in rows.tolist():
-            residents = fleet.servers_on(row)
-            hours = (worth.hours_left(each, draft.planning.now) for each in residents)
-            self.gain[row] = self.saving[row] * max(hours, default=worth.HORIZON_HOURS)
-            self._cost[row] = worth.cost(fleet, residents)
-            why = next(filter(None, (_hindrance(draft, each) for each in residents)), None)
-            if why or is_unknown[row]:
-                self.held[row] = why or "it is unknown to Nova's list of servers"
+        is_unknown = changed & usage.is_in_use(draft.vcpus - usage.sizes(fleet.usage.allocated)[0])
+        unknown = np.flatnonzero(is_unknown).tolist()
+        self.held |= dict.fromkeys(unknown, "it is unknown to Nova's list of servers") | held
 
     @property
     def cost(self) -> Amounts:

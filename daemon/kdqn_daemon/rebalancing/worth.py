@@ -4,10 +4,12 @@ A core-hour is what an idle core of an average host draws or costs in an hour.
 """
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from kdqn_daemon.fleet.residence import SHORT_LIFE_SECONDS
+from kdqn_daemon.fleet.roster import Columns
 from kdqn_daemon.fleet.server import Resident
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Amounts, Mask
@@ -22,21 +24,35 @@ LEVEL_VALUE = 5  # of a vCPU that a host holds beyond its share, for an hour
 
 
 def cost(fleet: Fleet, residents: Iterable[Resident]) -> float:
-    return sum(OVERHEAD_GIB + e.size.memory_mb / 1024 + _disk_cost(fleet, e) for e in residents)
+    return sum(
+        copied(
+            e.size.memory_mb, e.size.disk_gb * (not fleet.hosts[fleet.row_of[e.host]].shared_disk)
+        )
+        for e in residents
+    )
 
 
-def _disk_cost(fleet: Fleet, resident: Resident) -> float:
-    is_local = resident.size.disk_gb and not fleet.hosts[fleet.row_of[resident.host]].shared_disk
-    return DISK_SHARE * resident.size.disk_gb if is_local else 0
+def copied(memory_mb: Any, local_disk_gb: Any) -> Any:
+    """Return the cost of a move, or of each of many."""
+    return OVERHEAD_GIB + memory_mb / 1024 + DISK_SHARE * local_disk_gb
 
 
 def hours_left(resident: Resident, now: float) -> float:
-    """Return how long a server is likely to stay. One that lasts stays about as long again."""
-    age = max(now - resident.started, 0)
+    """Return how long a server is likely to stay."""
     lasting = PRIOR_LONG_SHARE if resident.lasting is None else resident.lasting
+    return min(_hours(lasting, max(now - resident.started, 0)), HORIZON_HOURS)
+
+
+def hours_left_of_each(servers: Columns, now: float) -> Amounts:
+    lasting = np.where(np.isnan(servers.lasting), PRIOR_LONG_SHARE, servers.lasting)
+    return np.minimum(_hours(lasting, np.maximum(now - servers.started, 0)), HORIZON_HOURS)
+
+
+def _hours(lasting: Any, age: Any) -> Any:
+    """One that lasts stays about as long again."""
     brief = (1 - lasting) * (SHORT_LIFE_SECONDS / (SHORT_LIFE_SECONDS + age)) ** 2
     seconds = (lasting * (LONG_LIFE_SECONDS + age) + brief * SHORT_LIFE_SECONDS) / (lasting + brief)
-    return min(seconds / 3600, HORIZON_HOURS)
+    return seconds / 3600
 
 
 def _in_cores(figures: list[float | None], cores: Amounts) -> Amounts:

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import importlib
 import os
 import signal
 import sys
@@ -31,6 +32,8 @@ def _make_placer(conf: cfg.ConfigOpts) -> Placer:
         search_width=conf.placement.search_width,
         max_concurrent_builds=conf.placement.max_concurrent_builds,
     )
+    # Its first import may take ten seconds to compile, which no request should wait for.
+    importlib.import_module("kdqn_daemon.placement.describing")
     return Placer(Model.load(conf.placement.model_path), settings)
 
 

@@ -107,7 +107,7 @@ class Migrations:
     def __init__(self, fleet: Fleet, mover: Mover, demand: Demand, start: float) -> None:
         self.mover, self._fleet, self._demand = mover, fleet, demand
         self.records: list[Record] = []  # of the last limits.MEMORY_SECONDS
-        self.keep_off: Indexes = np.zeros(0, np.int64)  # the rows of hosts that are being emptied
+        self.keep_off: Set[str] = set()  # the hosts that are being emptied
         self._open: list[Record] = []
         self._due: list[tuple[float, int, Record]] = []
         self._turn, self._sent = start + 1, 0  # just after a tick, whose measurement it needs
@@ -145,7 +145,7 @@ class Migrations:
                 self._open = [Record(move, now) for move in planned]
                 self.records += self._open
         begun = [r.move for r in moves.startable(self._open, MOVES_AT_ONCE) if self._send(r, now)]
-        self.keep_off = self._fleet.rows_of(sorted(moves.being_emptied(self._open)))
+        self.keep_off = moves.being_emptied(self._open)
         return begun
 
     def _send(self, record: Record, now: float) -> bool:

@@ -49,6 +49,7 @@ class Policy(abc.ABC):
         """The server fits no host."""
 
     def deleted(self, server: str, when: float) -> None:
+        self.fleet.cancel(server)
         self.fleet.remove(server)
 
 
@@ -138,6 +139,7 @@ class _Cloud:
         self.power = power and Power(policy.fleet, power, self._demand, start)
         self.placed = np.full(len(case.trace), REJECTED)
         self.host_of = self.placed.copy()
+        self._runs = np.zeros(len(case.trace), bool)
         self.leaving: list[tuple[float, int]] = []
         self.actions: list[Action] = []
         self._row_named = {host.name: row for row, host in enumerate(case.fleet)}
@@ -164,23 +166,25 @@ class _Cloud:
                 self._demand.rejected(server, now)
                 self.power.hear_of_rejection(now)
             return
-        self.placed[vm] = self.host_of[vm] = row
+        self.placed[vm], self.host_of[vm], self._runs[vm] = row, row, True
         (policy.inherited if is_history else policy.placed)(server, row, now)
-        heapq.heappush(self.leaving, (float(trace.end[vm]), vm))
+        heapq.heappush(self.leaving, (trace.end.item(vm), vm))
 
     def _candidates(self, server: Server) -> Indexes:
         """A host that is being emptied is offered only when no other fits."""
-        (fitting,) = fit.hosts(self.policy.fleet, server).nonzero()
-        if self.migrations and len(self.migrations.keep_off):
-            others = np.setdiff1d(fitting, self.migrations.keep_off, assume_unique=True)
-            return others if len(others) else fitting
-        return fitting
+        fleet = self.policy.fleet
+        fitting = fit.hosts(fleet, server)
+        if self.migrations and self.migrations.keep_off:
+            others = fitting & ~fleet.among(self.migrations.keep_off)
+            fitting = others if others.any() else fitting
+        return fitting.nonzero()[0]
 
     def advance(self, until: float) -> None:
         """End what is due by then, and start the moves and power changes due before it."""
         migrations, power, row_of = self.migrations, self.power, self.policy.fleet.row_of
         while migrations or power:
-            now = min(until, *(each.next_event for each in (migrations, power) if each))
+            now = min(migrations.next_event if migrations else until, until)
+            now = min(power.next_event if power else now, now)
             self._release(now)
             for move in migrations.finish(now) if migrations else ():
                 self.host_of[int(move.server)] = row_of[move.destination]
@@ -203,7 +207,7 @@ class _Cloud:
             when, vm = heapq.heappop(self.leaving)
             if self.power:
                 self._demand.deleted(self.policy.fleet.servers[str(vm)].server, when)
-            self.policy.fleet.cancel(str(vm))
+            self._runs[vm] = False
             self.policy.deleted(str(vm), when)
 
     def busy_cores(self, tick: int) -> Floats:
@@ -211,7 +215,7 @@ class _Cloud:
         mover = self.mover if self.mover and self.mover.needs_load else None
         if shares is None and not mover:
             return self.used[:, 0]
-        live = np.sort(np.array([vm for _, vm in self.leaving], dtype=np.int64))
+        (live,) = self._runs.nonzero()
         busy = trace.size[live, 0]
         if shares is not None:
             busy = busy * shares[tick % len(shares), trace.series[live]]
@@ -249,7 +253,7 @@ def replay(
         tick += 1
 
     for vm in progress.track(range(len(trace)), label or "", unit="VM", show=bool(label)):
-        now = float(trace.start[vm])
+        now = trace.start.item(vm)
         while tick * TICK_SECONDS < now:
             run_tick()
         cloud.advance(now)

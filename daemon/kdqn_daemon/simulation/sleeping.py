@@ -6,6 +6,7 @@ import numpy as np
 
 from kdqn_daemon.fleet.demand import KEPT_SECONDS, Demand
 from kdqn_daemon.fleet.state import Fleet
+from kdqn_daemon.placement import profiles
 from kdqn_daemon.placement.tiers import ForSleep
 from kdqn_daemon.power import changes
 from kdqn_daemon.power.changes import Change, PowerState
@@ -20,11 +21,10 @@ class Power:
     """Every host may sleep. It does so at once, and never fails to wake."""
 
     def __init__(self, fleet: Fleet, limits: Limits, demand: Demand, takeover: float) -> None:
-        from kdqn_daemon.placement import clustering  # scikit-learn takes a second to load
-
         self._fleet, self._limits, self._planner = fleet, limits, Planner(demand, limits)
-        clusters = clustering.fit(fleet.hosts)
-        self._planner.clusters = {host: each.label for each in clusters for host in each.hosts}
+        # The planner reads only the hardware in a cluster's label, which takes no K-means to know.
+        hardware = zip(fleet.hosts, profiles.of(fleet.hosts)[0], strict=True)
+        self._planner.clusters = {host.uuid: "-".join(each.extras) for host, each in hardware}
         self.powered = np.ones(len(fleet.hosts), bool)
         self.for_sleep = ForSleep()
         self._past: list[Change] = []

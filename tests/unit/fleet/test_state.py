@@ -65,7 +65,7 @@ def test_nothing_done_to_a_copy_touches_the_original(seed):
     before, twin = contents(fleet), fleet.copy()
     assert contents(twin) == before
     churn(twin, random)
-    twin.residence.age(5000)
+    twin.age(5000)
     twin.load.measure(np.ones(5), np.ones(5), 1)
     twin.set_hosts([*HOSTS[2:], Host("new", "new", 1, {"VGPU": 1})])
     twin.sleep(3)
@@ -89,7 +89,7 @@ def test_a_new_inventory_keeps_what_is_known_of_the_hosts_that_stay():
     fleet.place(Server("kept", SMALL, "project"), 4, 0, 0.5)
     fleet.place(Server("lost", SMALL, "project"), 0, 0, 0.5)
     fleet.set_hosts(HOSTS[:0:-1])
-    fleet.residence.age(5000)
+    fleet.age(5000)
     assert list(fleet.servers) == [each.server.uuid for each in fleet.servers_on(0)] == ["kept"]
     assert fleet.usage.used[0].tolist() == fleet.residence.sums[:, 0].tolist() == [2, 0, 0, 0]
     assert fleet.project_vcpus.of("project") == {HOSTS[4].uuid: 2}

@@ -3,48 +3,52 @@ import dataclasses
 import numpy as np
 import pytest
 
-from kdqn_daemon.placement import formulas, inputs
-from kdqn_daemon.placement.features import ROW, Hosts, RoomTaken
+from kdqn_daemon.placement import formulas, room, table
+from kdqn_daemon.placement.features import LEAVING, ROW, Hosts, RoomTaken, Vm, nearly, whole
 from kdqn_daemon.placement.model import Model
-from kdqn_daemon.placement.ranking import Query
 from kdqn_daemon.simulation import replay, varied, workload
 
 
 def busy_cloud(seed, overcommit=1, traits=()):
-    """Return the lifecycle of a cloud that has run for a while, and one more request."""
+    """Return the lifecycle of a cloud that has run for a while."""
     case = workload.generate(seed, hosts=10, days=0.3, load=0.6, overcommit=overcommit)
     case = dataclasses.replace(case, trace=case.trace.take(slice(300)))
     for trait in traits:
         case = trait(case, 0.6, np.random.default_rng(seed))
     policy = replay.Learned(case, Model.load(), "energy")
     replay.replay(case, policy)
-    server = case.trace.server(0)
-    outlook = policy.lifecycle.requested(server, case.trace.start[-1])
-    return policy.lifecycle, Query(server, outlook, policy.lifecycle.goal("energy"))
+    return policy.lifecycle
 
 
-def inputs_of(lifecycle, query):
-    survey = lifecycle.ranker.survey(lifecycle.fleet, lifecycle.history.demand.mix)
-    return lifecycle.ranker.rank(lifecycle.fleet, survey, query, np.arange(10)).inputs
-
-
-def row_by_row(table, vm, pool, taken):
-    host, zeros = Hosts(*table[: len(ROW)]), np.zeros((3, table.shape[1]), np.float32)
-    known = (
-        host,
-        vm,
-        pool,
-        RoomTaken(*[*taken, *zeros][: len(RoomTaken._fields)]),
-        formulas.shares(host, vm),
+def room_taken(table, vm, pool):
+    """RoomTaken, from the whole-array rules that the survey and the rewards use."""
+    at, (usual, weights) = pool.sections, pool.usual
+    before = room.Free.of(table, at)
+    after, leaving = before.less(vm), np.zeros_like(before.amounts)
+    leaving[:2] = table[LEAVING]
+    old, new = (room.multiples(each.amounts + leaving, usual) for each in (before, after))
+    now = room.free_slots(before, usual) - room.free_slots(after, usual)
+    later, near = whole(old) - whole(new), nearly(old) - nearly(new)
+    by_demand, scarce, last = weights.transpose(0, 2, 1) @ table[at.scopes :]
+    weighed = [by_demand * now, *(w * x for w in (scarce, last) for x in (now, later, near))]
+    per_device = table[at.per_device : at.numa_nodes]
+    return RoomTaken(
+        *(each.sum(axis=0) for each in (*weighed, scarce / usual[:, room.CPU, None])),
+        *((each.amounts[2:] * per_device).max(axis=0, initial=0) for each in (before, after)),
+        after.numa_nodes[:, 0].max(axis=0, initial=0),
     )
-    return np.array([row for group in formulas.GROUPS for row in group(*known)])
 
 
 @pytest.mark.parametrize("overcommit", [1, 4])
 @pytest.mark.parametrize("traits", [(), (varied.with_gpus,), (varied.with_numa_nodes,)])
-def test_batching_changes_no_input(overcommit, traits, monkeypatch):
-    cloud = busy_cloud(0, overcommit, traits)
-    batched = inputs_of(*cloud)
-    monkeypatch.setattr(inputs, "rows", row_by_row)
-    assert len(batched) == len(formulas.FEATURES)
-    assert (batched == inputs_of(*cloud).astype(np.float32)).all()
+def test_compiling_changes_no_input(overcommit, traits):
+    lifecycle = busy_cloud(0, overcommit, traits)
+    fleet, mix = lifecycle.fleet, lifecycle.history.demand.mix
+    layout, pool = lifecycle.ranker.survey(fleet, mix)
+    hosts = table.filled(table.blank(fleet.hosts), fleet, layout, "")
+    for flavor in mix.flavors:
+        vm, needs = Vm(flavor.vcpus, flavor.memory_mb, 10, 0.4, 2), layout.needs(flavor)
+        host, lost = Hosts(*hosts[: len(ROW)]), room_taken(hosts, needs, pool)
+        known = host, vm, pool.summary, lost, formulas.shares(host, vm)
+        expected = np.array([row for group in formulas.GROUPS for row in group(*known)])
+        assert pool.describe(hosts, vm, needs) == pytest.approx(expected, rel=1e-3, abs=1e-4)

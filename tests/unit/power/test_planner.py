@@ -95,7 +95,7 @@ def test_room_that_was_just_freed_stays_awake():
     demand = Demand(NOW - 7 * DAY)
     demand.requested(server(8, 8), demand.since)
     for minutes, expected in ((30, 5), (90, 6)):
-        demand.left.clear()
+        demand.left.forget(np.inf)
         demand.deleted(server(8, 8), NOW - 60 * minutes)
         assert len(plan(demand)[1]) == expected
 
@@ -154,7 +154,8 @@ def test_a_later_read_of_the_cloud_counts_no_request_twice():
     assert demand.since == NOW - 4 * DAY, "Nova may have archived what was deleted before"
     stays[2] = stay(server(1, 1, "new"), "a", 0.5, 0.4)
     demand.read(history(HOSTS, stays, days=6))
-    assert [len(each) for each in (demand.came, demand.left, demand.refused)] == [3, 2, 1]
+    assert [len(each.since(0)[0]) for each in (demand.came, demand.left)] == [3, 2]
+    assert len(demand.refused) == 1
 
 
 def test_no_room_is_kept_where_every_rejection_is_allowed():

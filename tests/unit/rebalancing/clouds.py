@@ -36,7 +36,7 @@ def planning_input_of(fleet, strategy, asked=(), busy=None, held=(), **more):
             hosts[fleet.row_of[resident.host]] += cores[name]
         samples = Samples(hosts, cores)
         lifecycle.measured(hosts[:, 0], NOW)
-    fleet.residence.age(NOW)
+    fleet.age(NOW)
     return PlanningInput(lifecycle, strategy, NOW, demand.needs(NOW), samples, **more)
 
 
