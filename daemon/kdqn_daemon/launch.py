@@ -1,5 +1,6 @@
 """Console scripts. They exist in the plain install too, so they must explain what is missing."""
 
+import gc
 import importlib
 import os
 import sys
@@ -26,6 +27,7 @@ def _run(module: str) -> int:
 
 
 def kdqn() -> int:
+    gc.set_threshold(10_000)  # at the usual 700, collections take a twentieth of a replay
     return _run("kdqn_daemon.cli.main")
 
 

@@ -112,10 +112,10 @@ class Table:
         cells = (
             self._columns.get(column, [""] * len(self)) if blank is None else self._values(column)
         )
-        filled = np.array([bool(cell) for cell in cells], dtype=bool)
+        filled = np.ones(len(cells), bool) if all(cells) else np.array(list(map(bool, cells)))
         if blank is None:
             self.require(filled, column, "is empty, but a number is needed")
-        values = self._parse(column, [cell or "0" for cell in cells])
+        values = self._parse(column, cells if filled.all() else [cell or "0" for cell in cells])
         self.require(np.isfinite(values), column, "is not a number")
         self.require(~filled | (values >= minimum), column, f"is below {minimum:g}")
         self.require(values <= maximum, column, f"is too large; the limit is {maximum:g}")
@@ -163,16 +163,17 @@ class Table:
         return values
 
     def _parse(self, column: str, cells: list[str]) -> NDArray[np.float64]:
-        has_commas = any("," in cell for cell in cells)
+        marks = {mark for mark in ".," if mark in "".join(cells)}
         # The delimiter tells which mark is the decimal one; the other might group thousands.
         doubtful = "." if self._delimiter == ";" else ","
-        marked = [row for row, cell in enumerate(cells) if doubtful in cell]
-        both_marks = has_commas and any("." in cell for cell in cells)
+        marked = [
+            row for row, cell in enumerate(cells if doubtful in marks else ()) if doubtful in cell
+        ]
         grouped = [row for row in marked if GROUPED.fullmatch(cells[row])]
-        if grouped and (both_marks or len(grouped) == len(marked)):
+        if grouped and (len(marks) == 2 or len(grouped) == len(marked)):
             problem = "may be a fraction or thousands; remove thousands separators, or add a digit"
             raise self.error(grouped[0], column, f"{cells[grouped[0]]!r} {problem}")
-        if has_commas:
+        if "," in marks:
             cells = [_ungrouped(cell).replace(",", ".") for cell in cells]
         try:
             return np.array(cells, dtype=np.float64)
@@ -274,15 +275,14 @@ def _read(
             raise csv.Error(f"column {repeated[0]} appears twice")
         if len(names) * body.count("\n") > MAX_NUMA_NODES:
             raise KdqnError(f"{path}: more than {MAX_NUMA_NODES:,} cells")
-        columns: list[list[str]] = [[] for _ in names]
+        every: list[str] = []
         lines = []
         for row in reader:
-            if not any(row) or not any(cells := [cell.strip() for cell in row]):
+            if not any(row) or not any(cells := list(map(str.strip, row))):
                 continue
             if any(cells[len(names) :]):
                 raise csv.Error(f"{len(cells)} cells, but the header has {len(names)}")
-            for column, cell in zip(columns, cells + [""] * len(names), strict=False):
-                column.append(cell)
+            every += cells[: len(names)] + [""] * (len(names) - len(cells))
             lines.append(skipped + reader.line_num)
         if is_whole and lines and 0 < len(row) < len(names) and not body.endswith("\n"):
             raise csv.Error(f"the file is cut short, after {len(row)} of {len(names)} cells")
@@ -290,7 +290,7 @@ def _read(
         raise KdqnError(f"{path}, line {skipped + reader.line_num}: {error}") from error
     if not lines:
         raise KdqnError(f"{path}: no rows below the header")
-    named = {name: column for name, column in zip(names, columns, strict=True) if name}
+    named = {name: every[place :: len(names)] for place, name in enumerate(names) if name}
     return Table(path, named, lines, delimiter)
 
 

@@ -133,11 +133,10 @@ class Demand:
             self._begin(current)
         for kind, by_period in self._by_period.items():
             if kind not in self._needs:
-                ages = np.clip(current - np.fromiter(by_period, int), 0, len(self._weights) - 1)
-                seen = np.array([*by_period.values()], float)
-                counts, places = np.unique(seen, return_inverse=True)
-                shares = np.bincount(places, self._weights[ages]).astype(float)
-                self._needs[kind] = Need(self.flavors[kind], counts, shares)
+                weights = self._weights.take(current - np.fromiter(by_period, int), mode="clip")
+                shares = np.bincount(np.fromiter(by_period.values(), int), weights).astype(float)
+                (counts,) = shares.nonzero()
+                self._needs[kind] = Need(self.flavors[kind], counts.astype(float), shares[counts])
         found = (self._needs[kind] for kind in self._by_period)
         return sorted(found, key=lambda need: -need.vcpus)[:FLAVORS]
 

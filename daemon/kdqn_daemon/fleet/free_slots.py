@@ -1,5 +1,6 @@
 """The places that each host has for several flavors, counted for all of them at once."""
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,39 +11,54 @@ from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Amounts, Mask
 
 
+def _amounts(fleet: Fleet, server: Server) -> Amounts:
+    wanted = fit.wanted(fleet, server)
+    return np.array([wanted.get(name, 0) for name in fleet.usage.classes], float)
+
+
+def needs_of(fleet: Fleet, flavors: Sequence[Server]) -> tuple[Amounts, Mask]:
+    """Return what each flavor takes by class, and the hosts that suit it, asleep or not."""
+    classes = fleet.usage.classes
+
+    def work_out() -> tuple[Amounts, Mask]:
+        view = copy.copy(fleet)
+        view.asleep = view.disabled = frozenset()
+        needs = np.zeros((len(flavors), len(classes)))
+        allowed = np.zeros((len(flavors), len(fleet.hosts)), bool)
+        for number, flavor in enumerate(flavors):
+            if all(name in classes or not x for name, x in fit.wanted(fleet, flavor).items()):
+                needs[number], allowed[number] = (
+                    _amounts(fleet, flavor),
+                    fit.allowed(view, flavor.shape),
+                )
+        return needs, allowed
+
+    return fleet.masks.remembered((*classes, *(each.kind for each in flavors)), work_out)
+
+
 class FreeSlots:
     """It serves any copy of the fleet that has the same hosts. Results go by flavor, then host."""
 
     def __init__(self, fleet: Fleet, flavors: Sequence[Server], is_open: Mask) -> None:
+        from kdqn_daemon.fleet import compiled  # numba takes half a second to load
+
+        self._count = compiled.free_slots
         self._with_numa = {number: each for number, each in enumerate(flavors) if each.numa_nodes}
-        wanted = [fit.wanted(fleet, flavor) for flavor in flavors]
-        self._classes = sorted({name for each in wanted for name in each if each[name]})
-        amounts = np.array(
-            [[each.get(name, 0) for each in wanted] for name in self._classes], float
+        self._needs, suits = needs_of(fleet, flavors)
+        self._allowed = suits & (
+            is_open & ~fleet.among(fleet.asleep) & ~fleet.among(fleet.disabled)
         )
-        amounts = amounts.reshape(len(self._classes), len(flavors), 1)
-        # By class, flavor and host, free x per + slack is how often the flavor's amount goes in.
-        self._per = (amounts > 0) / np.where(amounts, amounts, 1)
-        self._slack = np.where(amounts, fit.ROUNDING, np.inf)
-        allowed = [fit.allowed(fleet, flavor) & is_open for flavor in flavors]
-        self._allowed = np.reshape(allowed, (len(flavors), len(is_open)))
 
     def now(self, fleet: Fleet) -> Amounts:
-        counts = self._within(self._free(fleet)) * self._allowed
+        counts = self._within(fleet.usage.capacity - fleet.usage.used)
         for number, flavor in self._with_numa.items():
             counts[number] = fit.free_slots(fleet, flavor) * self._allowed[number]
         return counts
 
     def taken(self, fleet: Fleet, counts: Amounts, server: Server) -> Amounts:
         """Return what a server would take from counts on each host, NUMA nodes aside."""
-        wanted = fit.wanted(fleet, server)
-        claim = np.array([wanted.get(name, 0) for name in self._classes], float)
-        return np.maximum(counts - self._within(self._free(fleet) - claim[:, None]), 0)
-
-    def _free(self, fleet: Fleet) -> Amounts:
-        free = np.array([fleet.usage.free(name) for name in self._classes])
-        return free.reshape(len(self._classes), len(fleet.hosts))
+        left = fleet.usage.capacity - fleet.usage.used - _amounts(fleet, server)[:, None]
+        return np.maximum(counts - self._within(left), 0)
 
     def _within(self, free: Amounts) -> Amounts:
-        times = np.maximum(free, 0)[:, None] * self._per + self._slack
-        return np.floor(np.minimum.reduce(times, initial=np.inf))
+        return self._count(free, self._needs, self._allowed, fit.ROUNDING)

@@ -24,19 +24,22 @@ class Columns(NamedTuple):
     started: Any
     kind: Any  # its place in Roster.shapes
     group: Any  # a number for its group if that is binding: above 0 for anti-affinity. Else 0.
+    project: Any  # likewise a number, or 0
     is_booked: Any
 
 
-def _group(server: Server) -> int:
-    if not server.policy:
-        return 0
-    number = 1 + hash(server.group) % 2**52
-    return -number if server.policy == "affinity" else number
+COLUMN = Columns(*range(len(Columns._fields)))
+_SIGNS = {"anti-affinity": 1, "affinity": -1}
+
+
+def number_of(name: str) -> int:
+    """Tenants choose names without end, so no table of them is kept. A float holds this exactly."""
+    return 1 + hash(name) % 2**52 if name else 0
 
 
 class Roster:
     def __init__(self) -> None:
-        self._table = np.zeros((0, len(Columns._fields)))
+        self.table = np.zeros((len(COLUMN), 0))
         self._places: dict[Hashable, int] = {}
         self._vacant: list[int] = []
         self.shapes: list[Server] = []  # by kind
@@ -51,27 +54,29 @@ class Roster:
         """No server may be left on any other host."""
         moved = np.full(old_rows.max(initial=0) + 2, VACANT)
         moved[old_rows] = new_rows
-        self._table[:, 0] = moved[self._table[:, 0].astype(int)]
+        self.table[COLUMN.row] = moved[self.table[COLUMN.row].astype(int)]
 
     def add(self, key: Hashable, row: int, resident: Resident, is_booked: bool = False) -> None:
         if not self._vacant:
-            count, more = len(self._table), len(self._table) // 8 + 16
-            self._table = np.pad(self._table, [(0, more), (0, 0)], constant_values=VACANT)
+            count, more = len(self._places), len(self._places) // 8 + 16
+            self.table = np.pad(self.table, [(0, 0), (0, more)], constant_values=VACANT)
             self._vacant = list(range(count + more - 1, count - 1, -1))
         server, _, _, size, started, lasting = resident
         if (kind := self._kinds.setdefault(server.kind, len(self.shapes))) == len(self.shapes):
             self.shapes.append(server.shape)
         self._places[key] = place = self._vacant.pop()
         lasting = math.nan if lasting is None else lasting
-        self._table[place] = row, *size, lasting, started, kind, _group(server), is_booked
+        group = _SIGNS[server.policy] * number_of(server.group) if server.policy else 0
+        labels = kind, group, number_of(server.project), is_booked
+        self.table[:, place] = row, *size, lasting, started, *labels
 
     def remove(self, key: Hashable) -> None:
         self._vacant.append(place := self._places.pop(key))
-        self._table[place, 0] = VACANT
+        self.table[COLUMN.row, place] = self.table[COLUMN.project, place] = VACANT
 
     def columns(self, *, with_bookings: bool = False) -> Columns:
-        is_kept = self._table[:, 0] != VACANT
+        is_kept = self.table[COLUMN.row] != VACANT
         if not with_bookings:
-            is_kept &= self._table[:, -1] == 0
-        found = Columns(*self._table.compress(is_kept, axis=0).T)
+            is_kept &= self.table[COLUMN.is_booked] == 0
+        found = Columns(*self.table.compress(is_kept, axis=1))
         return found._replace(row=found.row.astype(np.intp), kind=found.kind.astype(np.intp))

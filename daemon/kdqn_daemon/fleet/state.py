@@ -28,10 +28,11 @@ class Fleet:
         self.row_of: Mapping[str, int] = {}
         self.servers: dict[str, Resident] = {}
         self.roster, self.bookings = Roster(), Bookings()
-        self.asleep: set[str] = set()
-        self.disabled: set[str] = set()  # or down: they keep their servers, and take no more
+        self.particular: dict[str, Resident] = {}  # the servers that have a say in their moves
+        self.asleep: Set[str] = frozenset()
+        self.disabled: Set[str] = frozenset()  # or down: they keep their servers, and take no more
         self.usage, self.residence, self.load = Usage(), Residence(), Load()
-        self.project_vcpus, self.group_members, self.huge_pages = Tally(), Tally(), Tally()
+        self.group_members, self.huge_pages = Tally(), Tally()
         self._servers_on = Tally()  # by host, and then by server
         self.counts = np.zeros(0, int)  # of the servers on each host
         self.set_hosts(hosts)
@@ -52,8 +53,7 @@ class Fleet:
                 self.cancel(server)
             for resident in self.servers_on(self.row_of[host]):
                 self.remove(resident.server.uuid)
-            self.asleep.discard(host)
-            self.disabled.discard(host)
+            self.asleep, self.disabled = self.asleep - {host}, self.disabled - {host}
         remaining = [host for host in by_uuid if host in self.row_of]
         old_rows = self.rows_of(remaining)
         self.hosts = tuple(by_uuid.values())
@@ -128,6 +128,8 @@ class Fleet:
         self._servers_on.add(resident.host, server.uuid, 1)
         self.counts[row] += 1
         self.roster.add(server.uuid, row, resident)
+        if server.held or server.opt_out or server.strategy or server.group:
+            self.particular[server.uuid] = resident
         self._count(resident, 1, used=0 if may_be_reported else 1)
 
     def remove(self, server: str) -> None:
@@ -135,6 +137,7 @@ class Fleet:
             self._servers_on.add(resident.host, server, -1)
             self.counts[self.row_of[resident.host]] -= 1
             self.roster.remove(server)
+            self.particular.pop(server, None)
             self._count(resident, -1, used=-1)
 
     def move(self, server: str, row: int) -> None:
@@ -149,15 +152,15 @@ class Fleet:
         """Raises ValueError unless the host is empty."""
         if self.in_use[row]:
             raise ValueError(f"{self.hosts[row].name} is not empty")
-        self.asleep.add(self.hosts[row].uuid)
+        self.asleep = self.asleep | {self.hosts[row].uuid}
 
     def wake(self, row: int) -> None:
-        self.asleep.discard(self.hosts[row].uuid)
+        self.asleep = self.asleep - {self.hosts[row].uuid}
 
     def all_awake(self) -> Self:
         """Return a view in which no host sleeps. It must not be changed."""
         view = copy.copy(self)
-        view.asleep = set()
+        view.asleep = frozenset()
         return view
 
     def report(
@@ -223,8 +226,6 @@ class Fleet:
         server, row = resident.server, self.row_of[resident.host]
         self.usage.change(row, resident.claim, sign, used)
         self.residence.count(row, resident, sign)
-        if server.project:
-            self.project_vcpus.add(server.project, resident.host, sign * resident.size.vcpus)
         if server.huge_pages:
             self.huge_pages.add(resources.MEMORY_MB, resident.host, sign * resident.size.memory_mb)
         if server.group:

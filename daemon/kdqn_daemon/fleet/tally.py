@@ -1,4 +1,4 @@
-"""Sums under two keys, such as a project's vCPUs on each host."""
+"""Sums under two keys, such as a group's members on each host."""
 
 from collections.abc import Mapping
 from typing import Self

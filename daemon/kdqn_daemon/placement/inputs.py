@@ -20,10 +20,10 @@ class Survey(NamedTuple):
 
     def describe(self, table: Table, vm: Vm, needs: Table) -> Table:
         """Return a row for each of formulas.FEATURES. needs is the VM's Layout.needs."""
-        from kdqn_daemon.placement import describing  # numba takes half a second to load
+        from kdqn_daemon.placement import compiled  # numba takes half a second to load
 
         numbers, table = tuple(map(float, vm + self.summary)), np.ascontiguousarray(table)
-        return describing.describe(table, (*self.sections,), numbers, needs, *self.usual)
+        return compiled.describe(table, (*self.sections,), numbers, needs, *self.usual)
 
 
 def summarise(table: Table, busy: float, typical_cpu: float) -> Summary:

@@ -107,7 +107,7 @@ class Ranker:
         vm = Vm(*resources.size(server.resources), query.outlook.lasting, query.outlook.burst)
         needs = layout.needs(Flavor.of(server))
         context = np.array(features.context(vm, pool.summary), np.float32)
-        candidates = table.filled(inventory.blank, fleet, layout, server.project).take(rows, axis=1)
+        candidates = table.filled(inventory.blank, fleet, layout, server.project, rows)
 
         def score(hosts: Table) -> tuple[Array, Array]:
             if hosts.shape[1] <= CHUNK:

@@ -11,11 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kdqn_daemon.fleet import fit, resources, usage
+from kdqn_daemon.fleet import fit, resources, roster
 from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.fleet.resources import MEMORY_MB, PCPU, VCPU
 from kdqn_daemon.fleet.state import Fleet
-from kdqn_daemon.placement.features import CAPACITY, LOAD, RESIDENCE, ROW, USED
+from kdqn_daemon.fleet.usage import Amounts, Rows
+from kdqn_daemon.placement.features import CAPACITY, ROW
 from kdqn_daemon.placement.mix import Flavor, Scope
 
 Table = NDArray[np.float32]
@@ -87,31 +88,33 @@ def blank(hosts: Sequence[Host]) -> Table:
     return table
 
 
-def filled(empty: Table, fleet: Fleet, layout: Layout, project: str) -> Table:
-    """Return the table as one project sees it. empty is blank(fleet.hosts)."""
-    at, free = layout.sections, fleet.usage.free
-    table = np.empty((at.end, empty.shape[1]), np.float32)
-    table[: at.free] = empty
-    table[USED] = usage.sizes(fleet.usage.used)
-    table[LOAD] = fleet.load.table
-    table[RESIDENCE] = fleet.residence.sums.T
-    if held := fleet.project_vcpus.of(project):
-        own, row_of = table[ROW.project_cpu], fleet.row_of
-        for host, vcpus in held.items():
-            own[row_of[host]] = vcpus
-    for number, name in enumerate(layout.classes):
-        total = fleet.usage.total(name) * resources.is_device(name)
-        table[at.free + number] = free(name)
-        table[at.per_device + number] = (total > 0) / np.maximum(total, 1)
+def filled(
+    empty: Table, fleet: Fleet, layout: Layout, project: str, rows: Rows | None = None
+) -> Table:
+    """Return some columns, or all, as one project sees them. empty is blank(fleet.hosts)."""
+    from kdqn_daemon.placement import compiled  # numba takes half a second to load
+
+    def scopes() -> Table:
+        return np.array([fit.allowed(fleet, each.server) for each in layout.scopes], np.float32)
+
+    key = layout.scopes, frozenset(fleet.asleep), frozenset(fleet.disabled)
+    others = fleet.masks.remembered(key, scopes)
+    if layout.classes or layout.numa_nodes:
+        others = np.concatenate([_hardware(fleet, layout), others], dtype=np.float32)
+    parts = fleet.usage.used, fleet.load.table, fleet.residence.sums, fleet.roster.table
+    rows = np.arange(len(fleet.hosts)) if rows is None else np.ascontiguousarray(rows)
+    return compiled.gather(empty, *parts, roster.number_of(project), others, rows)
+
+
+def _hardware(fleet: Fleet, layout: Layout) -> list[Amounts]:
+    """Return the rows from Sections.free to Sections.scopes."""
+    free, total = fleet.usage.free, fleet.usage.total
+    devices = (total(name) * resources.is_device(name) for name in layout.classes)
+    rows = [*map(free, layout.classes), *((each > 0) / np.maximum(each, 1) for each in devices)]
     for node in range(layout.numa_nodes):
         shared, pinned, memory = (
             resources.in_numa_node(name, node) for name in (VCPU, PCPU, MEMORY_MB)
         )
         # Where a host has dedicated CPUs, its NUMA servers are most likely pinned.
-        cpus = np.where(fleet.usage.total(pinned) > 0, free(pinned), free(shared))
-        table[at.numa_nodes + 2 * node : at.numa_nodes + 2 * node + 2] = cpus, free(memory)
-    for number, scope in enumerate(layout.scopes, at.scopes):
-        table[number] = 1
-        for _, passes in fit.rules(fleet, scope.server):
-            table[number] *= passes
-    return table
+        rows += np.where(total(pinned) > 0, free(pinned), free(shared)), free(memory)
+    return rows

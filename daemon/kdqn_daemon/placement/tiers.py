@@ -99,12 +99,12 @@ def _slots_taken(
 ) -> NDArray | None:
     if not kept:
         return None
-    key = "free slots", frozenset(fleet.disabled), *(each.kind for each in kept)
-    slots = fleet.masks.remembered(
-        key, lambda: FreeSlots(fleet.all_awake(), kept, ~fleet.among(set()))
+    _, slots = fleet.masks.remembered(  # kept is held too, so that no other list gets its id
+        (id(kept), frozenset(fleet.disabled)),
+        lambda: (kept, FreeSlots(fleet.all_awake(), kept, np.ones(len(fleet.hosts), bool))),
     )
     lost = np.add.reduce(slots.taken(fleet, slots.now(fleet), server) > 0)[rows]
-    return lost - np.minimum.reduce(lost)
+    return lost - lost[lost.argmin()]
 
 
 def _of_devices(fleet: Fleet, server: Server, rows: Rows, *, spare: bool = True) -> list[Found]:
@@ -149,6 +149,15 @@ def assign(found: list[Concern]) -> Tiers | None:
         rises |= levels[1:] != levels[:-1]
     tiers[order[1:]] = rises.cumsum()
     return tiers
+
+
+def best(found: list[Concern], rows: Rows) -> Rows:
+    """Return the candidates of the lowest tier."""
+    kept = np.arange(len(rows))
+    for concern in found:
+        levels = concern.levels[kept]
+        kept = kept[levels == levels[levels.argmin()]]
+    return rows[kept]
 
 
 def note(found: list[Concern], place: int) -> str:

@@ -1,5 +1,6 @@
 """The states that a host passes through, and what its past ones rule out."""
 
+import bisect
 import collections
 import enum
 from collections.abc import Iterable, Mapping, Sequence
@@ -33,6 +34,7 @@ WAKEABLE = (*LEAVING, PowerState.ASLEEP, PowerState.WOULD_SLEEP)
 COMING = (PowerState.WAKING, PowerState.STARTING)
 STALLED = (PowerState.UNANSWERED, PowerState.FAILED)
 OPEN = (*LEAVING, PowerState.STOPPING, PowerState.ASLEEP, *COMING, *STALLED)  # ours to enable
+ENDED = (PowerState.AWAKE, PowerState.RELEASED)
 AWAY = (*OPEN, PowerState.WOULD_SLEEP)
 
 
@@ -63,11 +65,8 @@ def latest(changes: Iterable[Change]) -> dict[str, Change]:
 
 def must_stay_awake(changes: Sequence[Change], limits: Limits, now: float) -> set[str]:
     """An attempt to sleep that was called off counts as a cycle too."""
-    ends = [
-        e
-        for e in changes
-        if e.state in (PowerState.AWAKE, PowerState.RELEASED) and now - e.time < DAY
-    ]
+    first = bisect.bisect(changes, now - DAY, key=lambda each: each.time)
+    ends = [each for each in changes[first:] if each.state in ENDED]
     cycles = collections.Counter(each.host for each in ends)
     return {
         each.host

@@ -11,7 +11,6 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import ndimage
 
 from kdqn_daemon.fleet import fit, resources
 from kdqn_daemon.fleet.demand import KEPT_SECONDS, Demand
@@ -92,6 +91,8 @@ class Forecast:
 
     def _bursts(self, levels: Amounts) -> Amounts:
         """Return them by flavor, from the largest."""
+        from scipy import ndimage  # slow to load
+
         ahead, behind = self._ahead + 1, self._behind + 1
         next_peak = ndimage.maximum_filter1d(levels, ahead, origin=-(ahead // 2), mode="nearest")
         peak = ndimage.maximum_filter1d(levels, behind, origin=(behind - 1) // 2, mode="nearest")

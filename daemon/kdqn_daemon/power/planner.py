@@ -60,17 +60,19 @@ class Planner:
         self.demand, self._limits = demand, limits
         self.clusters: reserve.Labels = {}
         self._forecast_at, self._basis = -np.inf, object()
-        self._surplus_at, self._surplus = -np.inf, set[str]()
+        self._surplus_at, self._surplus = -np.inf, frozenset[str]()
         self._failover_at, self._for_failover = -np.inf, set[int]()  # rows that it keeps awake
 
     def plan(self, fleet: Fleet, past: Sequence[Change], marked: Set[str], now: float) -> PowerPlan:
         """marked has the hosts that may sleep. Those that are away are known from past alone."""
         fleet, limits = fleet.all_awake(), self._limits
-        states = {host: each.state for host, each in changes.latest(past).items()}
+        states = collections.defaultdict(list)
+        for host, each in changes.latest(past).items():
+            states[each.state].append(host)
         among = fleet.among
 
         def in_state(*wanted: PowerState) -> Mask:
-            return among({host for host, state in states.items() if state in wanted})
+            return among({host for state in wanted for host in states[state]})
 
         works = ~among(fleet.disabled)
         awake, coming = works & ~in_state(*changes.AWAY), works & in_state(*changes.COMING)
@@ -91,7 +93,7 @@ class Planner:
             return PowerPlan(wake, {}, ForSleep(), _named(fleet, idle, "too little history"))
         if not 0 <= now - self._surplus_at < SURPLUS_SECONDS:
             (found,) = surplus.hosts(fleet, awake, among(marked), order, now).nonzero()
-            self._surplus_at, self._surplus = now, {fleet.hosts[row].uuid for row in found}
+            self._surplus_at, self._surplus = now, frozenset(fleet.hosts[row].uuid for row in found)
         asked = ForSleep(self._surplus, self.forecast.dearest)
         may_sleep = among(marked - changes.must_stay_awake(past, limits, now))
         kept = _named(fleet, idle & ~may_sleep, "it woke lately, or too often")
@@ -208,8 +210,8 @@ def _needs(
     """
     left = wants.offered @ awake - wants.to_sleep
     for row in sorted(np.flatnonzero(idle).tolist(), key=lambda row: -order[row]):
-        if (short := wants.offered[:, row] > np.maximum(left, 0)).any():
-            yield row, wants.words[short.argmax()]
+        if len(short := (wants.offered[:, row] > np.maximum(left, 0)).nonzero()[0]):
+            yield row, wants.words[short[0]]
         elif is_needed(row):
             yield row, FOR_FAILOVER
         else:

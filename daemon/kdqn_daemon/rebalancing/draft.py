@@ -102,7 +102,11 @@ class Draft:
             return fleet.servers.values()
         rows = np.flatnonzero(self.planning.is_opted_out | fleet.among(restraints.failing))
         return itertools.chain(
-            [e for e in fleet.servers.values() if (s := e.server).held or s.opt_out or s.strategy],
+            [
+                e
+                for e in fleet.particular.values()
+                if (s := e.server).held or s.opt_out or s.strategy
+            ],
             filter(None, map(fleet.servers.get, [*self._left, *restraints.resting])),
             *map(fleet.servers_on, rows.tolist()),
         )
@@ -201,8 +205,7 @@ class Draft:
         for better in (self.planning.has_cpu_of(source), self.pool):
             mask = mask & better if (mask & better).any() else mask
         (rows,) = mask.nonzero()
-        if (levels := tiers.assign(tiers.of_replay(fleet, server, rows, None))) is not None:
-            rows = rows[levels == levels.min()]
+        rows = tiers.best(tiers.of_replay(fleet, server, rows, None), rows)
         row = int(rows[0])
         if len(rows) > 1:
             row = int(rows[self.planning.preferences(fleet, server, rows, self.strategy).argmax()])

@@ -34,7 +34,7 @@ def restore(progress: Progress) -> None:
     """In each zone, take the step that removes the most risk for its cost, until none does."""
     planning = progress.draft.planning
     kept = progress.in_batches * (1 - DAEMONS_SHARE) * planning.limits.moves_per_day
-    for domain in np.unique(planning.domain[progress.draft.pool]):
+    for domain in np.unique(planning.domain[list(_exposed(progress.draft, progress.draft.pool))]):
         among = progress.draft.pool & (planning.domain == domain)
         while progress.wanted and (budget := progress.left - kept) > 0:
             draft = progress.draft

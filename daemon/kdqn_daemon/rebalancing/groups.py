@@ -13,20 +13,21 @@ from kdqn_daemon.rebalancing.progress import Progress
 
 def _broken(draft: Draft) -> dict[str, list[Resident]]:
     """Return the members of each group that is broken in the pool, binding groups first."""
-    fleet, members = draft.fleet, dict[str, list[Resident]]()
-    for each in fleet.servers.values():
-        if each.server.group and policy(each.server):
-            members.setdefault(each.server.group, []).append(each)
-    found = {}
-    for group, residents in sorted(members.items(), key=lambda pair: not pair[1][0].server.policy):
-        counts = fleet.group_members.of(group)
-        if policy(residents[0].server) == APART:
+    fleet, found = draft.fleet, dict[str, list[Resident]]()
+    members = [each for each in fleet.particular.values() if each.server.group]
+    for group, server in {each.server.group: each.server for each in members}.items():
+        counts, wanted = fleet.group_members.of(group), policy(server)
+        if wanted == APART and sum(counts.values()) > len(counts):
             hosts = [host for host, count in counts.items() if count > 1]
+        elif wanted == "affinity" and len(counts) > 1:
+            hosts = list(counts)
         else:
-            hosts = list(counts) * (len(counts) > 1)
-        if hosts and draft.pool[fleet.rows_of(hosts)].any():
-            found[group] = residents
-    return found
+            continue
+        if draft.pool[fleet.rows_of(hosts)].any():
+            found[group] = []
+    for each in members if found else ():
+        found.get(each.server.group, []).append(each)
+    return dict(sorted(found.items(), key=lambda pair: not pair[1][0].server.policy))
 
 
 def mend(progress: Progress) -> None:

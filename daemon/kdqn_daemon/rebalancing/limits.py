@@ -60,13 +60,13 @@ def restraints(records: Sequence[Record], limits: Limits, now: float) -> Restrai
     for record in records:
         move, state = record.move, record.state
         since = now - (record.ended or now)
-        if record.sent is not None and record.origin not in moves.DRAINS:
-            spent += now - record.sent < DAY
-        if state in (MoveState.DONE, MoveState.RECORDED):
+        if record.sent is not None and now - record.sent < DAY:
+            spent += record.origin not in moves.DRAINS
+        if state in moves.MADE:
             left[move.server].add(move.source)
             failing.discard(move.source)
-        if state in (MoveState.DONE, MoveState.RECORDED) and since < limits.cooldown_seconds:
-            resting[move.server] = "it was moved lately"
+            if since < limits.cooldown_seconds:
+                resting[move.server] = "it was moved lately"
         elif state == MoveState.SKIPPED and since < min(SKIP_SECONDS, limits.set_aside_seconds):
             resting[move.server] = "its last move was skipped"
         elif state in moves.FAULTS and since < limits.set_aside_seconds:
@@ -83,7 +83,8 @@ def restraints(records: Sequence[Record], limits: Limits, now: float) -> Restrai
     # One fault on the way to a host may be the server's or the source's doing. Two are its own.
     set_aside = {host for host, causes in toward.items() if len(causes) >= 2} | faulty | failing
     half_emptied = _half_emptied(each for each in records if now - each.planned < DAY)
-    recorded = [each.move for each in records if each.state == MoveState.RECORDED]
+    as_if = MoveState.RECORDED  # the look-up is slower than the test
+    recorded = [each.move for each in records if each.state == as_if]
     return Restraints(spent, resting, set_aside, left, refused, half_emptied, failing, recorded)
 
 

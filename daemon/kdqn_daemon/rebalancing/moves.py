@@ -37,6 +37,7 @@ class MoveState(enum.StrEnum):
 
 DRAINS = (Origin.DRAIN, Origin.DRAIN_ALL)
 OPEN = (MoveState.WAITING, MoveState.SENT)
+MADE = (MoveState.DONE, MoveState.RECORDED)
 FAULTS = (MoveState.REFUSED, MoveState.FAILED, MoveState.ABORTED, MoveState.LOST)
 
 

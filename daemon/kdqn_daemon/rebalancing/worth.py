@@ -66,6 +66,11 @@ def _in_cores(figures: list[float | None], cores: Amounts) -> Amounts:
 
 def savings(fleet: Fleet, energy: float, cost: float, can_sleep: Mask | bool = True) -> Amounts:
     """Return what an hour of each host standing empty is worth, under those two weights."""
-    watts = _in_cores([host.idle_watts for host in fleet.hosts], fleet.cores) * can_sleep
-    price = _in_cores([host.price_per_hour for host in fleet.hosts], fleet.cores)
-    return (energy * watts + cost * price) / (energy + cost)
+    watts, price = fleet.masks.remembered(
+        "running costs",
+        lambda: (
+            _in_cores([host.idle_watts for host in fleet.hosts], fleet.cores),
+            _in_cores([host.price_per_hour for host in fleet.hosts], fleet.cores),
+        ),
+    )
+    return (energy * watts * can_sleep + cost * price) / (energy + cost)

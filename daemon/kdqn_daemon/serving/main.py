@@ -33,7 +33,7 @@ def _make_placer(conf: cfg.ConfigOpts) -> Placer:
         max_concurrent_builds=conf.placement.max_concurrent_builds,
     )
     # Its first import may take ten seconds to compile, which no request should wait for.
-    importlib.import_module("kdqn_daemon.placement.describing")
+    importlib.import_module("kdqn_daemon.placement.compiled")
     return Placer(Model.load(conf.placement.model_path), settings)
 
 

@@ -170,4 +170,5 @@ def without_size(server: Server) -> Server:
 
 
 def with_size(server: Server, uuid: str, size: resources.Size, project: str) -> Server:
-    return Server(uuid, Extras(server.resources).beside(size), project, *server[3:])
+    asked = Extras(server.resources).beside(size) if server.resources else resources.plain(*size)
+    return Server._make((uuid, asked, project, *server[3:]))

@@ -35,6 +35,8 @@ Seconds = Annotated[float, pydantic.Field(ge=0, le=lifetimes.MAX_SPAN_SECONDS)]
 class Notes(pydantic.BaseModel):
     """Its seconds are those of the trace, and its lists name hosts."""
 
+    model_config = pydantic.ConfigDict(defer_build=True)  # which takes a tenth of a second
+
     version: Literal[1, 2] = 2
     exported: datetime.datetime
     now: Seconds

@@ -1,6 +1,7 @@
 """Live migration in a replay: the cloud's side of it, and the daemon's rebalancer."""
 
 import abc
+import bisect
 import heapq
 from collections.abc import Set
 from typing import NamedTuple
@@ -140,7 +141,7 @@ class Migrations:
             self._turn += TURN_SECONDS
             if not self._open:
                 oldest = now - limits.MEMORY_SECONDS
-                self.records = [each for each in self.records if each.planned > oldest]
+                del self.records[: bisect.bisect(self.records, oldest, key=lambda r: r.planned)]
                 planned = self.mover.plan(self.records, self._demand, now)
                 self._open = [Record(move, now) for move in planned]
                 self.records += self._open

@@ -71,11 +71,10 @@ class Learned(Policy):
     def choose(self, server: Server, fitting: Indexes, now: float) -> int:
         self._outlook = self.lifecycle.requested(server, now)
         asked = self.for_sleep if self.lifecycle.own_goal(self._strategy).empties_hosts else None
-        levels = tiers.assign(tiers.of_replay(self.fleet, server, fitting, asked))
-        ranking = self.lifecycle.rank(
-            server, self._outlook, self._strategy, fitting, now, 1, levels
+        rows = tiers.best(tiers.of_replay(self.fleet, server, fitting, asked), fitting)
+        return int(
+            rows[self.lifecycle.rank(server, self._outlook, self._strategy, rows, now).order[0]]
         )
-        return int(fitting[ranking.order[0]])
 
     def measured(self, busy_cores: Floats, now: float) -> None:
         self.lifecycle.measured(busy_cores, now)

@@ -92,7 +92,7 @@ def test_a_new_inventory_keeps_what_is_known_of_the_hosts_that_stay():
     fleet.age(5000)
     assert list(fleet.servers) == [each.server.uuid for each in fleet.servers_on(0)] == ["kept"]
     assert fleet.usage.used[0].tolist() == fleet.residence.sums[:, 0].tolist() == [2, 0, 0, 0]
-    assert fleet.project_vcpus.of("project") == {HOSTS[4].uuid: 2}
+    assert fleet.roster.columns().row.tolist() == [fleet.row_of[HOSTS[4].uuid]]
 
 
 def test_news_of_a_server_that_a_report_has_shown_does_not_count_it_again():
@@ -102,3 +102,18 @@ def test_news_of_a_server_that_a_report_has_shown_does_not_count_it_again():
     assert fleet.usage.used[0, 0] == 2
     fleet.remove("vm")
     assert fleet.usage.used[0, 0] == 0
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_roster_lists_each_server_and_booking_once(seed):
+    fleet = Fleet(HOSTS)
+    churn(fleet, np.random.default_rng(seed))
+    fleet.set_hosts(HOSTS[:0:-1])
+    booked = [each.resident for each in fleet.bookings]
+    for with_bookings, expected in ((False, []), (True, booked)):
+        expected = [*expected, *fleet.servers.values()]
+        found = fleet.roster.columns(with_bookings=with_bookings)
+        assert sorted(zip(found.started, found.row, strict=True)) == sorted(
+            (each.started, fleet.row_of[each.host]) for each in expected
+        )
+    assert fleet.particular == fleet.servers  # all are in groups

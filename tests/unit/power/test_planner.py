@@ -105,7 +105,7 @@ def test_a_rejection_wakes_a_host_that_is_ours_unless_one_is_on_its_way():
     demand.rejected(server(2, 2), NOW - 5)
     fleet.disabled = {"b"}
     past = asleep("c", PowerState.FAILED) + asleep("d", PowerState.RELEASED) + asleep("bef")
-    fleet.disabled.add("d")
+    fleet.disabled |= {"d"}
     assert plan(demand, past, fleet=fleet) == ("e", "")
     assert plan(demand, past + asleep("e", PowerState.STARTING), fleet=fleet) == ("", "")
 

@@ -155,3 +155,13 @@ def test_a_replay_keeps_the_limits_gains_and_does_not_see_the_future(taken_over)
     blind = dataclasses.replace(past, end=np.where(past.end > now, np.inf, past.end))
     cut = with_moves(dataclasses.replace(taken_over, trace=blind), 8)
     assert cut.moves and cut.actions == whole.actions[: len(cut.actions)]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_no_hindered_server_is_overlooked(seed):
+    fleet, given = random_cloud(seed)
+    restraints = Restraints(resting={"s3": "it was moved lately"}, failing={"h4"})
+    given["limits"] = Limits(1000, excluded_projects={""} if seed == 0 else set())
+    draft = planner.plan(planning_input_of(fleet, "energy", **given, restraints=restraints)).draft
+    hindered = {name for name in draft.fleet.servers if draft.hindrance(name)}
+    assert hindered and hindered <= {each.server.uuid for each in draft.perhaps_hindered()}

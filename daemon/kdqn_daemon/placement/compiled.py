@@ -1,9 +1,11 @@
-"""Works out the predictor's inputs for a VM on each host. numba compiles all of it.
+"""What a request does for each host: gather its figures, and work out the model's inputs.
 
-On a few hundred hosts a numpy call costs far more than its arithmetic, and this would take 250.
+On a few hundred hosts a numpy call costs far more than its arithmetic, and these would take 250.
+So numba compiles them when this is imported.
 """
 
 import functools
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +13,18 @@ import numba
 import numpy as np
 
 from kdqn_daemon import compiling
-from kdqn_daemon.fleet.usage import Amounts
+from kdqn_daemon.compiling import F
+from kdqn_daemon.fleet.roster import COLUMN
+from kdqn_daemon.fleet.usage import Amounts, Rows
 from kdqn_daemon.placement import features, formulas
 from kdqn_daemon.placement.features import ROW, SLACK, Hosts, RoomTaken, Summary, Vm
 from kdqn_daemon.placement.room import CPU, EXTRAS, NODES, RAM
 from kdqn_daemon.placement.table import Sections, Table
 
 _HERE = Path(__file__).parent
-_SOURCES = ("describing", "features", "formulas", "room", "table")
+_SOURCES = ("compiled", "features", "formulas", "room", "table", "../fleet/roster")
 _CACHE = compiling.cache_folder(_HERE, (_HERE / f"{name}.py" for name in _SOURCES))
-_OPTIONS: Any = {"fastmath": {"nnan", "nsz"}, "error_model": "numpy"}
+_OPTIONS: Any = {"fastmath": {"nnan", "nsz", "contract"}, "error_model": "numpy"}
 _inline = numba.njit(
     **_OPTIONS | {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 )
@@ -30,6 +34,44 @@ _shares = _inline(formulas.shares)
 INPUTS, LOSSES = len(formulas.FEATURES), len(RoomTaken._fields)
 LOST = RoomTaken(*range(LOSSES))
 VM_FIELDS = len(Vm._fields)
+
+
+def _compiled(signature: str) -> Callable[[F], F]:
+    return lambda function: compiling.cached(function, _CACHE, signature, **_OPTIONS)
+
+
+@_compiled("(f4[:, ::1], f8[:, ::1], f4[:, :], f8[:, ::1], f8[:, ::1], i8, f4[:, ::1], intp[::1])")
+def gather(
+    blank: Table,
+    used: Amounts,
+    load: Table,
+    residence: Amounts,
+    servers: Amounts,
+    project: int,
+    others: Table,
+    rows: Rows,
+) -> Table:
+    """Return a table of those hosts. servers is a Roster's, and others are the layout's rows."""
+    table = np.empty((len(blank) + len(others), len(rows)), np.float32)
+    own = np.zeros(blank.shape[1])
+    for server in range(servers.shape[1] if project else 0):
+        if servers[COLUMN.project, server] == project:
+            own[int(servers[COLUMN.row, server])] += servers[COLUMN.vcpus, server]
+    for number, host in enumerate(rows):
+        if not 0 <= host < len(own):
+            raise IndexError("no such host")
+        for row in range(ROW.excess_load):
+            table[row, number] = blank[row, host]
+        table[ROW.cpu_used, number] = used[0, host] + used[1, host]
+        table[ROW.ram_used, number], table[ROW.disk_used, number] = used[2, host], used[3, host]
+        for row in range(len(load)):
+            table[ROW.excess_load + row, number] = load[row, host]
+        for row in range(residence.shape[1]):
+            table[ROW.known_cpu + row, number] = residence[host, row]
+        table[ROW.project_cpu, number] = own[host]
+        for row in range(len(others)):
+            table[len(blank) + row, number] = others[row, host]
+    return table
 
 
 @_inline
@@ -160,7 +202,12 @@ _read_host, _read_losses = _reader(len(Hosts._fields)), _reader(LOSSES)
 _write = functools.reduce(_and_then, formulas.GROUPS, _inline(lambda known, inputs, host: None))
 
 
-def _describe(
+# It takes plain tuples, since numba needs 20 microseconds to tell the type of a named one.
+@_compiled(
+    f"(f4[:, ::1], UniTuple(i8, {len(Sections._fields)}), "
+    f"UniTuple(f8, {VM_FIELDS + len(Summary._fields)}), f4[::1], f4[:, ::1], f4[:, :, ::1])"
+)
+def describe(
     table: Table, sections: Any, numbers: Any, needs: Table, usual: Table, weights: Table
 ) -> Table:
     vm, pool = Vm(*numbers[:VM_FIELDS]), Summary(*numbers[VM_FIELDS:])
@@ -170,11 +217,3 @@ def _describe(
         host, lost = Hosts(*_read_host(table, number)), RoomTaken(*_read_losses(losses, number))
         _write((host, vm, pool, lost, _shares(host, vm)), inputs, number)
     return inputs
-
-
-# It takes plain tuples, since numba needs 20 microseconds to tell the type of a named one.
-_SIGNATURE = (
-    f"(f4[:, ::1], UniTuple(i8, {len(Sections._fields)}), "
-    f"UniTuple(f8, {VM_FIELDS + len(Summary._fields)}), f4[::1], f4[:, ::1], f4[:, :, ::1])"
-)
-describe = compiling.cached(_describe, _CACHE, _SIGNATURE, **_OPTIONS)
