@@ -38,38 +38,41 @@ class Compare(base.Lister):
 
     def take_action(self, args: argparse.Namespace) -> Any:
         from kdqn_daemon.placement.model import Model
-        from kdqn_daemon.report import answer, budgets, gains, steps
-        from kdqn_daemon.simulation import actual, figures, replay, rules
+        from kdqn_daemon.report import answer, gains, steps
+        from kdqn_daemon.simulation import actual, figures, rules
+        from kdqn_daemon.simulation.runs import Run
 
         wanted = args.strategy or (names.STRATEGIES if args.all else ["auto"])
         chosen = {name: case_arguments.strategy(name) for name in wanted}
         model, case = Model.load(args.model), case_arguments.read_case(args, take_over=True)
-        shuffled = case.shuffled(args.seed)
+        first, terms = (
+            "auto" if "auto" in chosen else next(iter(chosen)),
+            case_arguments.terms(args),
+        )
+        ours = {f"kdqn {name}": Run(each, seed=args.seed) for name, each in chosen.items()}
+        fixed = {name: Run(name) for name in (rules.RULES if args.all else [rules.STOCK])}
+        outcomes, moved, sleep = steps.replayed(
+            case, model, ours[f"kdqn {first}"], args.moves_per_day, terms, (ours | fixed).values()
+        )
         runs = {gains.REALLY: really} if (really := actual.outcome(case)) else {}
-        for name, strategy in chosen.items():
-            policy = replay.Learned(shuffled, model, strategy)
-            runs[f"kdqn {name}"] = replay.replay(shuffled, policy, name)
-        first = "auto" if "auto" in chosen else next(iter(chosen))
-        moved = budgets.replays(shuffled, model, chosen[first], args.moves_per_day)
+        runs |= {name: outcomes[run] for name, run in ours.items()}
         runs |= {f"kdqn {first}, {budget} moves a day": run for budget, run in moved.items()}
-        terms = case_arguments.terms(args)
-        if sleep := steps.replayed(shuffled, model, chosen[first], moved, terms):
+        if sleep:
             runs[f"kdqn {first}, {sleep.budget} moves a day, sleep"] = sleep.outcome
-        for name in rules.RULES if args.all else [rules.STOCK]:
-            runs[name] = replay.replay(case, rules.Fixed(case, name), name)
+        runs |= {name: outcomes[run] for name, run in fixed.items()}
 
         reasons = {n: why for run in runs.values() for n, why in figures.unknown(case, run).items()}
         cloud_arguments.tell([*figures.assumptions(case), *figures.remarks(reasons)])
         rows = {name: figures.to_compare(case, run) for name, run in runs.items()}
         for name, run in runs.items() if moved else ():
-            rows[name]["moves_per_day"] = None if run is really else budgets.moves_a_day(run)
+            rows[name]["moves_per_day"] = None if run is really else steps.moves_a_day(run)
         for name, run in runs.items() if sleep else ():
             rows[name] |= steps.saving(case, runs[rules.STOCK], run, terms)
         columns = list(rows[rules.STOCK])
         if args.formatter == "table":
             comparison = gains.Comparison(runs[rules.STOCK], runs[f"kdqn {first}"], really)
             lines = gains.headline(case, comparison, first)
-            if sleep and (found := answer.ladder(shuffled, comparison, moved, sleep, first)):
+            if sleep and (found := answer.ladder(case, comparison, moved, sleep, first)):
                 lines.append("Each step includes those above it. Beside stock Nova, the cloud with")
                 lines += [f"  {s.title.lower()} {answer.in_words(s, found[0])}" for s in found[1:]]
                 lines += steps.notes(sleep)

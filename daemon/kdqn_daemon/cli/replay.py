@@ -40,7 +40,7 @@ class Replay(base.ShowOne):
     def take_action(self, args: argparse.Namespace) -> Any:
         from kdqn_daemon.files import tables
         from kdqn_daemon.placement.model import Model
-        from kdqn_daemon.simulation import moving, replay
+        from kdqn_daemon.simulation import runs
         from kdqn_daemon.simulation.cases import REJECTED
 
         strategy, model = case_arguments.strategy(args.strategy), Model.load(args.model)
@@ -49,10 +49,10 @@ class Replay(base.ShowOne):
         if (args.actions or args.power) and args.takeover is None and not args.export:
             args.takeover = 0.0
         case = case_arguments.read_case(args).shuffled(args.seed)
-        policy = replay.Learned(case, model, strategy)
-        mover = moving.rebalancer(policy.lifecycle, strategy, args.moves_per_day)
         power = case_arguments.power_limits(args) if args.power else None
-        outcome = replay.replay(case, policy, args.strategy, mover, power)
+        (outcome,) = runs.play(
+            case, model, [runs.Run(strategy, args.moves_per_day, power)]
+        ).values()
         hosts = {REJECTED: ""} | {row: host.name for row, host in enumerate(case.fleet)}
         if args.placements:
             rows = zip(case.trace.names, map(hosts.get, outcome.placed), strict=True)
@@ -66,7 +66,7 @@ class Replay(base.ShowOne):
         figures = case_arguments.figures(case, outcome)
         if outcome.rejected_gpu_pct is not None:
             figures["rejected_gpu_pct"] = round(outcome.rejected_gpu_pct, 3)
-        if mover:
+        if args.moves_per_day:
             figures["moves"] = outcome.moves
         if power:
             figures |= {"asleep_hosts": outcome.asleep_hosts, "wakes": outcome.wakes}

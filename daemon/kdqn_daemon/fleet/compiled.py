@@ -1,4 +1,4 @@
-"""The two loops that every plan runs many times. numba compiles them at their first use."""
+"""The loops that every plan runs many times. numba compiles them at their first use."""
 
 import functools
 from pathlib import Path
@@ -25,6 +25,21 @@ def free_slots(free: Amounts, needs: Amounts, allowed: Mask, rounding: float) ->
                 times = np.floor(max(free[name, host], 0.0) * per + rounding)
                 counts[flavor, host] = min(counts[flavor, host], times)
     return counts
+
+
+@_compiled
+def sum_by_host(series: Amounts, rows: Rows, hosts: int) -> Amounts:
+    """Add each series to its row, unless that is below 0. A gap counts as the series' mean."""
+    sums = np.zeros((hosts, series.shape[1]))
+    for server, row in enumerate(rows):
+        total, known = 0.0, 0
+        for value in series[server]:
+            if not np.isnan(value):
+                total, known = total + value, known + 1
+        for sample in range(series.shape[1] * (row >= 0)):
+            value = series[server, sample]
+            sums[row, sample] += total / max(known, 1) if np.isnan(value) else value
+    return sums
 
 
 @_compiled

@@ -1,14 +1,15 @@
 """The servers of a fleet as columns of numbers, for work on all of them at once."""
 
 import copy
+import itertools
 import math
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from kdqn_daemon.fleet.server import Resident, Server
-from kdqn_daemon.fleet.usage import Rows
+from kdqn_daemon.fleet.usage import Amounts, Rows
 
 VACANT = -1
 
@@ -73,6 +74,14 @@ class Roster:
     def remove(self, key: Hashable) -> None:
         self._vacant.append(place := self._places.pop(key))
         self.table[COLUMN.row, place] = self.table[COLUMN.project, place] = VACANT
+
+    def of(self, servers: Collection[str]) -> tuple[Rows, Amounts]:
+        """Return each one's row and vCPUs. The row of an unknown server is VACANT."""
+        places = np.fromiter(
+            map(self._places.get, servers, itertools.repeat(VACANT)), np.intp, len(servers)
+        )
+        padded = np.append(self.table[: COLUMN.vcpus + 1], [[VACANT], [0]], axis=1)
+        return padded[COLUMN.row, places].astype(np.intp), padded[COLUMN.vcpus, places]
 
     def columns(self, *, with_bookings: bool = False) -> Columns:
         is_kept = self.table[COLUMN.row] != VACANT

@@ -1,6 +1,7 @@
 """The recent CPU load of hosts and servers, and how much of it is too much."""
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -22,11 +23,38 @@ WAITING = 1.05  # servers that ask for this many times their host's cores must r
 STEADY_SAMPLES = 3  # load that no server explains is the host's own once it has lasted so long
 
 
+class ByServer(Mapping[str, Amounts]):
+    """Samples.servers as one table. A dict of its rows would take most of a replay's time."""
+
+    def __init__(self, names: Sequence[str], table: Amounts) -> None:
+        self._names, self._table = names, table
+
+    @classmethod
+    def table_of(cls, servers: Mapping[str, Amounts]) -> Amounts:
+        if isinstance(servers, cls):
+            return servers._table
+        return np.array([*servers.values()], float).reshape(-1, SAMPLES)
+
+    @functools.cached_property
+    def _rows(self) -> dict[str, int]:
+        return dict(zip(self._names, range(len(self)), strict=True))
+
+    def __getitem__(self, name: str) -> Amounts:
+        return self._table[self._rows[name]]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
 def since_moves(samples: Samples, newest: float, fleet: Fleet, past: Iterable[Record]) -> Samples:
     """Mend each host's samples from before a move, when it held other servers, or drop them."""
     hosts, began = samples.hosts.copy(), newest - SAMPLE_SECONDS * (_AGES + 1)
+    oldest = float(began[-1])
     for record in past:
-        if record.state != MoveState.DONE or not record.ended or record.ended < began[-1]:
+        if not record.ended or record.ended < oldest or record.state != MoveState.DONE:
             continue
         move, is_older = record.move, began <= record.ended
         own = _filled(samples.servers[move.server]) if move.server in samples.servers else None
@@ -38,7 +66,8 @@ def since_moves(samples: Samples, newest: float, fleet: Fleet, past: Iterable[Re
 
 def _filled(samples: Amounts) -> Amounts:
     """Give each gap the mean of its series."""
-    known = np.isfinite(samples)
+    if (known := np.isfinite(samples)).all():
+        return samples
     total = np.where(known, samples, 0).sum(axis=-1, keepdims=True)
     return np.where(known, samples, total / np.maximum(known.sum(axis=-1, keepdims=True), 1))
 
@@ -50,20 +79,17 @@ class Load:
     """
 
     def __init__(self, fleet: Fleet, samples: Samples | None) -> None:
+        from kdqn_daemon.fleet import compiled  # numba takes half a second to load
+
         vcpus = usage.sizes(fleet.usage.used)[0]
         self._limit, self._cores = HOT * fleet.cores, fleet.cores
-        self._servers: dict[str, Amounts] = {}
         self.is_measured = samples is not None
         samples = samples or Samples(np.full((len(vcpus), SAMPLES), np.nan), {})
         self.is_known: Mask = np.isfinite(samples.hosts[:, 0])
-        measured, others = np.zeros(samples.hosts.shape), vcpus.copy()
-        if names := [name for name in samples.servers if name in fleet.servers]:
-            series = _filled(np.array([samples.servers[name] for name in names]))
-            residents = [fleet.servers[name] for name in names]
-            rows = fleet.rows_of([resident.host for resident in residents])
-            np.add.at(measured, rows, series)
-            np.subtract.at(others, rows, [resident.size.vcpus for resident in residents])
-            self._servers = dict(zip(names, series, strict=True))
+        self._servers, series = samples.servers, ByServer.table_of(samples.servers)
+        rows, own_vcpus = fleet.roster.of(samples.servers)
+        measured = compiled.sum_by_host(series, rows, len(vcpus))
+        others = vcpus - np.bincount(rows + 1, own_vcpus, len(vcpus) + 1)[1:]
         self._nearly = NEARLY if (measured > WAITING * self._cores[:, None]).any() else 1
         rest = np.maximum(_filled(samples.hosts) - measured, 0)
         self._per_vcpu = np.minimum(rest / np.maximum(others, 1e-9)[:, None], 1)
@@ -84,7 +110,7 @@ class Load:
     def of(self, resident: Resident, row: int) -> Amounts:
         """row is the host on which the server was measured."""
         own = self._servers.get(resident.server.uuid)
-        return self._per_vcpu[row] * resident.size.vcpus if own is None else own
+        return self._per_vcpu[row] * resident.size.vcpus if own is None else _filled(own)
 
     def shares_cores(self, vcpus: Amounts, rows: usage.Rows | int | slice = slice(None)) -> Mask:
         """No vCPU waits where each has a core of its own."""

@@ -9,7 +9,7 @@ import numpy as np
 from kdqn_daemon.fleet import demand, fit
 from kdqn_daemon.fleet.evacuation import Failover
 from kdqn_daemon.fleet.server import Server
-from kdqn_daemon.report import budgets, gains, steps
+from kdqn_daemon.report import gains, steps
 from kdqn_daemon.simulation import figures
 from kdqn_daemon.simulation.cases import Case
 from kdqn_daemon.simulation.replay import Outcome
@@ -62,7 +62,7 @@ def ladder(
         )
         idle = (found["empty_hosts"] or 0) + run.asleep_hosts
         found |= {"hosts_in_use": len(case.fleet) - idle, "asleep_hosts": run.asleep_hosts}
-        return Step(title, run, found | {"moves_a_day": budgets.moves_a_day(run)}, section, options)
+        return Step(title, run, found | {"moves_a_day": steps.moves_a_day(run)}, section, options)
 
     chosen = f"\nstrategy = {strategy}" * (strategy in names.STRATEGIES)
     found = [
@@ -116,7 +116,7 @@ def best(found: list[Step], allowed_pct: float) -> Step:
 
 def advice(found: list[Step], chosen: Step, taken: frozenset[str]) -> Advice:
     """taken has the sections of kdqn.conf whose steps are on."""
-    way = found[1 : [step.title for step in found].index(chosen.title) + 1]
+    way = found[1 : [step is chosen for step in found].index(True) + 1]
     if not (ahead := [step for step in way if step.section not in taken]):
         return Advice("none", "No further step gains anything that is worth its rejected boots.")
     step, reason = ahead[0], f"With it, the cloud {in_words(ahead[0], found[0])}."

@@ -10,10 +10,11 @@ from kdqn_daemon.fleet.host import Cluster, Host
 from kdqn_daemon.fleet.usage import is_in_use
 from kdqn_daemon.placement.goals import Goal
 from kdqn_daemon.placement.model import Model
-from kdqn_daemon.report import budgets, steps
+from kdqn_daemon.report import steps
 from kdqn_daemon.report.gains import Comparison
 from kdqn_daemon.simulation import actual, replay, rules
 from kdqn_daemon.simulation.cases import Case
+from kdqn_daemon.simulation.runs import Run
 
 
 class Filling(NamedTuple):
@@ -65,20 +66,16 @@ def of_replay(
     terms: steps.Terms | None = None,
 ) -> Report:
     """Replay a case as stock Nova and under a strategy, which the report calls name."""
-    policy = replay.Learned(case, model, strategy)
-    ours = replay.replay(case, policy, name)
-    stock = replay.replay(case, rules.Fixed(case, rules.STOCK), rules.STOCK)
-    comparison = Comparison(stock, ours, actual.outcome(case))
-    moved = budgets.replays(case, model, strategy, moves_per_day)
+    placing, stock = Run(strategy), Run(rules.STOCK)
+    found = steps.replayed(case, model, placing, moves_per_day, terms or steps.Terms(), [stock])
+    ours = found.outcomes[placing]
     return Report(
         source=f"A replay of {len(case.trace):,} VMs on {len(case.fleet):,} hosts",
         strategy=name,
         model=model.fingerprint,
         case=case,
-        comparison=comparison,
-        goals=list(
-            zip(ours.times, policy.goals[len(policy.goals) - len(ours.times) :], strict=True)
-        ),
-        moved=moved,
-        sleep=steps.replayed(case, model, strategy, moved, terms or steps.Terms()),
+        comparison=Comparison(found.outcomes[stock], ours, actual.outcome(case)),
+        goals=list(zip(ours.times, ours.goals, strict=True)),
+        moved=found.moved,
+        sleep=found.sleep,
     )

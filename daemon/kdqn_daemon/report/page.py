@@ -6,7 +6,7 @@ from typing import Any
 import jinja2
 
 from kdqn_daemon.files import text
-from kdqn_daemon.report import answer, budgets, charts, gains, steps, verdict
+from kdqn_daemon.report import answer, charts, gains, steps, verdict
 from kdqn_daemon.report.content import Report
 from kdqn_daemon.report.gains import Comparison
 from kdqn_daemon.simulation import figures
@@ -69,7 +69,7 @@ def _of_comparison(report: Report, case: Case, comparison: Comparison) -> dict[s
         "lines": [_line(title, case, outcome) for title, outcome in shown.items()],
         "budgets": [
             _line(f"Up to {budget} moves a day" if budget else "No moves", case, outcome)
-            | {"Moves made a day": f"{budgets.moves_a_day(outcome):g}"}
+            | {"Moves made a day": f"{steps.moves_a_day(outcome):g}"}
             for budget, outcome in {0: comparison.ours, **report.moved}.items()
             if len(report.moved) > 1 and not figures.too_short(case)
         ],

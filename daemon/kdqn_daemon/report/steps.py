@@ -1,15 +1,17 @@
 """The saving in three steps: placement, then moves, then sleep. Each has the ones before it."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from kdqn_daemon.placement.goals import Goal
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.power.limits import Limits
+from kdqn_daemon.rebalancing.limits import DAY
 from kdqn_daemon.rebalancing.limits import Limits as MoveLimits
-from kdqn_daemon.simulation import figures, metrics, moving, replay
-from kdqn_daemon.simulation.cases import Case
+from kdqn_daemon.simulation import figures, metrics, runs
+from kdqn_daemon.simulation.cases import TICK_SECONDS, Case
 from kdqn_daemon.simulation.replay import Outcome
+from kdqn_daemon.simulation.runs import Run
 
 
 class Terms(NamedTuple):
@@ -23,16 +25,39 @@ class Sleep(NamedTuple):
     terms: Terms
 
 
+class Replayed(NamedTuple):
+    outcomes: dict[Run, Outcome]
+    moved: dict[int, Outcome]  # by budget
+    sleep: Sleep | None
+
+
 def replayed(
-    case: Case, model: Model, strategy: str | Goal, moved: Mapping[int, Outcome], terms: Terms
-) -> Sleep | None:
-    """It has the budget that is nearest to the daemon's usual one, of those that were replayed."""
-    if case.takeover is None:
-        return None
-    budget = min(moved, key=lambda each: abs(each - MoveLimits.moves_per_day), default=0)
-    policy = replay.Learned(case, model, strategy)
-    mover = moving.rebalancer(policy.lifecycle, strategy, budget)
-    return Sleep(budget, replay.replay(case, policy, "with sleep", mover, terms.limits), terms)
+    case: Case,
+    model: Model,
+    placing: Run,
+    budgets: Sequence[int] | None,
+    terms: Terms,
+    others: Iterable[Run],
+) -> Replayed:
+    """By default, only a case that starts from where the VMs were is replayed with moves.
+
+    Sleep has the budget that is nearest to the daemon's usual one.
+    """
+    usual, is_taken_over = MoveLimits.moves_per_day, case.takeover is not None
+    budgets = sorted(set([usual] * is_taken_over if budgets is None else budgets) - {0})
+    moving = {budget: placing._replace(moves_per_day=budget) for budget in budgets}
+    nearest = min(budgets, key=lambda each: abs(each - usual), default=0)
+    sleeping = placing._replace(moves_per_day=nearest, power=terms.limits)
+    found = runs.play(
+        case, model, [placing, *moving.values(), *[sleeping] * is_taken_over, *others]
+    )
+    sleep = Sleep(nearest, found[sleeping], terms) if is_taken_over else None
+    return Replayed(found, {budget: found[run] for budget, run in moving.items()}, sleep)
+
+
+def moves_a_day(outcome: Outcome) -> float:
+    """A part of a day counts as a day, since it may spend a whole day's budget."""
+    return round(outcome.moves / math.ceil((len(outcome.times) + 1) * TICK_SECONDS / DAY), 1)
 
 
 def saving(case: Case, stock: Outcome, ours: Outcome, terms: Terms) -> figures.Figures:

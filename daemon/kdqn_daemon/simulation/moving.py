@@ -3,6 +3,7 @@
 import abc
 import bisect
 import heapq
+import itertools
 from collections.abc import Set
 from typing import NamedTuple
 
@@ -55,6 +56,7 @@ class Rebalancer(Mover):
         self._by_server, fleet = by_server, lifecycle.fleet
         self._hosts = np.full((len(fleet.hosts), SAMPLES), np.nan)
         self._vms, self._servers = np.zeros(0, np.int64), np.zeros((0, SAMPLES))
+        self._names: list[str] = []  # of those VMs
         self._measured_at: float | None = None
         self._rests_until = 0.0
         # Where every vCPU has a core, load decides nothing.
@@ -64,9 +66,13 @@ class Rebalancer(Mover):
         # A host's own counters cannot show more than all of its cores.
         seen = np.minimum(measurement.hosts, self._lifecycle.fleet.cores)
         self._hosts, self._measured_at = np.column_stack([seen, self._hosts[:, :-1]]), now
-        servers = np.full((len(measurement.vms), SAMPLES), np.nan)
-        _, new, old = np.intersect1d(measurement.vms, self._vms, True, return_indices=True)
-        servers[:, 0], servers[new, 1:] = measurement.busy, self._servers[old, :-1]
+        # VMs go by their order of arrival, so the new ones come last.
+        stays = np.isin(self._vms, measurement.vms, assume_unique=True)
+        self._names = list(itertools.compress(self._names, stays.tolist()))
+        servers, kept = np.empty((len(measurement.vms), SAMPLES)), len(self._names)
+        servers[:, 0], servers[kept:, 1:] = measurement.busy, np.nan
+        servers[:kept, 1:] = self._servers[stays, :-1]
+        self._names += map(str, measurement.vms[kept:].tolist())
         self._vms, self._servers = measurement.vms, servers
 
     def plan(self, past: list[Record], demand: Demand, now: float) -> list[Move]:
@@ -90,9 +96,9 @@ class Rebalancer(Mover):
     def _samples(self, past: list[Record]) -> Samples | None:
         if self._measured_at is None:
             return None
-        names = map(str, self._vms.tolist())
-        servers = dict(zip(names, self._servers, strict=True)) if self._by_server else {}
-        samples = Samples(self._hosts, servers)
+        samples = Samples(
+            self._hosts, load.ByServer(self._names, self._servers) if self._by_server else {}
+        )
         return load.since_moves(samples, self._measured_at, self._lifecycle.fleet, past)
 
 

@@ -2,11 +2,11 @@
 
 import abc
 import heapq
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from kdqn_daemon import progress
 from kdqn_daemon.fleet import fit, resources, usage
 from kdqn_daemon.fleet.demand import Demand
 from kdqn_daemon.fleet.server import Server
@@ -22,6 +22,8 @@ from kdqn_daemon.simulation.cases import REJECTED, TICK_SECONDS, Case, Floats, I
 from kdqn_daemon.simulation.moving import Measurement, Migrations, Mover
 from kdqn_daemon.simulation.sleeping import Power
 
+TOLD_EVERY = 100  # VMs
+
 
 class Policy(abc.ABC):
     """Chooses hosts, and keeps the fleet that the replay runs on."""
@@ -29,6 +31,7 @@ class Policy(abc.ABC):
     def __init__(self, case: Case) -> None:
         self.fleet = Fleet(case.fleet)
         self.for_sleep: tiers.ForSleep | None = None
+        self.goals: list[Goal] = []  # at each tick, if it has any
 
     @abc.abstractmethod
     def choose(self, server: Server, fitting: Indexes, now: float) -> int:
@@ -65,7 +68,6 @@ class Learned(Policy):
             from kdqn_daemon.placement import clustering  # scikit-learn takes a second to load
 
             self.lifecycle.use_clusters(clustering.fit(case.fleet))
-        self.goals: list[Goal] = []  # at each tick
         self._strategy = strategy
 
     def choose(self, server: Server, fitting: Indexes, now: float) -> int:
@@ -110,6 +112,7 @@ class Outcome(NamedTuple):
     actions: list[Action]  # from the takeover on
     rejected_gpu_pct: float | None  # of the requested GPUs, if any were
     fleet: Fleet | None = None  # as a replay left it
+    goals: Sequence[Goal] = ()  # at each of those ticks
 
     @property
     def moves(self) -> int:
@@ -227,11 +230,11 @@ class _Cloud:
 def replay(
     case: Case,
     policy: Policy,
-    label: str | None = None,
+    tell: Callable[[int], object] | None = None,
     mover: Mover | None = None,
     power: PowerLimits | None = None,
 ) -> Outcome:
-    """Run the whole trace. With a label, show a progress bar. With power, empty hosts may sleep."""
+    """Run the whole trace. tell hears how many VMs are done. With power, empty hosts may sleep."""
     cloud, trace = _Cloud(case, policy, mover, power), case.trace
     capacity, costs = case.capacity, case.running_costs
     times: list[float] = []
@@ -251,7 +254,9 @@ def replay(
         policy.measured(busy, moment)
         tick += 1
 
-    for vm in progress.track(range(len(trace)), label or "", unit="VM", show=bool(label)):
+    for vm in range(len(trace)):
+        if tell and not (len(trace) - 1 - vm) % TOLD_EVERY:
+            tell(vm + 1)
         now = trace.start.item(vm)
         while tick * TICK_SECONDS < now:
             run_tick()
@@ -264,5 +269,11 @@ def replay(
     vcpus, gpus = trace.size[:, 0] * counted, trace.amounts(resources.GPU) * counted
     result = metrics.summarise(total, vcpus[lost].sum(), vcpus.sum())
     gpus_lost = float(100 * gpus[lost].sum() / gpus.sum()) if gpus.any() else None
-    end = cloud.used, cloud.actions, gpus_lost, policy.fleet
+    end = (
+        cloud.used,
+        cloud.actions,
+        gpus_lost,
+        policy.fleet,
+        policy.goals[len(policy.goals) - len(times) :],
+    )
     return Outcome(cloud.placed, result, times, samples, *end)

@@ -21,7 +21,7 @@ def contents(part):
     if isinstance(part, dict):
         return {key: contents(value) for key, value in part.items()}
     if hasattr(part, "__dict__"):
-        return contents(vars(part))
+        return contents(part.__getstate__())  # which leaves out a cache
     return copy.deepcopy(part)
 
 

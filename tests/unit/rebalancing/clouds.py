@@ -23,9 +23,9 @@ shipped = functools.cache(Model.load)
 def planning_input_of(fleet, strategy, asked=(), busy=None, held=(), **more):
     """asked were requested hourly for a day. busy has each server's steady share of its vCPUs."""
     for name in held:
-        asked, on, claim, _, started, lasting = fleet.servers[name]
+        own, on, claim, _, started, lasting = fleet.servers[name]
         with mock.patch.object(fit, "claim", return_value=claim):  # it keeps its NUMA nodes
-            fleet.place(asked._replace(held=held[name]), fleet.row_of[on], started, lasting)
+            fleet.place(own._replace(held=held[name]), fleet.row_of[on], started, lasting)
     lifecycle, demand, samples = Lifecycle(fleet, shipped()), Demand(), None
     for hour in range(24):
         for each in asked:

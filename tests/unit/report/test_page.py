@@ -10,7 +10,7 @@ from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.fleet.outcomes import Event
 from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.placement.goals import AUTO_GOALS
-from kdqn_daemon.report import answer, budgets
+from kdqn_daemon.report import answer, steps
 from kdqn_daemon.simulation import cases, replay, rules, workload
 from kdqn_daemon.store import decisions, models, scaling, servers
 from tests import histories
@@ -108,4 +108,4 @@ def test_the_next_step_is_the_first_that_is_off_on_the_way_to_the_best():
 
 def test_moves_a_day_never_pass_the_budget():
     moved = types.SimpleNamespace(moves=4 * 200, times=range(int(3.8 * 288)))
-    assert budgets.moves_a_day(moved) == 200
+    assert steps.moves_a_day(moved) == 200
