@@ -7,7 +7,10 @@ import argparse
 import collections
 import contextlib
 import functools
+import logging
+import tempfile
 import time
+import timeit
 import uuid
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -96,6 +99,9 @@ def registered(hosts: list[Any]) -> Iterator[None]:
     with context.target_cell(admin, mapping) as cell, contextlib.ExitStack() as undo:
         for host in hosts:
             _register(cell, host, undo)
+            mapped = objects.HostMapping(admin, host=host.host, cell_mapping=mapping)
+            mapped.create()
+            undo.callback(mapped.destroy)
         yield
 
 
@@ -169,6 +175,33 @@ def measure(name: str, hosts: list[Any], daemon: Any) -> None:
         print(f"{name}, {mode}, in ms: {times} ({steps['whole'] / stock:.2f})", flush=True)
 
 
+def host_states(hosts: list[Any]) -> None:
+    """Time the reading of host states alone, its parts, and the two settings that slow it."""
+    admin, uuids = context.get_admin_context(), [host.uuid for host in hosts]
+    nova, untracked = scheduler(hosts).host_manager, manager.SchedulerManager().host_manager
+    (nodes,) = nova._get_computes_for_cells(admin, nova.enabled_cells, uuids)[0].values()
+
+    def read(reader: Any, level: int = logging.WARNING) -> None:
+        logging.root.setLevel(level)
+        list(reader.get_host_states_by_uuids(admin, uuids, None))
+        logging.root.setLevel(logging.WARNING)
+
+    parts = {
+        "all": lambda: read(nova),
+        "of that, records": lambda: nova._get_computes_for_cells(admin, nova.enabled_cells, uuids),
+        "of that, NUMA": lambda: [
+            objects.NUMATopology.obj_from_db_obj(n.numa_topology) for n in nodes
+        ],
+        "all, with debug": lambda: read(nova, logging.DEBUG),
+        "all, without track_instance_changes": lambda: read(untracked),
+    }
+    with tempfile.NamedTemporaryFile() as log:
+        logging.basicConfig(filename=log.name, force=True)
+        rounds = [[timeit.timeit(part, number=1) for part in parts.values()] for _ in range(ROUNDS)]
+    for title, seconds in zip(parts, np.median(rounds, axis=0), strict=True):
+        print(f"host states, {title}: {1000 * seconds / len(hosts):.2f} ms a host", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--hosts", type=int, default=300)
@@ -185,6 +218,7 @@ def main() -> None:
         with registered(hosts):
             for name in ("plain", "numa"):
                 measure(name, hosts, daemon)
+            host_states(hosts)
 
 
 if __name__ == "__main__":

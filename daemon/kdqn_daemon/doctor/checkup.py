@@ -50,6 +50,7 @@ def run(
         "multipliers": roles.multipliers(site, aggregates or []),
         "aggregate multipliers": roles.aggregate_multipliers(site, aggregates),
         "candidate limit": deployment.candidate_limit(nova, hosts or counted, candidates),
+        "scheduler speed": deployment.host_state_cost(nova),
         "notifications": deployment.notifications(nova, daemon),
         "socket": installation.socket_reachable(nova.kdqn.socket_path, daemon.socket_path, user),
         "versions": installation.versions(site.loaded, status),

@@ -33,6 +33,20 @@ def candidate_limit(
             yield skipped("The number of hosts is unknown", "Configure [cloud], or give --hosts")
 
 
+def host_state_cost(nova: cfg.ConfigOpts) -> Iterator[Finding]:
+    """Nova reads every candidate's state before any filter runs, and that is most of a request."""
+    if not nova.filter_scheduler.track_instance_changes:
+        yield warning(
+            "Nova asks the database for each host's servers, in every request",
+            "If the computes can reach the scheduler's message queue, set [filter_scheduler] "
+            "track_instance_changes = True on them and here",
+        )
+    if nova.debug:
+        yield warning(
+            "Nova logs several lines for each host, in every request", "Set debug = False"
+        )
+
+
 def notifications(nova: cfg.ConfigOpts, daemon: cfg.ConfigOpts) -> Iterator[Finding]:
     """Nova makes a queue for each topic that it sends to. A pool gets copies, and drains none."""
     ours, form = daemon.notifications, nova.notifications.notification_format

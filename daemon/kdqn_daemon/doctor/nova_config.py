@@ -16,7 +16,10 @@ STOCK_FILTERS = "nova.scheduler.filters.all_filters"
 STOCK_WEIGHERS = "nova.scheduler.weights.all_weighers"
 METRICS = weigher_roles.STOCK["MetricsWeigher"]  # its options have a section of their own
 OPTIONS: dict[str, list[cfg.Opt]] = {
-    "DEFAULT": [cfg.StrOpt("control_exchange", default="nova")],
+    "DEFAULT": [
+        cfg.StrOpt("control_exchange", default="nova"),
+        cfg.BoolOpt("debug", default=False),
+    ],
     "filter_scheduler": [
         cfg.MultiStrOpt("available_filters", default=[STOCK_FILTERS]),
         cfg.ListOpt(
@@ -31,6 +34,7 @@ OPTIONS: dict[str, list[cfg.Opt]] = {
         ),
         cfg.ListOpt("weight_classes", default=[STOCK_WEIGHERS]),
         cfg.IntOpt("host_subset_size", default=1),
+        cfg.BoolOpt("track_instance_changes", default=True),
         *(
             cfg.FloatOpt(weigher.option, default=weigher.default)
             for weigher in weigher_roles.STOCK.values()

@@ -105,6 +105,18 @@ def test_a_fault_and_its_fix(doctor, more, check, fix):
 
 
 @pytest.mark.parametrize(
+    ("more", "fix"),
+    [
+        (scheduling("track_instance_changes = false"), "track_instance_changes = True"),
+        ("[DEFAULT]\ndebug = true", "debug = False"),
+    ],
+)
+def test_a_setting_that_slows_the_scheduler_is_named_but_is_no_fault(doctor, more, fix):
+    status, (finding,) = doctor(more)
+    assert (status, finding["check"]) == (0, "scheduler speed") and fix in finding["fix"]
+
+
+@pytest.mark.parametrize(
     ("dropped", "problem"),
     [("nova.scheduler.filters", "dropped Nova's own"), ("nova_kdqn.filters", "not available")],
 )
