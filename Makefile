@@ -4,7 +4,7 @@ STORAGE ?= local
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install lint unit functional test test-older-nova cloud cloud-real cloud-down test-live test-systemd demo genconfig
+.PHONY: install lint unit functional test test-older-nova cloud cloud-real cloud-down test-live test-client test-systemd demo genconfig
 
 install: $(INSTALLED)
 
@@ -50,8 +50,17 @@ cloud-down: install
 	$(BIN)/python -m tools.cloud down
 
 test-live: $(VENV)/.cloud-installed
-	tools/cloud/install-packages cloud real-hosts
+	tools/cloud/install-packages cloud real-hosts browser
 	$(BIN)/python -m tools.cloud run $(BIN)/pytest -q --durations=10 $(LIVE_OPTIONS) tests/live
+
+# It installs the client extra as a user would, away from the checkout.
+test-client: $(VENV)/.cloud-installed
+	tools/cloud/install-packages cloud
+	set -e; laptop=$$(mktemp -d); trap 'rm -rf $$laptop' EXIT; \
+	$(PYTHON) -m venv $$laptop/venv; mkdir $$laptop/source; \
+	git ls-files -z | xargs -0 cp --parents -t $$laptop/source; \
+	$$laptop/venv/bin/pip install --quiet -c constraints.txt "$$laptop/source[client]"; \
+	KDQN_CLIENT_VENV=$$laptop/venv $(BIN)/python -m tools.cloud run $(BIN)/pytest -q tests/live -k client_extra
 
 test-systemd: install
 	tools/cloud/install-packages systemd
@@ -63,3 +72,5 @@ demo: install
 genconfig: install
 	$(BIN)/oslo-config-generator --config-file etc/oslo-config-generator/kdqn.conf
 	$(BIN)/oslo-config-generator --config-file etc/oslo-config-generator/nova-kdqn.conf
+	$(BIN)/oslopolicy-sample-generator --config-file etc/oslo-config-generator/policy.conf
+	$(BIN)/python -m tools.grafana

@@ -16,6 +16,9 @@ function install_kdqn {
         die $LINENO "The daemon is not installed in $KDQN_VENV. Run stack.sh once without OFFLINE."
     fi
     sudo ln -sf "$KDQN_VENV/bin/kdqn" "$KDQN_BIN_DIR/kdqn"
+    if is_service_enabled kdqn-api && is_service_enabled horizon; then
+        ln -sf "$KDQN_DIR/dashboard/kdqn_dashboard/enabled/_2900_kdqn.py" "$KDQN_HORIZON_FILE"
+    fi
 }
 
 # Print an option of [filter_scheduler] as words, without ours.
@@ -73,6 +76,13 @@ function configure_kdqn {
     fi
 }
 
+function configure_kdqn_api {
+    iniset "$KDQN_CONF" api port "$KDQN_API_PORT"
+    configure_keystone_authtoken_middleware "$KDQN_CONF" kdqn
+    get_or_create_service kdqn kdqn "Learned placement"
+    get_or_create_endpoint kdqn "$REGION_NAME" "$KDQN_API_URL"
+}
+
 function init_kdqn {
     # stack.sh makes Nova's databases anew, so the last cloud's records must go too.
     rm -f "$KDQN_STATE_PATH"/kdqn.db* "$KDQN_STATE_PATH/promoted.npz"
@@ -88,16 +98,22 @@ if is_service_enabled kdqn; then
             echo_summary "Configuring nova-kdqn"
             configure_nova_for_kdqn
             configure_kdqn
+            if is_service_enabled kdqn-api; then
+                configure_kdqn_api
+            fi
             init_kdqn
             ;;
         "stack extra")
             run_process kdqn "$KDQN_VENV/bin/kdqn-daemon --config-file $KDQN_CONF"
+            run_process kdqn-api "$KDQN_VENV/bin/kdqn-api --config-file $KDQN_CONF"
             ;;
         unstack*)
+            stop_process kdqn-api
             stop_process kdqn
             ;;
         clean*)
             sudo rm -rf "$KDQN_CONF_DIR" "$KDQN_STATE_PATH" "$KDQN_VENV" "$KDQN_BIN_DIR/kdqn"
+            rm -f "$KDQN_HORIZON_FILE"
             ;;
     esac
 fi

@@ -14,6 +14,7 @@ from tools.daemon_process import PROGRAMS
 
 ROOT = Path(__file__).parents[2]
 SOURCES = {"nova_kdqn": ROOT / "nova_kdqn", "kdqn_daemon": ROOT / "daemon/kdqn_daemon"}
+SOURCES["kdqn_dashboard"] = ROOT / "dashboard/kdqn_dashboard"
 
 
 def run(*command, **options):
@@ -23,7 +24,7 @@ def run(*command, **options):
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
-    for name in ("nova_kdqn", "daemon"):
+    for name in ("nova_kdqn", "daemon", "dashboard"):
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("setup.cfg", "pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, folder)
@@ -56,6 +57,11 @@ def test_the_installed_wheel_replays_outside_the_checkout(wheel, tmp_path):
     (installed,) = metadata.distributions(path=[str(site)])
     plain = [need for need in installed.requires if "extra ==" not in need]
     assert plain and all(need.startswith(("oslo.", "stevedore")) for need in plain)
+
+
+def test_the_sample_policy_is_current():
+    fresh = run(PROGRAMS / "oslopolicy-sample-generator", "--namespace", "kdqn")
+    assert (ROOT / "etc/kdqn/policy.yaml.sample").read_text() == fresh, "run make genconfig"
 
 
 @pytest.mark.parametrize("name", ["kdqn.conf", "nova-kdqn.conf"])

@@ -3,6 +3,7 @@
 import json
 import uuid
 
+import prometheus_client
 import pytest
 
 from tests.live import driving
@@ -33,6 +34,24 @@ def daemon(any_daemon):
     """The same, running with its usual options. A test may kill it, or restart it with others."""
     any_daemon.restore()
     return any_daemon
+
+
+@pytest.fixture(scope="module")
+def api(cloud):
+    """kdqn-api. A test that needs certain options restarts it."""
+    yield driving.Api()
+    services.stop("kdqn-api")
+    services.start("kdqn-api")
+
+
+@pytest.fixture
+def busy_share():
+    """A gauge by host, and the port on which it is served."""
+    registry = prometheus_client.CollectorRegistry()
+    gauge = prometheus_client.Gauge("busy_share", "Of a host's cores.", ["node"], registry=registry)
+    server, _ = prometheus_client.start_http_server(0, "127.0.0.1", registry)
+    yield gauge, server.server_port
+    server.shutdown()
 
 
 @pytest.fixture

@@ -1,10 +1,14 @@
 """Driving the cloud and its daemon as a user would."""
 
+import dataclasses
 import json
 import os
 import subprocess
 import time
+import uuid
 from concurrent.futures import ThreadPoolExecutor
+
+import requests
 
 from kdqn_daemon import conf
 from kdqn_daemon.cloud.prometheus import Prometheus
@@ -12,7 +16,7 @@ from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.serving import control
 from kdqn_daemon.store import servers as stored
 from kdqn_daemon.store.database import Database
-from tools.cloud import config, layout, processes, services
+from tools.cloud import config, contents, layout, processes, services
 
 DEADLINE_SECONDS = 240
 DEAF = "[notifications]\ntopic = unused\npool = unused\n"  # options with which nothing is heard
@@ -116,6 +120,42 @@ class Daemon:
     def restore(self):
         if self._reconfigured or not processes.find(self.name):
             self.restart()
+
+
+class Api:
+    """kdqn-api, called as a script would."""
+
+    URL = f"{layout.url('kdqn-api')}/v1"
+
+    def __init__(self):
+        self._tokens = {}
+
+    def token(self, user):
+        if user not in self._tokens:
+            self._tokens[user] = login(user).auth_token
+        return self._tokens[user]
+
+    def call(self, token, method, path, key=None, **parts):
+        headers = {"Idempotency-Key": key or uuid.uuid4().hex, "X-Auth-Token": token}
+        return requests.request(method, self.URL + path, headers=headers, timeout=120, **parts)
+
+    def get(self, path, **query):
+        response = self.call(self.token("admin"), "GET", path, params=query)
+        assert response.ok, response.text
+        return response.json()["result"]
+
+    def restart(self, options="", config_file=layout.ETC / "kdqn.conf"):
+        """It takes the daemon's present configuration, with options after it."""
+        (more := layout.ETC / "kdqn-api.conf").write_text(options)
+        service = services.SERVICES["kdqn-api"]
+        argv = [service.argv[0], f"--config-file={config_file}", f"--config-file={more}"]
+        services.stop(service.name)
+        processes.start(dataclasses.replace(service, argv=argv))
+
+
+def login(user, **overrides):
+    project = layout.USERS.get(user, ["admin"])[0]
+    return contents.connect(auth={"username": user, "project_name": project, **overrides})
 
 
 class Servers:

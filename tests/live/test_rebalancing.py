@@ -4,7 +4,6 @@ import json
 import signal
 import subprocess
 
-import prometheus_client
 import pytest
 
 from kdqn_daemon.simulation import exports
@@ -124,16 +123,6 @@ def test_room_is_made_for_a_flavor_that_then_boots(flavor, servers, kdqn, tmp_pa
     assert len(kdqn("rebalance", "plan", *wish, "--out", tmp_path / "room.csv")["moves"]) == 2
     kdqn("rebalance", "apply", tmp_path / "room.csv")
     servers.hosts([servers.request(big, availability_zone="zone-a") for _ in range(2)])
-
-
-@pytest.fixture
-def busy_share():
-    """A gauge by host, and the port on which it is served."""
-    registry = prometheus_client.CollectorRegistry()
-    gauge = prometheus_client.Gauge("busy_share", "Of a host's cores.", ["node"], registry=registry)
-    server, _ = prometheus_client.start_http_server(0, "127.0.0.1", registry)
-    yield gauge, server.server_port
-    server.shutdown()
 
 
 def test_the_leader_relieves_a_hot_host_but_not_blindly(
@@ -389,3 +378,15 @@ def test_a_dead_host_raises_an_alert_and_its_servers_still_count(
     assert [each["fits"] for each in rows if each["zone"] == "zone-a"] == [2]
     refused = run("kdqn", "drain", "a1", "--dry-run", check=False)
     assert refused.returncode == 1 and "kdqn failover a1" in refused.stderr
+
+
+def test_a_project_is_excluded_by_its_name(servers, kdqn):
+    boot_spread(servers)
+    for entry, moves, warns in [
+        ("admin", False, False),
+        ("alpha", True, False),
+        ("bank", True, True),
+    ]:
+        kdqn.configure(f"excluded_projects = {entry}\n")
+        plan = kdqn("rebalance", "plan", "--strategy", "energy")
+        assert (bool(plan["moves"]), "no such project" in kdqn.said) == (moves, warns)

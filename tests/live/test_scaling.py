@@ -12,7 +12,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from kdqn_daemon.cloud import demand, heat
 from kdqn_daemon.conf import scaling as options
+from kdqn_daemon.scaling.groups import Source
 from tests.live.driving import eventually, prometheus, run, run_json
+from tests.unit.worker_fixtures import make_context
 from tools.cloud import layout
 
 TEMPLATE = (layout.SOURCE / "etc/heat/group.yaml").read_text()
@@ -268,3 +270,32 @@ def test_the_default_queries_read_the_node_exporter(tmp_path):
     for resource, samples in cases.items():
         query = demand.fresh(options.QUERIES[resource].replace(demand.MEMBERS, member), 120)
         promql_gives(tmp_path, samples, query, "5m", [{"labels": f"{{{member}}}", "value": 0.25}])
+
+
+def test_a_total_that_lacks_a_target_forbids_scaling_in(scrape, tmp_path):
+    name, exporters = f"asked_{uuid.uuid4().hex}", []
+    for metric in (name, name, "unrelated"):
+        registry = prometheus_client.CollectorRegistry()
+        prometheus_client.Gauge(metric, "A load.", registry=registry).set(5)
+        exporters.append(prometheus_client.start_http_server(0, "127.0.0.1", registry)[0])
+        scrape(exporters[-1].server_port)
+    options = f"[prometheus]\nurl = {layout.url('prometheus')}\n[scaling]\nminute_seconds = 3\n"
+    conf = make_context(tmp_path, options).conf
+    source = Source(total_query=f"sum({name}) # gauge", full=1)
+
+    def reading():
+        return demand.Meter(conf, time.time() / 3, demand.QueryCheck(3)).read(source, {})
+
+    def stop():
+        (exporter := exporters.pop()).shutdown()
+        exporter.server_close()
+        target = f"127.0.0.1:{exporter.server_port}"
+        eventually(lambda: prometheus().instant(f'up{{instance="{target}"}} == 0'))
+        return target
+
+    eventually(lambda: reading().demand == 10 and prometheus().instant("unrelated"))
+    stop()
+    assert reading()[:2] == (10, "")
+    target = stop()
+    assert reading()[:2] == (5, f"Prometheus cannot scrape {target}")
+    stop()

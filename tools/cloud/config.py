@@ -51,6 +51,9 @@ def write_all() -> None:
     for file in PLAIN:
         (layout.ETC / file).write_text(_render(file))
     (layout.ETC / "bmcs.yaml").chmod(0o600)
+    (settings := layout.ETC / "horizon/local/local_settings.py").parent.mkdir(0o700, True, True)
+    settings.write_text(_render("local_settings.py"))
+    settings.with_name("__init__.py").touch()
     certificate.write(layout.ETC / "bmc.crt", layout.ETC / "bmc.key")
     for host in layout.HOSTS | layout.SPARE_HOSTS:
         (layout.ETC / f"{host}.conf").write_text(_render("compute.conf", host=host))

@@ -139,6 +139,7 @@ SERVICES = {
         Service(
             "bmc", [sys.executable, "-m", "tools.cloud.bmc"], ready=partial(listens, PORTS["bmc"])
         ),
+        _api("horizon", "tools.cloud.horizon"),  # started only on request
         _api("heat-api", "heat.wsgi.api", f"--config-file={ETC}/heat.conf"),
         Service("heat-engine", [BIN / "heat-engine", f"--config-file={ETC}/heat.conf"]),
         Service(

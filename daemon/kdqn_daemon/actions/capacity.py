@@ -2,6 +2,7 @@
 
 import dataclasses
 import time
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -11,10 +12,12 @@ from kdqn_daemon.capacity import failover, outlook, trend, what_if
 from kdqn_daemon.errors import KdqnError, NotFound
 from kdqn_daemon.files.as_object import AS_OBJECT
 from kdqn_daemon.fleet import evacuation
-from kdqn_daemon.fleet.history import History
+from kdqn_daemon.fleet.history import Flavor, History
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Mask
 from kdqn_daemon.words import counted
+
+UNCHECKED = "Some extra specs of"  # how that gap begins, in exports too
 
 
 @dataclasses.dataclass
@@ -46,6 +49,15 @@ class Evacuation:
     destination: str  # empty if it fits nowhere
 
 
+def gaps_about(history: History, flavors: Sequence[Flavor]) -> list[str]:
+    """A History only counts the flavors that it cannot check. Name those that matter here."""
+    return [gap for gap in history.gaps if not gap.startswith(UNCHECKED)] + [
+        f"The flavor {name} has {', '.join(unseen)}, which cannot be checked, so fewer may fit."
+        for name, _, unseen in flavors
+        if unseen
+    ]
+
+
 def survey(
     caller: Caller,
     by: Literal["zone", "aggregate", "cluster", "cloud"] = "zone",
@@ -62,7 +74,7 @@ def survey(
     wanted = [each for each in history.flavors if each.name in (flavors or [each.name])]
     if missing := set(flavors) - {each.name for each in wanted}:
         raise NotFound(f"There is no flavor {min(missing)!r}")
-    caller.notes += history.gaps
+    caller.notes += gaps_about(history, wanted)
     if asleep := sum(host.status == "asleep" for host in history.hosts):
         caller.notes.append(f"This counts the room on {counted(asleep, 'sleeping host')}.")
     growth = trend.Trend(history)

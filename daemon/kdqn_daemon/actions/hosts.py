@@ -15,14 +15,14 @@ from kdqn_daemon.fleet import resources
 from kdqn_daemon.power import changes
 from kdqn_daemon.power.changes import PowerState
 from kdqn_daemon.serving.commands import Commands
-from kdqn_daemon.serving.messages import HostUsage
+from kdqn_daemon.serving.messages import HostState, HostUsage
 from kdqn_daemon.store import history, hosts, power, servers
 from kdqn_daemon.store.database import Database
 
 STATES = {
-    PowerState.ASLEEP: "asleep",
-    PowerState.FAILED: "failed to wake",
-    **dict.fromkeys((*changes.COMING, PowerState.UNANSWERED), "waking"),
+    PowerState.ASLEEP: HostState.ASLEEP,
+    PowerState.FAILED: HostState.FAILED_TO_WAKE,
+    **dict.fromkeys((*changes.COMING, PowerState.UNANSWERED), HostState.WAKING),
 }
 
 
@@ -76,7 +76,7 @@ def with_power(connection: sa.Connection, listed: Mapping[str, HostUsage]) -> di
     found = {}
     for uuid, host in listed.items():
         if uuid in present and present[uuid].state in changes.OPEN:
-            state = STATES.get(present[uuid].state, "going to sleep")
+            state = STATES.get(present[uuid].state, HostState.GOING_TO_SLEEP)
             host = dataclasses.replace(host, state=state, watts=None)
         found[uuid] = dataclasses.replace(host, watts=watts.get(host.name, host.watts))
     return found
@@ -96,7 +96,7 @@ def _out_of_service(database: Database) -> dict[str, HostUsage]:
             host.capacity,
             used={n: sum(c.get(n, 0) for c in claims.get(name, [])) for n in host.capacity},
             servers=len(claims.get(name, [])),
-            state="disabled or down",
+            state=HostState.DISABLED_OR_DOWN,
         )
         for name, host in unusable.items()
     }

@@ -10,12 +10,11 @@ from openstack.connection import Connection
 from oslo_config import cfg
 from pydantic import Field, with_config
 
-from kdqn_daemon.actions import histories
+from kdqn_daemon.actions import exclusions, histories
 from kdqn_daemon.actions.caller import Caller, Name
 from kdqn_daemon.cloud.connection import CloudError
 from kdqn_daemon.collector import hosts, load
 from kdqn_daemon.collector.reader import CELL_DOWN, Collector
-from kdqn_daemon.conf import rebalancing as options
 from kdqn_daemon.errors import KdqnError, NotFound
 from kdqn_daemon.files.as_object import AS_OBJECT
 from kdqn_daemon.fleet.history import History
@@ -162,19 +161,26 @@ def placing(conf: cfg.ConfigOpts, model: Model, *, need_daemon: bool = False) ->
     return Placing(conf.strategy, model, fixed)
 
 
-def recorded(conf: cfg.ConfigOpts, database: Database, past: Callable[[float], History]) -> Reading:
+def recorded(
+    conf: cfg.ConfigOpts,
+    database: Database,
+    cloud: Connection | None,
+    past: Callable[[float], History],
+) -> Reading:
     """past gives the stored History since some time."""
     now = time.time()
     with database.reading() as connection:
         model = models.load_in_use(connection, conf.placement.model_path)
         records = list[Record](moves.remembered(connection, now))
     found = load.with_recent(dataclasses.replace(past(now - limits.MEMORY_SECONDS), now=now), conf)
-    return Reading(found, placing(conf, model), options.limits(conf), records, _notes(found))
+    found, allowed = exclusions.resolved(found, conf, cloud)
+    return Reading(found, placing(conf, model), allowed, records, _notes(found))
 
 
 def exported(found: History, conf: cfg.ConfigOpts) -> Reading:
     model = Model.load(conf.placement.model_path)
-    return Reading(found, Placing(conf.strategy, model), options.limits(conf), [], _notes(found))
+    found, allowed = exclusions.resolved(found, conf, None)
+    return Reading(found, Placing(conf.strategy, model), allowed, [], _notes(found))
 
 
 def _notes(found: History) -> list[str]:
@@ -204,6 +210,6 @@ class Live:
         self._collector = self._collector or Collector(self._cloud, hosts.patterns(conf), known)
         if CELL_DOWN in (found := self._collector.read(since, measured)).hazards:
             raise CloudError(CELL_DOWN)
-        found = load.with_recent(found, conf)
+        found, allowed = exclusions.resolved(load.with_recent(found, conf), conf, self._cloud)
         how = placing(conf, model)
-        return Reading(found, how, options.limits(conf), records, notes + _notes(found))
+        return Reading(found, how, allowed, records, notes + _notes(found))

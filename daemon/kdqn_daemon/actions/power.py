@@ -2,8 +2,7 @@
 
 import dataclasses
 import time
-from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated
 
 from oslo_config import cfg
 
@@ -15,6 +14,7 @@ from kdqn_daemon.power import changes
 from kdqn_daemon.power.changes import Change, PowerState
 from kdqn_daemon.power.reserve import Row
 from kdqn_daemon.store import power, values
+from kdqn_daemon.store.power import SleepPlan, SleepState
 from kdqn_daemon.words import utc
 
 STALE_SECONDS = 1200  # one plan may take most of this
@@ -23,7 +23,7 @@ STALE_SECONDS = 1200  # one plan may take most of this
 @dataclasses.dataclass
 class PowerStatus:
     mode: str
-    state: str
+    state: SleepState
     marked: int | None
     asleep: int
     changing: int
@@ -46,8 +46,8 @@ def step_of(change: Change) -> PowerStep:
     return PowerStep(change.id, change.time, change.name, change.state, change.reason)
 
 
-def _is_stale(last: Mapping[str, Any], conf: cfg.ConfigOpts) -> bool:
-    return time.time() - last["time"] > STALE_SECONDS + conf.power.interval
+def _is_stale(last: SleepPlan, conf: cfg.ConfigOpts) -> bool:
+    return time.time() - last.time > STALE_SECONDS + conf.power.interval
 
 
 def status(caller: Caller) -> PowerStatus:
@@ -55,40 +55,45 @@ def status(caller: Caller) -> PowerStatus:
     conf, faults = caller.conf, caller.faults
     with caller.database.reading() as connection:
         present, paused = power.present(connection).values(), values.get(connection, power.PAUSED)
-        last = values.get(connection, power.STATUS, {})
+        last = power.last_plan(connection)
     away = [each for each in present if each.state in changes.OPEN]
     failed = sorted(each.name for each in away if each.state == PowerState.FAILED)
     if conf.power.mode == "off":
-        state, reason, last = "off", "[power] mode is off", {}
+        state, reason, last = SleepState.OFF, "[power] mode is off", None
         if away:
             faults.append("Nothing will wake the hosts. Run kdqn power wake --all.")
     elif not last:
-        state, reason = "new", "no daemon has planned since it was turned on"
+        state, reason = SleepState.NEW, "no daemon has planned since it was turned on"
     elif _is_stale(last, conf):
-        state, reason = "stale", f"no daemon has looked since {utc(last['time'])}"
-    elif paused and last["state"] != "blind":
-        state, reason = "paused", "hosts still wake, but none is put to sleep"
+        state, reason = SleepState.STALE, f"no daemon has looked since {utc(last.time)}"
+    elif paused and last.state != SleepState.BLIND:
+        state, reason = SleepState.PAUSED, "hosts still wake, but none is put to sleep"
         reason += f" ({paused})" if isinstance(paused, str) else ""
     else:
-        state, reason = last["state"], last["reason"]
-    if state in ("stale", "blind"):
+        state, reason = last.state, last.reason
+    if state in (SleepState.STALE, SleepState.BLIND):
         faults.append(reason)
     if failed:
         faults.append("Some hosts failed to wake; kdqn power history says why.")
     states = [each.state for each in present]
     asleep, would_sleep = states.count(PowerState.ASLEEP), states.count(PowerState.WOULD_SLEEP)
-    counts = last.get("marked"), asleep, len(away) - len(failed) - asleep, would_sleep
-    rest = ", ".join(failed), last.get("missed_pct"), reason
+    counts = last.marked if last else None, asleep, len(away) - len(failed) - asleep, would_sleep
+    rest = ", ".join(failed), last.missed_pct if last else None, reason
     return PowerStatus(conf.power.mode, state, *counts, *rest)
 
 
 def reserve(caller: Caller) -> list[Annotated[Row, AS_OBJECT]]:
     """List, by zone and cluster, the hosts that sleep, and why the empty ones stay awake."""
     with caller.database.reading() as connection:
-        last = values.get(connection, power.STATUS, {})
-    if caller.conf.power.mode == "off" or "reserve" not in last or _is_stale(last, caller.conf):
+        last = power.last_plan(connection)
+    if (
+        caller.conf.power.mode == "off"
+        or not last
+        or last.reserve is None
+        or _is_stale(last, caller.conf)
+    ):
         raise KdqnError("No daemon has planned lately; kdqn power status says why")
-    return list(map(Row._make, last["reserve"]))
+    return last.reserve
 
 
 def present(caller: Caller) -> list[PowerStep]:

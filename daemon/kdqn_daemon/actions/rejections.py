@@ -7,7 +7,7 @@ from typing import Annotated
 
 from openstack.connection import Connection
 
-from kdqn_daemon.actions import histories, sources
+from kdqn_daemon.actions import capacity, histories, sources
 from kdqn_daemon.actions.caller import Caller
 from kdqn_daemon.capacity import refusal
 from kdqn_daemon.cloud import fields, servers
@@ -85,9 +85,10 @@ def _diagnosed_in(
     if own:
         fleet.set_hosts([host for host in fleet.hosts if host.uuid != own[-1].host])
     found = refusal.diagnose(fleet, server, request.count, history.flavors)
-    unseen = [spec for f in history.flavors if f.name == server.flavor for spec in f.unseen]
-    if unseen and found.kind == "unseen":
-        found.would_help.append(f"Its flavor has {', '.join(unseen)}, which we cannot check.")
-    gaps = [*history.gaps, HINDSIGHT]
+    its = [each for each in history.flavors if each.name == server.flavor and each.unseen]
+    if its and found.kind == "unseen":
+        specs = ", ".join(its.pop().unseen)
+        found.would_help.append(f"Its flavor {server.flavor} has {specs}, which we cannot check.")
+    gaps = [*capacity.gaps_about(history, its), HINDSIGHT]
     asked = event.time, request.move, dict(server.resources)
     return Diagnosis(*asked, found.kind, found.reason, found.steps, found.would_help, gaps)

@@ -8,7 +8,7 @@ from typing import Any
 from kdqn_daemon.actions import audit
 from kdqn_daemon.actions.caller import LONGEST_PAGE, Caller, Id, Limit, Name, Names
 from kdqn_daemon.errors import KdqnError, NotFound
-from kdqn_daemon.scaling.resizing import NEED_ATTENTION, UNWELL
+from kdqn_daemon.scaling.resizing import NEED_ATTENTION, UNWELL, GroupState
 from kdqn_daemon.store import scaling, values
 from kdqn_daemon.words import utc
 
@@ -20,7 +20,7 @@ class GroupStatus:
     """Demand and forecast are in fully busy members."""
 
     group: str
-    state: str
+    state: str  # a GroupState, or whatever an earlier release stored
     size: int | None
     wanted: int | None
     demand: int | float | None
@@ -37,7 +37,7 @@ class ScalingDecision(GroupStatus):
 def _status(name: str, record: Mapping[str, Any]) -> GroupStatus:
     figures = map(record.get, ("size", "wanted", "demand", "forecast"))
     size, wanted, demand, forecast = (each and round(each, 2) for each in figures)
-    state, reason = record.get("state", "new"), record.get("reason", "")
+    state, reason = record.get("state", GroupState.NEW), record.get("reason", "")
     return GroupStatus(name, state, size, wanted, demand, forecast, reason)
 
 
@@ -49,9 +49,9 @@ def status(caller: Caller) -> list[GroupStatus]:
     found = [_status(name, group.status) for name, group in groups.items()]
     for each, group in zip(found, groups.values(), strict=True):
         if group.status and (last := group.status["time"]) < stale_before:
-            each.state, each.reason = "stale", f"no daemon has looked since {utc(last)}"
+            each.state, each.reason = GroupState.STALE, f"no daemon has looked since {utc(last)}"
         elif group.paused and each.state not in UNWELL:
-            each.state = "paused"
+            each.state = GroupState.PAUSED
     caller.faults += filter(None, [file_fault])
     caller.faults += [f"{e.group}: {e.reason}" for e in found if e.state in NEED_ATTENTION]
     return found
@@ -86,7 +86,7 @@ def resume(caller: Caller, groups: Names = (), all: bool = False) -> None:
 def _set_paused(caller: Caller, groups: Sequence[str], everyone: bool, paused: bool) -> None:
     if bool(groups) == everyone:
         raise KdqnError("Name the groups, or give --all")
-    state = "paused" if paused else "resumed"
+    state = GroupState.PAUSED if paused else GroupState.RESUMED
     with caller.database.writing() as connection:
         _require_known(groups, known := scaling.groups(connection))
         for name in dict.fromkeys(groups or known):

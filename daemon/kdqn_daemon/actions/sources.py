@@ -68,7 +68,7 @@ class Source:
         """Return all that a plan rests on."""
         from kdqn_daemon.actions import planning
 
-        return planning.recorded(self.conf, self.database, self.past)
+        return planning.recorded(self.conf, self.database, self.cloud, self.past)
 
 
 class Live(Source):

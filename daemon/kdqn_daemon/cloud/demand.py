@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 from oslo_config import cfg
 
-from kdqn_daemon.cloud import prometheus
+from kdqn_daemon.cloud import prometheus, targets
 from kdqn_daemon.cloud.prometheus import Prometheus, PrometheusError
 from kdqn_daemon.scaling import load, running_totals
 from kdqn_daemon.scaling.groups import Source
@@ -87,7 +87,7 @@ class Meter:
         warming = len(servers) - len(warm)
         try:
             if source.total_query:
-                return Reading(self.total(source.total_query) / source.full)
+                return Reading(self.total(source.total_query) / source.full, self._gap(source))
             usage, lacking = {}, []
             for name, query in self._queries(source).items():
                 values = self._instant(query.replace(MEMBERS, f'{self._label}!=""'))
@@ -99,6 +99,12 @@ class Meter:
         if not lacking:
             return reading
         return reading._replace(doubt=f"{reading.doubt}, by {self._label}, from {lacking[0]!r}")
+
+    def _gap(self, source: Source) -> str:
+        """A total that lacks one of its targets would pass for a low load."""
+        server, at = Prometheus.from_config(self._conf), self._now * self._minute
+        down = targets.down(server, source.total_query, at, FRESH_MINUTES * self._minute)
+        return f"Prometheus cannot scrape {', '.join(down[:3])}" if down else ""
 
     def total(self, query: str) -> float:
         """The sum of a query's series. Raises PrometheusError if there is none."""

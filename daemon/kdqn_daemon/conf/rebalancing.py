@@ -109,7 +109,8 @@ OPTIONS = {
             "excluded_projects",
             types.String(regex=r"^\S+$"),
             default=[],
-            help="IDs of projects whose servers never move.",
+            help="IDs or names of projects whose servers never move. While one matches no "
+            "project, the daemon moves nothing.",
         ),
         cfg.ListOpt(
             "excluded_flavors", default=[], help="Names of flavors whose servers never move."

@@ -4,14 +4,44 @@ Heat answers "accepted" to requests that it then drops, and may show an old size
 a request stays open until the size is seen to change, and no other is sent meanwhile.
 """
 
+import enum
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 CONFIRM_MINUTES = 10
 FIRST_BACK_OFF_MINUTES = 2
 LONGEST_BACK_OFF_MINUTES = 30
-UNWELL = ("error", "no data", "failed", "backing off", "stale")  # it cannot be scaled
-NEED_ATTENTION = (*UNWELL, "short")
+
+
+class GroupState(enum.StrEnum):
+    NEW = "new"
+    WARMING_UP = "warming up"
+    STEADY = "steady"
+    SHORT = "short"
+    WAITING = "waiting"
+    SCALING_OUT = "scaling out"
+    SCALING_IN = "scaling in"
+    RESIZING = "resizing"
+    RESIZED = "resized"
+    SHADOW = "shadow"
+    PAUSED = "paused"
+    RESUMED = "resumed"
+    NO_DATA = "no data"
+    FAILED = "failed"
+    BACKING_OFF = "backing off"
+    ERROR = "error"
+    STALE = "stale"
+
+
+# It cannot be scaled.
+UNWELL = (
+    GroupState.ERROR,
+    GroupState.NO_DATA,
+    GroupState.FAILED,
+    GroupState.BACKING_OFF,
+    GroupState.STALE,
+)
+NEED_ATTENTION = (*UNWELL, GroupState.SHORT)
 
 
 @dataclass(frozen=True)
@@ -57,7 +87,7 @@ class Progress:
 
 
 class Verdict(NamedTuple):
-    state: str
+    state: GroupState
     reason: str
 
 
@@ -70,24 +100,28 @@ def settle(progress: Progress, view: View, now: float) -> Verdict | None:
         progress.fail(view, f"{request} failed: {view.failure}", now)
     elif view.size != progress.size_before or (view.size == progress.wanted and not view.failure):
         progress.wanted, progress.failures, progress.failure = None, 0, ""
-        return Verdict("resized", f"Heat went from {progress.size_before} to {view.size}")
+        return Verdict(GroupState.RESIZED, f"Heat went from {progress.size_before} to {view.size}")
     elif now - progress.asked_at >= CONFIRM_MINUTES:
         advice = "check the group's own bounds, and what sets its size"
         progress.fail(view, f"Heat accepted {request} but did nothing; {advice}", now)
     else:
         return None
-    return Verdict("failed", progress.failure)
+    return Verdict(GroupState.FAILED, progress.failure)
 
 
 def obstacle(progress: Progress, view: View, now: float) -> Verdict | None:
     """What forbids a request now, if anything."""
     if progress.wanted is not None:
-        return Verdict("resizing", view.busy or f"waiting for Heat to show {progress.wanted}")
+        return Verdict(
+            GroupState.RESIZING, view.busy or f"waiting for Heat to show {progress.wanted}"
+        )
     if view.busy:
-        return Verdict("waiting", view.busy)
+        return Verdict(GroupState.WAITING, view.busy)
     if now < progress.retry_at:
         wait = f"next try in {progress.retry_at - now:.0f} min"
-        return Verdict("backing off", f"{progress.failure}; {wait}")
+        return Verdict(GroupState.BACKING_OFF, f"{progress.failure}; {wait}")
     if view.blocked and not progress.caused(view):
-        return Verdict("error", f"{view.failure}; scaling resumes once the stack is mended")
+        return Verdict(
+            GroupState.ERROR, f"{view.failure}; scaling resumes once the stack is mended"
+        )
     return None

@@ -27,6 +27,7 @@ from kdqn_daemon.placement.strategies import Labels
 from kdqn_daemon.placement.tiers import ForSleep, Wishes
 from kdqn_daemon.serving import messages
 from kdqn_daemon.serving.fixed_goal import FixedGoal
+from kdqn_daemon.serving.messages import HostState
 from kdqn_daemon.serving.supervisor import Supervisor
 from nova_kdqn import names, protocol
 
@@ -117,9 +118,9 @@ class Commands:
         used = dict(zip(fleet.usage.classes, fleet.usage.used.tolist(), strict=True))
         loads = (placer.measurements.busy_cores(fleet, now) / fleet.cores).tolist()
         in_use, ranker = fleet.in_use.tolist(), self._lifecycle.ranker
-        states = dict.fromkeys(placer.failures.penalised(now), "penalised")
-        states |= dict.fromkeys(placer.failures.buried, "buried")
-        states |= dict.fromkeys(fleet.asleep, "asleep")
+        states = dict.fromkeys(placer.failures.penalised(now), HostState.PENALISED)
+        states |= dict.fromkeys(placer.failures.buried, HostState.BURIED)
+        states |= dict.fromkeys(fleet.asleep, HostState.ASLEEP)
         listed = {}
         async for row, host in _giving_way(list(enumerate(fleet.hosts))):
             load = None if math.isnan(loads[row]) else loads[row]
@@ -129,7 +130,7 @@ class Commands:
                 host.capacity,
                 used={name: used[name][row] for name in host.capacity},
                 servers=len(fleet.servers_on(row)),
-                state=states.get(host.uuid, "in use" if in_use[row] else "empty"),
+                state=states.get(host.uuid, HostState.IN_USE if in_use[row] else HostState.EMPTY),
                 aggregates=host.aggregates,
                 cluster=ranker.cluster(fleet, row),
                 load=load,

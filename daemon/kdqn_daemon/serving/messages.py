@@ -1,5 +1,6 @@
 """What the admin socket's commands take and return. Hosts go by UUID, and times by the epoch."""
 
+import enum
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -47,6 +48,18 @@ class NamedCluster:
     names: list[str]  # of its hosts
 
 
+class HostState(enum.StrEnum):
+    IN_USE = "in use"
+    EMPTY = "empty"
+    PENALISED = "penalised"
+    BURIED = "buried"
+    GOING_TO_SLEEP = "going to sleep"
+    ASLEEP = "asleep"
+    WAKING = "waking"
+    FAILED_TO_WAKE = "failed to wake"
+    DISABLED_OR_DOWN = "disabled or down"
+
+
 @dataclass
 class HostUsage:
     name: str
@@ -54,7 +67,7 @@ class HostUsage:
     capacity: Resources
     used: Resources  # with its bookings
     servers: int
-    state: str
+    state: HostState
     aggregates: Sequence[str] = ()
     cluster: str | None = None
     load: float | None = None

@@ -1,5 +1,7 @@
 """Every change of a host's power, whether sleep is paused, and the watts that BMCs report."""
 
+import dataclasses
+import enum
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -10,6 +12,7 @@ from kdqn_daemon.fleet.demand import KEPT_SECONDS
 from kdqn_daemon.placement.tiers import ForSleep
 from kdqn_daemon.power import changes
 from kdqn_daemon.power.changes import Change, PowerState
+from kdqn_daemon.power.reserve import Row
 from kdqn_daemon.store import audit, values
 from kdqn_daemon.store.schema import METADATA, NAME, SERIAL, TIME, UUID, newest
 
@@ -37,6 +40,39 @@ CHANGES = sa.Table(
     sa.Column("heartbeat", NAME, nullable=False),
 )
 _LATEST = sa.select(sa.func.max(CHANGES.c.id)).group_by(CHANGES.c.host)
+
+
+class SleepState(enum.StrEnum):
+    OFF = "off"
+    NEW = "new"
+    LEARNING = "learning"
+    RECORDING = "recording"
+    ACTIVE = "active"
+    PAUSED = "paused"
+    BLIND = "blind"
+    STALE = "stale"
+
+
+@dataclasses.dataclass
+class SleepPlan:
+    """What the leader found when it last planned. The figures are None if it was blind."""
+
+    time: float
+    state: SleepState
+    reason: str
+    marked: int | None = None
+    reserve: list[Row] | None = None
+    missed_pct: int | float | None = None
+    allowance_used: float | None = None
+
+
+def save_plan(connection: sa.Connection, plan: SleepPlan) -> None:
+    values.put(connection, STATUS, vars(plan))
+
+
+def last_plan(connection: sa.Connection) -> SleepPlan | None:
+    found = values.get(connection, STATUS)
+    return found and typed_json.parse(SleepPlan, found)
 
 
 def add(connection: sa.Connection, change: Change) -> Change | None:

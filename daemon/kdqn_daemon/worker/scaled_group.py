@@ -18,7 +18,7 @@ from kdqn_daemon.scaling import planner, resizing
 from kdqn_daemon.scaling.forecast import Forecaster
 from kdqn_daemon.scaling.groups import Group
 from kdqn_daemon.scaling.load import Reading
-from kdqn_daemon.scaling.resizing import Verdict, View
+from kdqn_daemon.scaling.resizing import GroupState, Verdict, View
 from kdqn_daemon.scaling.series import DAY
 from kdqn_daemon.store import audit
 from kdqn_daemon.store import scaling as store
@@ -84,9 +84,9 @@ class ScaledGroup:
         self.figures = {key: None if math.isnan(value) else value for key, value in figures.items()}
         reason = reading.doubt if math.isnan(reading.demand) else advice.reason
         if paused:
-            return Verdict("paused", reason)
+            return Verdict(GroupState.PAUSED, reason)
         if shadow and not reading.faulty:
-            return Verdict("shadow", reason)
+            return Verdict(GroupState.SHADOW, reason)
         if not shadow:
             self._stack.check_owner()
         if not shadow and (obstacle := resizing.obstacle(self._progress, view, now)):
@@ -96,9 +96,9 @@ class ScaledGroup:
         else:
             verdict = _verdict_without_resize(reading, reason)
         can_grow = wanted <= view.size < self.group.policy.max_size  # once the dead band is passed
-        if verdict.state == "steady" and reading.demand > view.size and not can_grow:
+        if verdict.state == GroupState.STEADY and reading.demand > view.size and not can_grow:
             lack = f"{view.size} members cannot meet a demand of {reading.demand:.2f}"
-            return Verdict("short", f"{lack}: {verdict.reason}")
+            return Verdict(GroupState.SHORT, f"{lack}: {verdict.reason}")
         return verdict
 
     def _allow_for_a_clock_set_back(self, now: float) -> None:
@@ -154,26 +154,32 @@ class ScaledGroup:
         if obstacle := resizing.obstacle(self._progress, view, now):
             return obstacle
         if view.size != planned_on.size or view.servers.keys() != planned_on.servers.keys():
-            return Verdict("waiting", "the members changed while they were measured")
+            return Verdict(GroupState.WAITING, "the members changed while they were measured")
         if now < view.cooldown_end:
-            return Verdict("waiting", f"{reason}; Heat would drop a signal during its cooldown")
+            return Verdict(
+                GroupState.WAITING, f"{reason}; Heat would drop a signal during its cooldown"
+            )
         reachable = self._stack.reachable(view.size, wanted)
         if wanted != view.size and (why := self._unreachable(view.size, wanted, reachable)):
             if reachable != view.size or not self._left_failed_by_us(view):
-                return Verdict("steady", f"{reason}; {why}")
+                return Verdict(GroupState.STEADY, f"{reason}; {why}")
             wanted = reachable
         if not self._store_request(view, reachable, reason, now):
-            return Verdict("waiting", "paused, or no longer the leader")
+            return Verdict(GroupState.WAITING, "paused, or no longer the leader")
         try:
             self._stack.resize(view.size, reachable)
         except heat.Refused as error:
             self._progress.fail(view, str(error), now)
-            return Verdict("failed", str(error))
+            return Verdict(GroupState.FAILED, str(error))
         except CloudError as error:  # Heat may have heard, so the request stays open
-            return Verdict("resizing", f"{reason}; {error}")
+            return Verdict(GroupState.RESIZING, f"{reason}; {error}")
         if wanted == view.size:
-            return Verdict("resizing", "undoing the failed resize, which is no longer wanted")
-        return Verdict("scaling out" if wanted > view.size else "scaling in", reason)
+            return Verdict(
+                GroupState.RESIZING, "undoing the failed resize, which is no longer wanted"
+            )
+        return Verdict(
+            GroupState.SCALING_OUT if wanted > view.size else GroupState.SCALING_IN, reason
+        )
 
     def _unreachable(self, size: int, wanted: int, reachable: int) -> str:
         if reachable == size:
@@ -202,5 +208,7 @@ class ScaledGroup:
 
 def _verdict_without_resize(reading: Reading, reason: str) -> Verdict:
     if reading.faulty:
-        return Verdict("no data", reason)
-    return Verdict("warming up" if math.isnan(reading.demand) else "steady", reason)
+        return Verdict(GroupState.NO_DATA, reason)
+    return Verdict(
+        GroupState.WARMING_UP if math.isnan(reading.demand) else GroupState.STEADY, reason
+    )

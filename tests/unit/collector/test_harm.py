@@ -187,3 +187,25 @@ def test_without_neutron_the_daemon_is_blind_and_a_command_warns(pair, context, 
     with pytest.raises(Exception, match="Neutron cannot be read"):
         rebalancing.Planning(context)()
     assert "Neutron cannot be read" in kdqn(*ENERGY)[1]
+
+
+def test_an_excluded_project_that_cannot_be_found_stops_the_daemons_moves(
+    pair, context, daemon, kdqn, tmp_path
+):
+    """This cloud has no Keystone. tests/live has a name that is found."""
+    pair.boot("s", "a")
+    context.conf.set_override("excluded_projects", ["bank"], "rebalancing")
+    with pytest.raises(Exception, match="excluded_projects has 'bank'"):
+        rebalancing.Planning(context)()
+    with open(tmp_path / "kdqn.conf", "a") as file:
+        print("[rebalancing]\nexcluded_projects = bank", file=file)
+    assert "excluded_projects has 'bank'" in kdqn(*ENERGY)[1]
+
+
+def test_a_note_names_the_flavor_that_it_is_about_once(pair, kdqn):
+    pair.add_flavor("odd", specs={"capabilities:cpu_info:arch": "none"})
+    pair.boot(refused := "00000000-0000-4000-8000-000000000001", None, "odd", days_ago=1)
+    assert "checked" not in kdqn("capacity", "--flavor", "small")[1]
+    assert "The flavor odd has capabilities:cpu_info:arch" in kdqn("capacity")[1]
+    told = "".join(kdqn("explain", refused, "-f", "value"))
+    assert told.count("flavor odd has") == told.count("check") == 1

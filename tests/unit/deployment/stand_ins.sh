@@ -1,12 +1,12 @@
 # Stand-ins for what DevStack gives a plugin. Calls with effects elsewhere are only logged.
 
 for name in define_plugin enable_service echo_summary pip_install create_service_user \
-        run_process stop_process; do
+        run_process stop_process get_or_create_service get_or_create_endpoint; do
     eval "function $name { echo $name \"\$@\" >> \$DEST/calls; }"
 done
 
 function sudo { "$@"; }
-function is_service_enabled { [[ $1 == "$ENABLED_SERVICE" ]]; }
+function is_service_enabled { [[ ,$ENABLED_SERVICE, == *,$1,* ]]; }
 function get_notification_url { echo rabbit://stackrabbit:secret@127.0.0.1:5672/; }
 
 function is_plugin_enabled { [[ ,${DEVSTACK_PLUGINS:-}, =~ ,$1, ]]; }
@@ -56,3 +56,13 @@ function iniset_multiline {
 }
 
 function iniset { iniset_multiline "$@"; }
+
+function configure_keystone_authtoken_middleware {
+    local pair
+    for pair in auth_type=password interface=public auth_url=$KEYSTONE_SERVICE_URI username=$2 \
+            password=$SERVICE_PASSWORD user_domain_name=Default project_name=service \
+            project_domain_name=Default cafile=/opt/stack/data/ca-bundle.pem \
+            memcached_servers=localhost:11211 service_token_roles_required=True; do
+        iniset "$1" keystone_authtoken "${pair%%=*}" "${pair#*=}"
+    done
+}

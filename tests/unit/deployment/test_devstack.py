@@ -87,6 +87,20 @@ def test_every_phase(phase, tmp_path):
     assert not (tmp_path / "etc").exists()
 
 
+def test_the_api_is_in_the_catalog_and_its_pages_are_in_horizon(phase, tmp_path):
+    (pages := tmp_path / "horizon/openstack_dashboard/local/enabled").mkdir(parents=True)
+    enabled = "kdqn,kdqn-api,horizon"
+    phase("stack", "install", enabled=enabled)
+    assert "DASHBOARD" in (pages / "_2900_kdqn.py").read_text()
+    calls = phase("stack", "post-config", enabled=enabled)
+    assert "get_or_create_endpoint kdqn RegionOne http://127.0.0.1:9798" in calls
+    found = conf.read([f"--config-file={tmp_path}/etc/kdqn.conf"])
+    assert found.values["keystone_authtoken", "username"] == ["kdqn"]
+    assert "bin/kdqn-api --config-file" in phase("stack", "extra", enabled=enabled)
+    phase("clean", enabled=enabled)
+    assert not list(pages.iterdir())
+
+
 def test_real_nova_loads_the_result(phase, tmp_path):
     phase("stack", "post-config")
     filters, weighers = real_scheduler.start(tmp_path / "nova.conf")

@@ -13,7 +13,7 @@ from kdqn_daemon.fleet import evacuation, fit
 from kdqn_daemon.fleet.history import History
 from kdqn_daemon.fleet.host import Status
 from kdqn_daemon.serving.commands import Commands
-from kdqn_daemon.serving.messages import HostUsage
+from kdqn_daemon.serving.messages import HostState, HostUsage
 from kdqn_daemon.store import history
 from kdqn_daemon.worker.context import Context
 
@@ -22,7 +22,7 @@ SUMS: dict[str, tuple[str, Callable[[HostUsage], float | None]]] = {
     "zone_hosts": ("Hosts that are enabled and up, or asleep.", lambda host: 1),
     "empty_hosts": (
         "Hosts that are awake and hold no server.",
-        lambda host: host.state == "empty",
+        lambda host: host.state == HostState.EMPTY,
     ),
     "watts": ("Power, from each host's BMC or else its load.", lambda host: host.watts),
     "peak_watts": (

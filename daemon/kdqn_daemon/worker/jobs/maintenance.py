@@ -6,12 +6,11 @@ import threading
 import time
 from collections.abc import Callable
 
-from kdqn_daemon.actions import planning
+from kdqn_daemon.actions import exclusions, planning
 from kdqn_daemon.actions.round_runner import RoundRunner
 from kdqn_daemon.capacity import failover
 from kdqn_daemon.cloud.compute_services import Services
 from kdqn_daemon.collector import load
-from kdqn_daemon.conf import rebalancing as options
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.rebalancing import from_history
 from kdqn_daemon.rebalancing.planning_input import PlanningInput
@@ -26,9 +25,10 @@ def running(context: Context) -> Callable[[], str | None]:
         with context.database.reading() as connection:
             model = models.load_in_use(connection, conf.placement.model_path)
             records = moves.remembered(connection, time.time())
-        if (history := context.collection.history()).hazards:
+        history, allowed = exclusions.resolved(context.collection.history(), conf, context.cloud)
+        if history.hazards:
             raise KdqnError(history.hazards[0])
-        how, allowed = planning.placing(conf, model), options.limits(conf)
+        how = planning.placing(conf, model)
         return from_history.planning_input(load.with_recent(history, conf), how, allowed, records)
 
     def hand_over(host: str) -> None:

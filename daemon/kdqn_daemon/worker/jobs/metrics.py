@@ -15,7 +15,7 @@ from kdqn_daemon.power.changes import PowerState
 from kdqn_daemon.rebalancing import limits
 from kdqn_daemon.rebalancing.moves import FAULTS, OPEN, MoveState
 from kdqn_daemon.rebalancing.rounds import RoundState, Stage
-from kdqn_daemon.scaling.resizing import UNWELL
+from kdqn_daemon.scaling.resizing import UNWELL, GroupState
 from kdqn_daemon.serving.commands import Commands
 from kdqn_daemon.serving.messages import DaemonStatus
 from kdqn_daemon.store import decisions, hosts, models, power, rounds, scaling, servers, values
@@ -73,7 +73,7 @@ def _of_groups(statuses: Mapping[str, Mapping[str, Any]]) -> Iterator[Metric]:
     unmet = {
         name: max(status["demand"] - status["size"], 0)
         for name, status in statuses.items()
-        if status.get("demand") is not None and status["state"] != "shadow"
+        if status.get("demand") is not None and status["state"] != GroupState.SHADOW
     }
     text = "The demand beyond a group's size, in members."
     yield _by_label(GaugeMetricFamily, "group_unmet_demand", text, "group", unmet)
@@ -115,9 +115,10 @@ def _of_power(connection: sa.Connection, is_on: bool) -> Iterator[Metric]:
             metric.add_metric([each.name], 1)
     yield metric
     yield GaugeMetricFamily("kdqn_power_managed", "1 unless [power] mode is off.", is_on)
-    status = values.get(connection, power.STATUS, {}) if is_on else {}
+    last = power.last_plan(connection) if is_on else None
+    used = nan if not last or last.allowance_used is None else last.allowance_used
     text = "Four weeks' requested vCPUs that sleep may have cost, over the share allowed."
-    yield GaugeMetricFamily("kdqn_power_allowance_used", text, status.get("allowance_used", nan))
+    yield GaugeMetricFamily("kdqn_power_allowance_used", text, used)
 
 
 class Exporter:

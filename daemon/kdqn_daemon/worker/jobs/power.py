@@ -4,7 +4,6 @@ import collections
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
@@ -25,9 +24,10 @@ from kdqn_daemon.power.changes import PowerState
 from kdqn_daemon.power.planner import Planner
 from kdqn_daemon.serving.commands import Commands
 from kdqn_daemon.serving.messages import HostUsage
-from kdqn_daemon.store import hosts, moves, rounds, values
+from kdqn_daemon.store import hosts, moves, rounds
 from kdqn_daemon.store import power as store
 from kdqn_daemon.store import servers as stored_servers
+from kdqn_daemon.store.power import SleepPlan, SleepState
 from kdqn_daemon.worker.context import Context
 
 FRESH_SECONDS = 900  # the longest from the start of a read to a sleep that rests on it
@@ -56,7 +56,7 @@ class Planning:
         self._context, self._conf, self._clock = context, conf, clock
         self._bmcs, self._planner = bmcs.File(conf), Planner(Demand(), options.limits(conf))
         self._planned, self._news = 0.0, (0.0, 0)
-        self._status: dict[str, Any] = {}
+        self._status = SleepPlan(0, SleepState.NEW, "it has not planned yet")
 
     def __call__(self) -> str:
         now, context = self._clock(), self._context
@@ -75,14 +75,14 @@ class Planning:
             try:
                 self._status = self._plan(now)
             except KdqnError as error:
-                self._status = {"state": "blind", "reason": str(error)}
+                self._status = SleepPlan(now, SleepState.BLIND, str(error))
             with context.database.writing() as connection:
-                values.put(connection, store.STATUS, self._status | {"time": now})
-        if self._status["state"] == "blind":
-            raise KdqnError(self._status["reason"])
-        return f"{self._status['state']}: {self._status['reason']}"
+                store.save_plan(connection, self._status)
+        if self._status.state == SleepState.BLIND:
+            raise KdqnError(self._status.reason)
+        return f"{self._status.state}: {self._status.reason}"
 
-    def _plan(self, began: float) -> dict[str, Any]:
+    def _plan(self, began: float) -> SleepPlan:
         context, listed = self._context, self._bmcs()
         with context.database.reading() as connection:  # first, so that a later change is seen
             past = store.since(connection, began - KEPT_SECONDS)
@@ -123,15 +123,17 @@ class Planning:
                     store.add(connection, changes.after(present, by_uuid[host], state, why, now))
             present = store.present(connection)
         unknown = sorted(listed.keys() - {by_uuid[host].name for host in marked})
-        return {
-            "state": "learning" if planner.is_learning else "recording" if records else "active",
-            "reason": planner.summary()
+        doing = SleepState.RECORDING if records else SleepState.ACTIVE
+        return SleepPlan(
+            time=began,
+            state=SleepState.LEARNING if planner.is_learning else doing,
+            reason=planner.summary()
             + (f". {unknown[0]} is listed, but is no host that can sleep" if unknown else ""),
-            "marked": len(marked),
-            "reserve": reserve.by_cluster(fleet, planner.clusters, present, kept),
-            "missed_pct": round(planner.forecast.missed_percent, 3),
-            "allowance_used": planner.forecast.missed_percent / max(limits.rejected_percent, 1e-6),
-        }
+            marked=len(marked),
+            reserve=reserve.by_cluster(fleet, planner.clusters, present, kept),
+            missed_pct=round(planner.forecast.missed_percent, 3),
+            allowance_used=planner.forecast.missed_percent / max(limits.rejected_percent, 1e-6),
+        )
 
 
 def switching(context: Context) -> Callable[[], None]:

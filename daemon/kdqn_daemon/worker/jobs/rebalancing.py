@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import sqlalchemy as sa
 
-from kdqn_daemon.actions import planning
+from kdqn_daemon.actions import exclusions, planning
 from kdqn_daemon.actions.mover import Mover
 from kdqn_daemon.cloud import bmcs
 from kdqn_daemon.cloud.live_migration import LiveMigrations
@@ -102,6 +102,7 @@ class Planning:
         if limits.restraints(records, allowed, began).spent >= allowed.moves_per_day:
             return Verdict(State.WAITING, "the day's moves are spent")
         history = load.with_recent(self._context.collection.history(), conf)
+        history, allowed = exclusions.resolved(history, conf, self._context.cloud)
         if history.hazards:
             raise KdqnError(history.hazards[0])
         given = self._with_sleep(from_history.planning_input(history, how, allowed, records))

@@ -16,7 +16,7 @@ from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.files import documents, text
 from kdqn_daemon.scaling import groups
 from kdqn_daemon.scaling.groups import Group
-from kdqn_daemon.scaling.resizing import Verdict
+from kdqn_daemon.scaling.resizing import GroupState, Verdict
 from kdqn_daemon.serving.commands import Commands
 from kdqn_daemon.store import applications, values
 from kdqn_daemon.store import scaling as store
@@ -24,7 +24,7 @@ from kdqn_daemon.worker.context import Context
 from kdqn_daemon.worker.scaled_group import HISTORY_MINUTES, ScaledGroup
 
 LOG = log.getLogger(__name__)
-ACTIONS = ("scaling out", "scaling in")
+ACTIONS = (GroupState.SCALING_OUT, GroupState.SCALING_IN)
 
 
 class Autoscaler:
@@ -70,7 +70,9 @@ class Autoscaler:
         if file_fault:
             raise KdqnError(file_fault)
         states = collections.Counter(
-            verdicts[name].state if name in verdicts else rows[name].status.get("state", "waiting")
+            verdicts[name].state
+            if name in verdicts
+            else rows[name].status.get("state", GroupState.WAITING)
             for name in listed
         )
         counts = ", ".join(f"{count} {state}" for state, count in states.most_common())
@@ -98,7 +100,7 @@ class Autoscaler:
         self, group: Group | KdqnError, row: sa.Row, meter: Meter, now: float
     ) -> Verdict | None:
         if isinstance(group, KdqnError):
-            return Verdict("error", str(group))
+            return Verdict(GroupState.ERROR, str(group))
         try:
             if row.name not in self._scaled:
                 cloud = self._clouds.get(group.target.cloud, group.target.region)
@@ -111,10 +113,10 @@ class Autoscaler:
                 return None
             return scaled.step(meter, now, (group.mode or self._mode) == "shadow", row.paused)
         except KdqnError as error:
-            return Verdict("error", str(error))
+            return Verdict(GroupState.ERROR, str(error))
         except Exception as error:  # whatever one group meets, the others carry on
             LOG.exception("Group %s failed", row.name)
-            return Verdict("error", repr(error))
+            return Verdict(GroupState.ERROR, repr(error))
 
     def _save(
         self, verdicts: dict[str, Verdict], rows: dict[str, sa.Row], started: float, minute: int
@@ -145,7 +147,7 @@ class Autoscaler:
 
 def _is_worth_recording(status: dict[str, Any], before: dict[str, Any]) -> bool:
     """A minute like the last one is not recorded, or holds would bury the decisions."""
-    if status["state"] == "error":
+    if status["state"] == GroupState.ERROR:
         return status["reason"] != before.get("reason")
     changed = any(status.get(key) != before.get(key) for key in ("state", "wanted"))
     return changed or status["state"] in ACTIONS

@@ -1,0 +1,1 @@
+"""The hosts as tiles, and the servers of each."""

@@ -1,0 +1,1 @@
+"""Link the file here into openstack_dashboard/local/enabled."""

@@ -1,0 +1,1 @@
+"""Plans to approve, and the progress of maintenance."""
