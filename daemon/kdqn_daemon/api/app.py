@@ -37,8 +37,9 @@ STATUSES: dict[type[KdqnError], int] = {
     audit.Repeated: 409,
     **dict.fromkeys((DatabaseError, DaemonUnreachable, CloudError), 503),
 }
-# keystonemiddleware writes the body of a 401.
-PROBLEMS: Any = {401: None} | dict.fromkeys((400, 403, 404, 409, 413, 422, 429, 503), Problem)
+# keystonemiddleware and waitress write the bodies of the first three.
+PROBLEMS: Any = dict.fromkeys((401, 413, 431))
+PROBLEMS |= dict.fromkeys((400, 403, 404, 409, 422, 429, 503), Problem)
 TOKEN: Any = {"type": "apiKey", "in": "header", "name": "X-Auth-Token"}
 
 

@@ -40,7 +40,7 @@ class Entry:
     action: str
     subject: str = ""
     reason: str = ""
-    outcome: str = DONE
+    outcome: str = ""  # the daemon's steps have none, since each has a history of its own
 
 
 def _details(entry: Entry) -> dict[str, str]:
