@@ -164,7 +164,6 @@ def test_the_client_extra_needs_only_a_clouds_yaml(unlimited, anas, tmp_path):
     assert "</html>" in (tmp_path / "report.html").read_text()
 
 
-@pytest.mark.core
 def test_schemathesis_finds_no_fault(unlimited, anas, any_daemon, patching, tmp_path):
     # It may begin a round, which must hand over no host.
     any_daemon.restart("[maintenance]\nsettle_seconds = 100000\n")

@@ -188,6 +188,20 @@ def test_each_step_survives_kill_9(any_daemon, second_daemon, servers, set_servi
     set_service("a3", status="enabled")
 
 
+def test_the_leader_wakes_a_host_that_is_asked_for_through_the_api(any_daemon, api, servers, hosts):
+    boot_on(servers, ["a1", "a2", "a3"])
+    any_daemon.restart(SLEEPING)
+    api.restart()
+    hosts.await_asleep(["a4"])
+    kdqn = "kdqn", "--os-cloud", layout.CLOUD_NAME
+    assert run_json(*kdqn, "power", "reserve") == run_json("kdqn", "power", "reserve")
+    woken = run_json(*kdqn, "power", "wake", "--all", "--reason", "a launch")
+    assert [(each["host"], each["state"]) for each in woken] == [("a4", "awake")]
+    assert "admin woke every host: a launch" in run_json(*kdqn, "power", "status")[0]["reason"]
+    trail = [(each["actor"], each["action"]) for each in run_json(*kdqn, "audit", "--limit", 3)]
+    assert trail == [("kdqn", "power off"), ("admin", "power wake"), ("kdqn", "power on")]
+
+
 def test_wake_all_needs_no_records_and_spares_others_hosts(any_daemon, servers, set_service, hosts):
     boot_on(servers, ["a1", "a2"])
     any_daemon.restart(SLEEPING)

@@ -16,17 +16,15 @@ from kdqn_daemon.actions.sources import Source
 
 MOST_WAITING = 3  # in each lane, with the one at work
 
-_source: Source
+_sources: list[Source] = []  # in a lane's process, its one
 
 
-def _start(contents: options.Contents) -> None:
-    global _source
-    launch.hide_eventlet()
-    _source = Source(options.parse(contents))
-
-
-def _work(action: Callable[..., Any], arguments: dict[str, Any]) -> tuple[Any, list, list]:
-    caller = Caller(_source, "")
+def _work(
+    contents: options.Contents, action: Callable[..., Any], arguments: dict[str, Any]
+) -> tuple[Any, list[str], list[str]]:
+    if not _sources:
+        _sources.append(Source(options.parse(contents)))
+    caller = Caller(_sources[0], "")
     return action(caller, **arguments), caller.notes, caller.faults
 
 
@@ -45,9 +43,9 @@ class Lane:
                     raise exceptions.TooManyRequests("The API is busy with others", retry_after=5)
                 held.callback(lock.release)
             if not self._pool:
-                self._pool = multiprocessing.get_context("spawn").Pool(1, _start, [self._contents])
+                self._pool = multiprocessing.get_context("spawn").Pool(1, launch.hide_eventlet)
             try:
-                work = self._pool.apply_async(_work, (action, arguments))
+                work = self._pool.apply_async(_work, (self._contents, action, arguments))
                 result, caller.notes, caller.faults = work.get(self._seconds)
             except multiprocessing.TimeoutError:
                 self.close()

@@ -8,6 +8,7 @@ import sys
 import waitress
 from keystoneauth1.exceptions import AuthPluginException
 from keystonemiddleware import auth_token
+from oslo_config import cfg
 from oslo_log import log
 from oslo_service import systemd
 
@@ -34,12 +35,18 @@ def _serve(argv: list[str]) -> None:
     by_lane = {lane: lanes.Lane(contents, conf.api.work_seconds) for lane in routes.Lane}
     try:
         api = app.Api(conf, by_lane).app
+        # oslo.policy would go on with the defaults, which may allow more.
+        if ("oslo_policy", "policy_file") in contents.values and not conf.find_file(
+            file := conf.oslo_policy.policy_file
+        ):
+            raise KdqnError(f"[oslo_policy] policy_file: there is no {file}")
     except ValueError as error:
         raise KdqnError(f"Cannot read the policy file: {error}") from error
     try:
         guarded = auth_token.AuthProtocol(api, {"oslo_config_config": conf})
-    except AuthPluginException as error:
+    except (AuthPluginException, cfg.Error, ValueError) as error:
         raise KdqnError(f"[keystone_authtoken]: {error}") from error
+    os.nice(NICENESS)  # before there are threads, since each has a priority of its own
     address, port = conf.api.address, conf.api.port
     try:
         server = waitress.create_server(
@@ -62,7 +69,6 @@ def _serve(argv: list[str]) -> None:
 
 def main(argv: list[str]) -> int:
     os.umask(0o077)
-    os.nice(NICENESS)
     try:
         _serve(argv)
     except KdqnError as error:
