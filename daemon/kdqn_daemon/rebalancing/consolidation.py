@@ -64,7 +64,8 @@ class _Consolidation:
         # A host is begun only if today's moves can finish it, or if no day's could.
         can_leave &= (counts <= progress.left) | (counts > self._planning.limits.moves_per_day)
         can_open = draft.waking().receivers & ~draft.fleet.in_use & self._untried
-        choices = hosts.choices(can_leave, can_open, progress.bar, self._headroom)
+        price = hosts.move_price(can_leave, progress.left)
+        choices = hosts.choices(can_leave, can_open, progress.bar, self._headroom, price)
         choices = (
             e for e in choices if len(e.leaving) and (not len(e.opened) or self._value(e) > 0)
         )

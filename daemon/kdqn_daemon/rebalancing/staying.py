@@ -86,14 +86,26 @@ class Hosts:
         mask[list(self.held)] = False
         return mask
 
+    def move_price(self, can_leave: Mask, left: int) -> float:
+        """Return what a move gains on the best surplus host that so many moves do not reach."""
+        counts, planning = self.draft.fleet.counts, self.draft.planning
+        (rows,) = (can_leave & planning.among(planning.surplus)).nonzero()
+        each = self.gain[rows] / np.maximum(counts[rows], 1)
+        order = np.argsort(-each, kind="stable")
+        return float(each[order][counts[rows[order]].cumsum() > left].max(initial=0))
+
     def choices(
-        self, can_leave: Mask, can_open: Mask, bar: float, headroom: float
+        self, can_leave: Mask, can_open: Mask, bar: float, headroom: float, move_price: float = 0
     ) -> Iterator[Choice]:
-        """Yield the best for scarce moves, the best for plenty, and one that opens empty hosts."""
+        """Yield the best for scarce moves, the best for plenty, and one that opens empty hosts.
+
+        The higher move_price is, the sooner come the hosts with few servers, however large.
+        """
         draft, room = self.draft, self.room(headroom)
         in_use, net = draft.pool & draft.fleet.in_use, self.gain - bar * self.cost
-        merit = np.where(self.is_begun, np.inf, self.gain / np.maximum(self.cost, NEGLIGIBLE))
-        can_leave = can_leave & (merit > bar)
+        can_leave = can_leave & (self.is_begun | (net > 0))
+        dearness = np.maximum(self.cost + move_price * draft.fleet.counts, NEGLIGIBLE)
+        merit = np.where(self.is_begun, np.inf, self.gain / dearness)
         if not can_leave.any():
             return
         used = usage.sizes(draft.fleet.usage.used)[:2] * in_use

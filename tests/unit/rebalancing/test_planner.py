@@ -96,3 +96,14 @@ def test_a_drain_says_why_a_server_cannot_leave():
     stuck = drain.plan(planning_input_of(fleet, "auto", held={"a1": "it is locked"}), 0).stuck
     assert stuck["a1"] == "it is locked"
     assert "1 short of vCPUs" in stuck["a0"] and "1 disabled" in stuck["a0"]
+
+
+def test_scarce_moves_go_to_the_hosts_with_the_fewest_servers():
+    large = [server(2, 24, f"large{number}") for number in range(2)]
+    small = [server(1, 1, f"small{number}") for number in range(4)]
+    fleet = holding(hosts("abcde", 32), a=large, b=small, c=servers("c", 8), d=servers("d", 8))
+    held = {"c0": "locked", "d0": "locked"}
+    # With no more to empty than the moves reach, the host that copies less goes first.
+    for surplus, source in ((set(), "b"), ({"a", "b"}, "a")):
+        moves = planned(fleet, "energy", Limits(4), held=held, surplus=surplus)
+        assert {each[1] for each in moves} == {source}
