@@ -17,6 +17,7 @@ from kdqn_daemon.words import counted
 from nova_kdqn import names
 
 LARGEST_FLAVORS = 2
+NOUNS = {"DEFAULT": "placement", "rebalancing": "moves", "power": "sleep"}
 FORMS = {
     "hosts_in_use": ("Hosts in use", "{:,.1f}"),
     "asleep_hosts": ("Asleep", "{:,.1f}"),
@@ -90,15 +91,39 @@ def _change(step: Step, stock: Step, name: str) -> float:
 
 
 def in_words(step: Step, stock: Step) -> str:
-    """Set a step against stock Nova."""
+    """Set a step against stock Nova, or against an earlier step."""
     parts = []
     if hosts := round(_change(step, stock, "hosts_in_use")):
         parts.append("uses " + counted(abs(hosts), f"{'more' if hosts > 0 else 'fewer'} host"))
-    if abs(share := (step.figures["saved_kwh"] or 0) / (stock.figures["powered_kwh"] or 1)) >= 0.01:
-        parts.append(f"takes {abs(share):.0%} {'less' if share > 0 else 'more'} energy")
+    share = _change(step, stock, "saved_kwh") / (stock.figures["powered_kwh"] or 1)
+    if share >= 0.01:
+        parts.append(f"takes {share:.0%} less energy")
     if boots := round(_change(step, stock, "rejected_vms")):
         parts.append("rejects " + counted(abs(boots), f"{'more' if boots > 0 else 'fewer'} boot"))
-    return ", and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]])) or "changes little"
+    if share <= -0.01:
+        parts.append(f"takes {-share:.0%} more energy" + " to run them" * (boots < 0))
+    return _listed(parts, ", and ") or "changes little"
+
+
+def _listed(parts: list[str], last: str) -> str:
+    return last.join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def _place(found: list[Step], chosen: Step) -> int:
+    return [step is chosen for step in found].index(True)
+
+
+def way_in_words(found: list[Step], chosen: Step) -> str:
+    """Name the steps up to the chosen one."""
+    return _listed([NOUNS[step.section] for step in found[1 : _place(found, chosen) + 1]], " and ")
+
+
+def declined(found: list[Step], chosen: Step) -> list[str]:
+    """Say what each step beyond the chosen one would do."""
+    return [
+        f"With {NOUNS[step.section]} too, it {in_words(step, chosen)}, so that is not advised."
+        for step in found[_place(found, chosen) + 1 :]
+    ]
 
 
 def best(found: list[Step], allowed_pct: float) -> Step:
@@ -116,7 +141,7 @@ def best(found: list[Step], allowed_pct: float) -> Step:
 
 def advice(found: list[Step], chosen: Step, taken: frozenset[str]) -> Advice:
     """taken has the sections of kdqn.conf whose steps are on."""
-    way = found[1 : [step is chosen for step in found].index(True) + 1]
+    way = found[1 : _place(found, chosen) + 1]
     if not (ahead := [step for step in way if step.section not in taken]):
         return Advice("none", "No further step gains anything that is worth its rejected boots.")
     step, reason = ahead[0], f"With it, the cloud {in_words(ahead[0], found[0])}."

@@ -26,9 +26,9 @@ class Comparison(NamedTuple):
 class Gain(NamedTuple):
     title: str
     change: str  # such as "-3%", "same" or "unknown"
-    direction: str  # "better", "worse", "same" or "unknown"
+    direction: str  # "better", "worse", "same", "unknown", or "unclear" if it is worse for a reason
     detail: str  # both figures, if they are known
-    why_unknown: str = ""
+    why: str = ""  # it is unknown, or worse
 
 
 def unknown(case: Case, outcome: Outcome) -> dict[str, str]:
@@ -39,7 +39,7 @@ def unknown(case: Case, outcome: Outcome) -> dict[str, str]:
     return reasons
 
 
-def gains(case: Case, comparison: Comparison) -> dict[str, Gain]:
+def gains(case: Case, comparison: Comparison, strategy: str) -> dict[str, Gain]:
     runs = comparison.stock, comparison.ours
     stock, ours = (figures.to_compare(case, run) for run in runs)
     reasons = unknown(case, runs[0]) | unknown(case, runs[1])
@@ -57,6 +57,14 @@ def gains(case: Case, comparison: Comparison) -> dict[str, Gain]:
         else:
             change = f"{after / before - 1:+.0%}" if before else "worse"
             found[name] = Gain(title, change, "better" if after < before else "worse", detail)
+    excuses = {
+        "imbalance": "packing gives it up on purpose, to keep whole hosts free"
+        * (strategy != "load"),
+        "powered_kwh": "more VMs run" * (found["rejected_pct"].direction == "better"),
+    }
+    for name, why in excuses.items():
+        if why and found[name].direction == "worse":
+            found[name] = found[name]._replace(direction="unclear", why=why)
     return found
 
 
@@ -74,9 +82,10 @@ def headline(case: Case, comparison: Comparison, strategy: str) -> list[str]:
     """Return the gains as lines of text."""
     really = comparison.really and figures.to_compare(case, comparison.really)
     lines = [f"{basis(case)}, kdqn {strategy} in place of stock Nova gives:"]
-    for name, gain in gains(case, comparison).items():
+    for name, gain in gains(case, comparison, strategy).items():
         line = f"  {gain.title}: {gain.change}"
-        line += f", since {gain.why_unknown}" if gain.why_unknown else f" ({gain.detail})"
+        line += f" ({gain.detail})" * (gain.direction != "unknown")
+        line += gain.why and f", since {gain.why}"
         if really and name == "rejected_pct" and really[name] is not None:
             line += f". {refusals(really)}"
         lines.append(line)

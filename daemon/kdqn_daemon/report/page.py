@@ -38,7 +38,8 @@ def _answer(report: Report, case: Case, comparison: Comparison) -> dict[str, Any
     best = answer.best(found, report.sleep.terms.limits.rejected_percent)
     pictured = found[1] if best is found[0] else best
     return {
-        "best": best is not found[0] and best.title,
+        "way": answer.way_in_words(found, best),
+        "declined": answer.declined(found, best),
         "gain": answer.in_words(best, found[0]),
         "steps": answer.table(found),
         "terms": steps.notes(report.sleep),
@@ -58,13 +59,10 @@ def _of_comparison(report: Report, case: Case, comparison: Comparison) -> dict[s
     shown = {title: outcome for title, outcome in runs.items() if outcome}
     reasons = {why for each in shown.values() for why in gains.unknown(case, each).values()}
     really = comparison.really and figures.to_compare(case, comparison.really)
-    found = gains.gains(case, comparison)
-    if report.strategy != "load" and found["imbalance"].direction == "worse":
-        why = "packing gives it up on purpose, to keep whole hosts free"
-        found["imbalance"] = found["imbalance"]._replace(direction="unclear", why_unknown=why)
     return _answer(report, case, comparison) | {
         "basis": gains.basis(case),
-        "gains": found,
+        "gains": gains.gains(case, comparison, report.strategy),
+        "too_short": figures.too_short(case),
         "refusals": really and really["rejected_pct"] is not None and gains.refusals(really),
         "lines": [_line(title, case, outcome) for title, outcome in shown.items()],
         "budgets": [

@@ -87,7 +87,7 @@ def test_an_exports_page_claims_no_saving_from_placing_old_servers_afresh(tmp_pa
 def test_the_page_opens_with_what_sleep_saves_and_the_first_step_toward_it(tmp_path):
     page = report(tmp_path, "--export", export(tmp_path, spread_cloud(2)), "--strategy", "energy")
     opening = page.partition("<h2>The hosts")[0]
-    assert re.search(r"down to sleeping hosts.*takes \d+% less energy", opening)
+    assert re.search(r"placement, moves and sleep in place of.*takes \d+% less energy", opening)
     assert "Next step: placement" in opening
     assert "[DEFAULT]\nmode = active\nstrategy = energy" in opening
     assert 'class="asleep"' in page and "could not be evacuated" in page
@@ -104,6 +104,19 @@ def test_the_next_step_is_the_first_that_is_off_on_the_way_to_the_best():
         assert answer.advice(ladder, answer.best(ladder, 0.1), frozenset(taken)).title == wanted
         assert answer.best(ladder, 0.1).title == wanted
     assert answer.advice(found[:2], answer.best(found[:2], 0.1), frozenset()).title == "none"
+
+
+def test_a_step_that_is_not_advised_is_named_with_its_price():
+    def step(section, kwh, boots):
+        found = {"powered_kwh": kwh, "saved_kwh": 100 - kwh, "rejected_pct": boots / 10}
+        return answer.Step("", None, found | {"hosts_in_use": 9, "rejected_vms": boots}, section)
+
+    found = [step("", 100, 20), step("DEFAULT", 110, 0), step("power", 88, 4)]
+    best = answer.best(found, 0.1)
+    assert answer.way_in_words(found, best) == "placement"
+    assert answer.in_words(best, found[0]).endswith("takes 10% more energy to run them")
+    (declined,) = answer.declined(found, best)
+    assert declined.startswith("With sleep too, it takes 20% less energy, and rejects 4 more boots")
 
 
 def test_moves_a_day_never_pass_the_budget():
