@@ -8,6 +8,7 @@ USER root
 COPY LICENSE README.md pyproject.toml setup.cfg /tmp/nova-kdqn/
 COPY nova_kdqn /tmp/nova-kdqn/nova_kdqn
 COPY daemon /tmp/nova-kdqn/daemon
+COPY dashboard /tmp/nova-kdqn/dashboard
 # Nova has all that the plugin needs, at versions that must stay as they are.
 RUN /var/lib/kolla/venv/bin/python -m pip install --no-cache-dir --no-deps /tmp/nova-kdqn \
     && rm -r /tmp/nova-kdqn

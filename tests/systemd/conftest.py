@@ -22,7 +22,7 @@ python3 -m venv --without-pip /opt/kdqn
 echo /opt/dependencies > "$(echo /opt/kdqn/lib/*/site-packages)/dependencies.pth"
 mkdir /root/clone
 cd /opt/source
-cp -r daemon nova_kdqn LICENSE README.md pyproject.toml setup.cfg /root/clone
+cp -r daemon dashboard nova_kdqn LICENSE README.md pyproject.toml setup.cfg /root/clone
 /opt/kdqn/bin/python -m pip install --no-index --no-deps --no-build-isolation -I /root/clone
 cp etc/systemd/kdqn-daemon.service /etc/systemd/system/
 """
