@@ -3,13 +3,14 @@
 import dataclasses
 from collections.abc import Sequence
 
+import numpy as np
 import sqlalchemy as sa
 
 from kdqn_daemon.actions import planning
 from kdqn_daemon.actions.approval import TOO_LATE
-from kdqn_daemon.fleet.evacuation import Failover
+from kdqn_daemon.fleet import evacuation
 from kdqn_daemon.rebalancing import figures, saved
-from kdqn_daemon.rebalancing.moves import Move
+from kdqn_daemon.rebalancing.moves import Move, Purpose
 from kdqn_daemon.rebalancing.planner import PlannedMoves
 from kdqn_daemon.rebalancing.planning_input import PlanningInput
 from kdqn_daemon.store import audit, proposals
@@ -43,11 +44,15 @@ def recheck(proposal: Proposal, fresh: PlannedMoves, now: float) -> tuple[list[M
     for place, why in dropped.items():
         line = proposal.moves[place]
         return [], f"{line.name or line.server} can no longer move: {why}"
-    if needless := {m.purpose for m in draft.moves} - {m.purpose for m in fresh.moves}:
+    planned, needed = ({move.purpose for move in each} for each in (draft.moves, fresh.moves))
+    if needless := planned - needed:
         return [], f"there is no longer a need to {min(needless)}"
-    if given.limits.headroom_percent:
-        before, after = (dict(Failover(each).exposed()) for each in (given.fleet, draft.fleet))
-        if after.keys() - before.keys():
+    if proposal.state == ProposalState.PROPOSED and Purpose.RELIEVE in needed - planned:
+        return [], "a host has since become overloaded"
+    # As in the planner, a group may need every host that there is.
+    if given.limits.headroom_percent and Purpose.MEND not in planned:
+        everywhere = np.ones(len(given.fleet.hosts), bool)
+        if evacuation.takes_room(given.fleet.all_awake(), draft.fleet.all_awake(), everywhere):
             return [], "it would now take away the room to evacuate a host"
     return draft.moves, ""
 

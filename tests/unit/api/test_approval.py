@@ -4,8 +4,11 @@ import time
 
 import pytest
 
+from kdqn_daemon.rebalancing import planner
 from kdqn_daemon.store import moves
+from kdqn_daemon.worker import proposing
 from kdqn_daemon.worker.jobs.rebalancing import Planning
+from tests.unit.rebalancing.clouds import planning_input_of, random_cloud
 
 
 class Leader:
@@ -111,3 +114,15 @@ def test_a_local_pause_has_the_name_of_whoever_ran_sudo(leader, kdqn, monkeypatc
     paused, refused = kdqn("audit", "--people", "-f", "json")[0]
     assert (paused["actor"], paused["via"], paused["reason"]) == ("ana", "command", "an incident")
     assert refused["outcome"].startswith("failed: Moves are paused")
+
+
+@pytest.mark.parametrize("strategy", ["energy", "capacity", "sla", "load", "auto"])
+def test_a_plan_holds_while_its_cloud_stays_as_it_is(strategy):
+    plans = []
+    for seed in range(12):
+        fleet, given = random_cloud(seed)
+        plans.append(planner.plan(planning_input_of(fleet, strategy, **given)))
+    assert any(plan.moves for plan in plans)
+    for plan in plans:
+        held, stale = proposing.recheck(proposing.proposal_of(plan, 0, 1), plan, 0)
+        assert ([move[:3] for move in held], stale) == ([move[:3] for move in plan.moves], "")
