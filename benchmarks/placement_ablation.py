@@ -9,7 +9,8 @@ import itertools
 import time
 
 from kdqn_daemon.cli import case_arguments
-from kdqn_daemon.learning import episodes, kernel
+from kdqn_daemon.learning import episodes
+from kdqn_daemon.learning.compiled import kernel
 from kdqn_daemon.placement.goals import AUTO_GOALS, SAVING_GOAL, STRATEGY_GOALS
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation import metrics, replay, workload

@@ -9,7 +9,8 @@ import dataclasses
 import numpy as np
 
 from kdqn_daemon import progress
-from kdqn_daemon.learning import curriculum, episodes, judge, kernel
+from kdqn_daemon.learning import curriculum, episodes, judge
+from kdqn_daemon.learning.compiled import kernel
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation import replay, rules, varied
 from kdqn_daemon.simulation.cases import REJECTED, Case, objects

@@ -110,16 +110,26 @@ def of_servers_now(conf: cfg.ConfigOpts, history: History) -> dict[str, float]:
     return {uuid: float(own[0]) for uuid, own in found.items()}
 
 
+def past_server_load(
+    client: Prometheus, conf: cfg.ConfigOpts, history: History, times: range
+) -> Iterator[tuple[str, list[tuple[float, float]]]]:
+    """Yield a server's UUID, and times with its busy cores. A server may come several times."""
+    query, label = conf.rebalancing.server_load_query, conf.rebalancing.server_load_label
+    for first in range(0, len(times) if query else 0, STEPS_A_QUERY):
+        part = times[first : first + STEPS_A_QUERY]
+        for series in client.range(query, part[0], part[-1], part.step):
+            names = [series.labels.get(label)] if label else series.labels.values()
+            if uuid := next((name for name in names if name in history.by_server), None):
+                yield uuid, series.points
+
+
 def _of_servers(
     client: Prometheus, conf: cfg.ConfigOpts, history: History, times: range
 ) -> dict[str, Amounts]:
-    query, label = conf.rebalancing.server_load_query, conf.rebalancing.server_load_label
     found: dict[str, Amounts] = {}
-    for series in client.range(query, times[0], times[-1], times.step) if query else ():
-        names = [series.labels.get(label)] if label else series.labels.values()
-        if uuid := next((name for name in names if name in history.by_server), None):
-            own = found.setdefault(uuid, np.full(SAMPLES, np.nan))
-            for moment, cores in series.points:  # a server that moved has two series
-                age = round((times[-1] - moment) / times.step)
-                own[age] = np.fmax(own[age], round(max(cores, 0), 2))
+    for uuid, points in past_server_load(client, conf, history, times):
+        own = found.setdefault(uuid, np.full(SAMPLES, np.nan))
+        for moment, cores in points:  # a server that moved has two series
+            age = round((times[-1] - moment) / times.step)
+            own[age] = np.fmax(own[age], round(max(cores, 0), 2))
     return {uuid: own for uuid, own in sorted(found.items()) if own[0] >= 0}

@@ -11,9 +11,8 @@ from kdqn_daemon.learning import episodes
 from kdqn_daemon.learning.episodes import Episode
 from kdqn_daemon.learning.settings import Settings
 from kdqn_daemon.learning.variations import Variations, prolonged
-from kdqn_daemon.placement.features import ROW
 from kdqn_daemon.placement.goals import Goal
-from kdqn_daemon.simulation import past, varied
+from kdqn_daemon.simulation import gpu_clouds, past, varied
 from kdqn_daemon.simulation.cases import Case, Floats
 
 FEWEST_VMS, FEWEST_VARIATIONS, MOST_VARIATIONS = 20, 6, 200
@@ -25,11 +24,10 @@ FIRST_SEED = 1_000_000  # of the made-up clouds; the benchmarks score those belo
 
 def _stakes(episode: Episode) -> Goal:
     """Return how much each objective has to gain in an episode."""
-    table, is_tight = episode.table, episode.peak_load > 0.88
-    is_overcommitted = (table[ROW.cpu_capacity] > table[ROW.cores]).any()
+    is_tight = episode.peak_load > 0.88
     saving = 0.25 if is_tight else 1  # a little, so that it is not bought with rejections
     balance = 0.05 if is_tight else 1  # there it yields to utilisation on purpose
-    return Goal(0.01 + is_overcommitted, 0.02 + is_tight, balance, saving, saving)
+    return Goal(0.01 + episode.is_overcommitted, 0.02 + is_tight, balance, saving, saving)
 
 
 class Pool:
@@ -39,7 +37,7 @@ class Pool:
         self._stakes /= self._stakes.sum(axis=0)
         # A dear episode is drawn so rarely that it takes no more time than the others.
         costs = np.array([len(episode.start) * episode.table.shape[1] for episode in members])
-        self._cheapness = 1 / np.maximum(costs, 1.5 * np.median(costs))
+        self._cheapness = 1 / np.maximum(costs, np.median(costs))
 
     def shares(self, goal: Goal) -> Floats:
         return self._stakes @ np.array(goal)
@@ -49,10 +47,14 @@ class Pool:
         return [self.members[n] for n in random.choice(len(odds), count, p=odds / odds.sum())]
 
 
+def held_back_from(case: Case) -> float:
+    return float(np.quantile(case.trace.start, 1 - VALIDATION_SHARE))
+
+
 def _from_case(case: Case, random: Generator, settings: Settings) -> tuple[list, list]:
     """Training sees nothing of the last stretch, not even a deletion."""
     start = case.trace.start
-    first, split = float(start[0]), float(np.quantile(start, 1 - VALIDATION_SHARE))
+    first, split = float(start[0]), held_back_from(case)
     if len(start) < FEWEST_VMS or split == first:
         raise KdqnError(
             f"The trace is too short to train on: it needs {FEWEST_VMS} VMs or more, spread over "
@@ -88,7 +90,8 @@ def prepare(
     """Return the episodes to train on, and those to validate on. Raises KdqnError."""
     training, validation = _from_case(case, random, settings) if case else ([], [])
     for number in settings.track("made-up clouds", settings.generated):
-        cloud = varied.generate(int(random.integers(FIRST_SEED, 2**32)))
+        generate = gpu_clouds.generate if number % 7 == 6 else varied.generate
+        cloud = generate(int(random.integers(FIRST_SEED, 2**32)))
         episode = episodes.prepare(
             dataclasses.replace(cloud, trace=cloud.trace.take(slice(MOST_VMS)))
         )

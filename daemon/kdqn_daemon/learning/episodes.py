@@ -11,7 +11,8 @@ from kdqn_daemon.fleet import fit
 from kdqn_daemon.fleet.resources import Size
 from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.fleet.state import Fleet
-from kdqn_daemon.learning.lanes import WIDTH
+from kdqn_daemon.learning.compiled.lanes import WIDTH
+from kdqn_daemon.placement import expected
 from kdqn_daemon.placement import table as tables
 from kdqn_daemon.placement.features import CAPACITY, ROW
 from kdqn_daemon.placement.history import RequestHistory
@@ -22,6 +23,7 @@ from kdqn_daemon.simulation import columns, workload
 from kdqn_daemon.simulation.cases import Case, Floats, Indexes, Trace
 
 SIGNS = {"affinity": 1, "anti-affinity": -1, "": 0}
+MOST_RECORDS = 4  # that a VM adds to
 
 
 class Episode(NamedTuple):
@@ -33,7 +35,8 @@ class Episode(NamedTuple):
     start: Floats
     end: Floats
     leaving_order: Indexes
-    vms: Table  # a features.Vm for each VM
+    vms: Table  # a features.Vm for each VM; a run fills in how lasting it is
+    records: Indexes  # a number for each of its Outlook.groups; 0 is none
     needs: Table  # Layout.needs for each VM
     scope: Indexes
     is_possible: NDArray[np.bool_]  # whether it would fit some host, if that were empty
@@ -45,30 +48,33 @@ class Episode(NamedTuple):
     mix_sizes: Indexes
     mix_needs: Table
     mix_demand: Table
+    mix_pressure: Table  # that demand, by expected.by_pressure
+    mix_fills_devices: NDArray[np.bool_]
+    guesses: int  # how many flavors at the end of each mix
     peak_load: float  # the most that is asked of the scarcest resource, over its capacity
     scored_from: float  # what comes earlier only fills the pool
     takeover: float  # until then VMs are spread, as stock Nova does
 
+    @property
+    def is_overcommitted(self) -> bool:
+        return bool((self.table[ROW.cpu_capacity] > self.table[ROW.cores]).any())
+
 
 def _foresee(
-    trace: Trace, servers: list[Server], leaving_order: Indexes, is_possible: list[bool]
-) -> tuple[Floats, list[Mix], Indexes]:
-    """Run the daemon's RequestHistory over a trace once, as if no VM were rejected."""
-    history, outlooks, mix, gone = RequestHistory(), [], [], 0
-    mixes = [history.demand.mix]
-    leaving, ends = leaving_order.tolist(), trace.end.tolist()
+    trace: Trace, servers: list[Server], is_possible: list[bool]
+) -> tuple[Floats, Indexes, list[Mix], Indexes]:
+    """Return what the daemon's RequestHistory makes of each request, whatever becomes of it."""
+    history, bursts, mix = RequestHistory(), np.zeros(len(trace)), []
+    mixes, records = [history.demand.mix], np.zeros((len(trace), MOST_RECORDS), int)
+    numbers: dict[object, int] = {}
     for vm, (now, server) in enumerate(zip(trace.start.tolist(), servers, strict=True)):
-        while leaving[gone] < vm and ends[leaving[gone]] <= now:
-            history.ended(str(leaving[gone]), ends[leaving[gone]])
-            gone += 1
         if is_possible[vm]:
-            outlook = history.request(server, now)
-            history.started(str(vm), outlook, now)
-        outlooks.append(outlook[:2] if is_possible[vm] else (0, 0))
+            _, bursts[vm], groups = history.request(server, now)
+            records[vm, : len(groups)] = [numbers.setdefault(g, len(numbers) + 1) for g in groups]
         if history.demand.mix is not mixes[-1]:
             mixes.append(history.demand.mix)
         mix.append(len(mixes) - 1)
-    return np.array(outlooks), mixes, np.array(mix)
+    return bursts, records, mixes, np.array(mix)
 
 
 def _numbered(names: list, blank: object) -> tuple[list, Indexes]:
@@ -78,14 +84,20 @@ def _numbered(names: list, blank: object) -> tuple[list, Indexes]:
     return list(numbers), places
 
 
-def _mix_arrays(mixes: list[Mix], layout: Layout) -> tuple[Indexes, Table, Table]:
-    column = layout.scopes.index
-    needs = np.ones((len(mixes), FLAVORS, 3 + len(layout.classes)), np.float32)
-    demand = np.zeros((len(mixes), FLAVORS, len(layout.scopes)), np.float32)
-    for number, (flavors, scopes, amounts) in enumerate(mixes):
-        needs[number, : len(flavors)] = list(map(layout.needs, flavors))
-        demand[number][: len(flavors), list(map(column, scopes))] = amounts
-    return np.array([len(mix.flavors) for mix in mixes]), needs, demand
+def _mix_arrays(
+    mixes: list[Mix], layout: Layout, table: Table
+) -> tuple[Indexes, Table, Table, Table, NDArray[np.bool_], int]:
+    at, most, sizes, fills = layout.sections, FLAVORS + expected.MOST_GUESSES, [], []
+    needs = np.ones((len(mixes), most, 3 + len(layout.classes)), np.float32)
+    demand = np.zeros((len(mixes), most, len(layout.scopes)), np.float32)
+    for number, mix in enumerate(mixes):
+        found = expected.with_guesses(np.array([*map(layout.needs, mix.flavors)]), mix, table, at)
+        sizes.append(len(found.needs))
+        fills.append(found.fills_devices)
+        needs[number, : sizes[-1]] = found.needs
+        demand[number][: sizes[-1], list(map(layout.scopes.index, mix.scopes))] = found.demand
+    pressure = expected.by_pressure(demand, table, at)
+    return np.array(sizes), needs, demand, pressure, np.array(fills), sizes[-1] - found.seen
 
 
 def prepare(case: Case, scored_from: float = 0) -> Episode:
@@ -104,8 +116,7 @@ def prepare(case: Case, scored_from: float = 0) -> Episode:
     is_possible = np.array([fit.hosts(fleet, server).any() for server in kinds])[kind]
     owned = functools.cache(lambda number, project: kinds[number]._replace(project=project))
     servers = list(map(owned, kind.tolist(), trace.project))
-    leaving_order = np.argsort(trace.end, kind="stable")
-    outlooks, mixes, mix = _foresee(trace, servers, leaving_order, is_possible.tolist())
+    bursts, records, mixes, mix = _foresee(trace, servers, is_possible.tolist())
     group = _numbered([needs.group for needs in trace.needs], "")[1]
     needs = np.array([layout.needs(Flavor.of(server)) for server in kinds], np.float32)[kind]
     amounts = dataclasses.replace(trace, size=needs[:, CPU:].astype(float) * is_possible[:, None])
@@ -118,8 +129,9 @@ def prepare(case: Case, scored_from: float = 0) -> Episode:
         case.running_costs,
         np.ascontiguousarray(trace.start),
         np.ascontiguousarray(trace.end),
-        leaving_order,
-        np.column_stack([trace.size, outlooks]).astype(np.float32),
+        np.argsort(trace.end, kind="stable"),
+        np.column_stack([trace.size, np.zeros(len(trace)), bursts]).astype(np.float32),
+        records,
         needs,
         scope[kind],
         is_possible,
@@ -128,7 +140,7 @@ def prepare(case: Case, scored_from: float = 0) -> Episode:
         np.ascontiguousarray(trace.series),
         np.zeros((0, 1), np.float32) if case.usage is None else np.ascontiguousarray(case.usage),
         mix,
-        *_mix_arrays(mixes, layout),
+        *_mix_arrays(mixes, layout, table[:, :hosts]),
         float((workload.peak_demand(amounts) / np.maximum(capacity, 1)).max()),
         float(max(scored_from, case.takeover or 0)),
         float(case.takeover or 0),

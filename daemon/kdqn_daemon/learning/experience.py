@@ -7,12 +7,15 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from kdqn_daemon.fleet.usage import Mask, Rows
-from kdqn_daemon.learning import kernel, rewards
+from kdqn_daemon.learning import rewards
+from kdqn_daemon.learning.compiled import kernel
+from kdqn_daemon.learning.compiled.scoring import UNFIT
 from kdqn_daemon.learning.episodes import Episode
-from kdqn_daemon.learning.kernel_scoring import UNFIT
 from kdqn_daemon.placement import features, inputs, room
+from kdqn_daemon.placement.expected import Expected
 from kdqn_daemon.placement.features import ROW, USED, Vm
 from kdqn_daemon.placement.goals import Goal
+from kdqn_daemon.placement.history import LONG_LIFE_SECONDS
 from kdqn_daemon.placement.inputs import Survey
 from kdqn_daemon.placement.model import Array, Model
 from kdqn_daemon.placement.room import CPU, EXTRAS, NODES
@@ -101,7 +104,9 @@ def _transition(
         mix = episode.mix[number]
         count, busy = episode.mix_sizes[mix], float(run.loads[snapshot])
         usual = episode.mix_needs[mix, :count], episode.mix_demand[mix, :count]
-        return inputs.survey(table, episode.sections, busy, *usual)
+        return inputs.survey(
+            table, episode.sections, busy, Expected(*usual, count - episode.guesses)
+        )
 
     def some_hosts(number: int, count: int) -> Rows:
         chosen = max(run.placed[number], 0)
@@ -109,7 +114,7 @@ def _transition(
         return np.resize(fitting, count)
 
     def see(number: int, columns: Table) -> tuple[Array, Array]:
-        request = Vm(*episode.vms[number].tolist())
+        request = Vm(*run.vms[number].tolist())
         shared = np.array([*features.context(request, pool.summary), *goal, 1], np.float32)
         return pool.describe(columns, request, episode.needs[number]).T, shared
 
@@ -140,7 +145,9 @@ def play(
     draws = np.where(random.random(count) < epsilon, random.random(count), -1)
     (possible,) = episode.is_possible[:-1].nonzero()
     # Most VMs are small and brief, but the large and lasting ones decide the result.
-    odds = np.sqrt(episode.vms[possible, 0] * (episode.vms[possible, 3] + 0.1)).astype(float)
+    kind, lives = episode.records[possible, 2], (episode.end - episode.start)[possible]
+    lasting = np.bincount(kind, lives >= LONG_LIFE_SECONDS)[kind] / np.bincount(kind)[kind]
+    odds = np.sqrt(episode.vms[possible, 0] * (lasting + 0.1))
     watched = (
         np.unique(random.choice(possible, samples, p=odds / odds.sum())) if len(odds) else possible
     )

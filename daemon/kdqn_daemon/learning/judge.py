@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdqn_daemon.learning import kernel
+from kdqn_daemon.learning.compiled import kernel
 from kdqn_daemon.learning.episodes import Episode
 from kdqn_daemon.placement.goals import STRATEGY_GOALS, Goal
 from kdqn_daemon.placement.model import Model
@@ -19,13 +19,15 @@ from kdqn_daemon.simulation.cases import REJECTED, Case, Floats
 
 Aim = str | Goal  # a strategy, or an operator's weights
 # What each strategy's results are weighed by. The goal of auto moves, but what it is for does not.
-# A purpose also picks the episodes. Those of auto are mostly roomy: only there can it save.
-PURPOSES = STRATEGY_GOALS | {"auto": Goal(performance=0.15, utilisation=0.2, energy=0.65)}
+# A purpose also picks the episodes. Most of auto's are roomy: only there can it save.
+PURPOSES = STRATEGY_GOALS | {"auto": Goal(performance=0.15, utilisation=0.3, energy=0.55)}
 # Turning VMs away or starving them is no way to save, so every aim pays something for both.
 GUARD = Goal(performance=0.03, utilisation=0.45)
 # Rejections and starving come in rare bursts, so what makes them likely counts too.
 RISK, CROWDING = 0.15, 0.7
 MARGIN = 0.02  # a smaller difference in loss is none; it is about 0.2% of energy
+STANDARD_ERRORS = 2.5  # a difference of more is not luck
+STRETCHES = 3  # of the real replay
 
 
 class Stretch(NamedTuple):
@@ -59,6 +61,18 @@ def losses(run: kernel.Run | Stretch) -> Goal:
 def loss(model: Model, episode: Episode, aim: Aim) -> float:
     """Only differences between models on the same episode mean anything."""
     return _weighed(kernel.run(episode, model, aim), aim)
+
+
+def really_loses(
+    model: Model, rival: Model, case: Case, since: float, aim: Aim, deviation: float
+) -> bool:
+    """The compiled replay is only a copy, so the daemon's own code has the last word.
+
+    deviation is that of the difference in loss from one replay to the next, by luck.
+    """
+    edges = np.linspace(since, case.trace.start[-1] + 1, STRETCHES + 1).tolist()
+    theirs, ours = (real_losses(each, case, aim, edges) for each in (rival, model))
+    return bool(np.median(ours - theirs) > max(STANDARD_ERRORS * deviation, MARGIN))
 
 
 def real_losses(model: Model, case: Case, aim: Aim, edges: Sequence[float]) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.learning import episodes, judge, train
-from kdqn_daemon.learning.judge import MARGIN
+from kdqn_daemon.learning.judge import MARGIN, STANDARD_ERRORS
 from kdqn_daemon.learning.settings import Settings
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation import past
@@ -19,8 +19,6 @@ HELD_BACK = 0.25  # of the arrivals: the latest
 # A short history has the most luck, and is the quickest to replay.
 FEWEST_DRAWS, MOST_DRAWS, REPLAYED_VMS = 8, 64, 1_000_000
 LEFT_OUT = 0.03
-STANDARD_ERRORS = 2.5  # by which the mean gain must be above zero
-STRETCHES = 3  # of the real replay
 
 
 class Verdict(NamedTuple):
@@ -70,13 +68,9 @@ def _is_clear(gains: Floats) -> bool:
 
 
 def _really_loses(model: Model, rival: Model, case: Case, since: float, gains: Floats) -> bool:
-    """The compiled replay is only a copy. The draws tell how much luck one replay holds."""
-    edges = np.linspace(since, case.trace.start[-1] + 1, STRETCHES + 1).tolist()
-    for aim, luck in zip(judge.PURPOSES, STANDARD_ERRORS * gains.std(axis=0), strict=True):
-        theirs, ours = (judge.real_losses(each, case, aim, edges) for each in (rival, model))
-        if np.median(ours - theirs) > max(luck, MARGIN):
-            return True
-    return False
+    """The draws tell how much luck one replay holds."""
+    luck = zip(judge.PURPOSES, gains.std(axis=0).tolist(), strict=True)
+    return any(judge.really_loses(model, rival, case, since, *each) for each in luck)
 
 
 def gate(candidate: Model, rival: Model, case: Case, since: float) -> Verdict:

@@ -16,7 +16,7 @@ class Settings:
     variations: int = 48  # episodes drawn from the case
 
     # The DQN. A round plays one episode under a random goal.
-    rounds: int = 80
+    rounds: int = 110
     epsilon: float = 0.3  # the share of random choices in the first round
     epsilon_decay: float = 0.95
     samples: int = 60  # decisions remembered from each round
@@ -24,18 +24,20 @@ class Settings:
     batch: int = 150
     updates: int = 16  # in each round
     target_every: int = 10  # rounds between copies to the target network
-    discount: float = 0.5  # for each arrival
+    discount: float = 0.7  # for each arrival
     learning_rate: float = 0.006
 
     # Tuning on whole replays. A step tries some pairs of opposite nudges under one strategy.
-    steps: int = 440
+    steps: int = 280
     pairs: int = 8
     noise: float = 0.05  # for each weight, as a share of the head's norm
     size_noise: float = 0.3  # for the log of a whole head's size
+    most_growth: float = 4  # of a head's size
     damping: float = 0.02  # bounds the noise of inputs that differ little between hosts
     least_gain: float = 0.1  # a strategy whose nudges matter less than this takes shorter steps
     pull: float = 0.015  # back toward the start, or weights that matter little would drift
     step_size: float = 0.6  # in units of the noise; it falls to a fifth by the end
+    wariness: float = 0.3  # scales the steps of capacity, whose loss is mostly luck
 
     def scaled(self, count: int, least: int = 1) -> int:
         return count and max(round(count * self.effort), least)

@@ -1,6 +1,7 @@
 """Trains a model, and never returns one that validates worse under any strategy."""
 
 import concurrent.futures
+import dataclasses
 import functools
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from kdqn_daemon.learning.settings import Settings
 from kdqn_daemon.placement.goals import OBJECTIVES
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation.cases import Case, Floats
+
+LEAD_IN = 6 * 3600  # of the real replay. Of the VMs before that, it has only those that remain.
 
 
 class Result(NamedTuple):
@@ -62,6 +65,20 @@ class Validation:
             changed.remove(best)
         return new if changed else old
 
+    def confirmed(self, new: Model, old: Model, case: Case, since: float) -> Model:
+        """Give back the parts behind each strategy that loses in a real replay of the last days."""
+        case = dataclasses.replace(case, trace=case.trace.take(case.trace.end > since - LEAD_IN))
+        for strategy, goal in judge.PURPOSES.items():
+            luck = (self._by_episode(new, strategy) - self._by_episode(old, strategy)).std()
+            if judge.really_loses(new, old, case, since, strategy, float(luck)):
+                kept = new
+                for objective in np.flatnonzero(goal).tolist():
+                    kept = blended(kept, old, objective, 1)
+                # A strategy also gives way to utilisation, so its own parts may not be the cause.
+                kept = old if kept.fingerprint == new.fingerprint else self.harmless(kept, old)
+                return old if kept is old else self.confirmed(kept, old, case, since)
+        return new
+
     def losses(self, model: Model) -> dict[str, float]:
         return {strategy: self.loss(model, strategy) for strategy in judge.PURPOSES}
 
@@ -93,6 +110,8 @@ def train(case: Case | None, start: Model, settings: Settings) -> Result:
             tuned = validation.best_of(tuned, fitted)
         better = min(start, tuned, key=validation.total)
         model = min(start, validation.harmless(better, start), key=validation.total)
+        if case and model is not start:
+            model = validation.confirmed(model, start, case, curriculum.held_back_from(case))
         before, after = validation.losses(start), validation.losses(model)
     if model.fingerprint == start.fingerprint:
         return Result(start, before, before)

@@ -17,8 +17,9 @@ from kdqn_daemon.placement.goals import Goal
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation.cases import Floats
 
-# Each strategy's share of the steps. Saving needs the longest view.
-SHARES = {"capacity": 2, "auto": 8, "energy": 4, "cost": 3, "load": 1, "sla": 1}
+# Each strategy's share of the steps. Saving needs the longest view. Performance is left to the DQN:
+# starving is so rare that tuning would only learn to pack until it comes.
+SHARES = {"capacity": 3, "auto": 5, "energy": 4, "cost": 4, "load": 1}
 SURVEYED = 8  # episodes for each strategy, which show how its best hosts differ
 
 
@@ -27,6 +28,16 @@ def _changed(model: Model, change: Floats) -> Model:
     heads = model.weights["heads"].copy()
     heads[:, -1] = (heads[:, -1] + change[:, :-1]) * np.exp(change[:, -1:])
     return Model(model.weights | {"heads": heads})
+
+
+def bounded(tuned: Model, start: Model, most: float) -> Model:
+    """Shrink each head that has grown more, or its small weight in a goal would outvote others."""
+    heads = tuned.weights["heads"].copy()
+    before, after = (
+        np.linalg.norm(each.weights["heads"][:, -1], axis=1) for each in (start, tuned)
+    )
+    heads[:, -1] *= np.minimum(most * before / after, 1)[:, None]
+    return Model(tuned.weights | {"heads": heads})
 
 
 def _covariances(model: Model, pool: Pool, goal: Goal, samples: int, random: Generator) -> Floats:
@@ -78,17 +89,20 @@ def tune(
         strategy = turns[step % len(turns)]
         goal = judge.purpose(strategy)
         # Every pair has its own episode, so that no one history steers the step.
-        drawn, is_used = pool.draw(goal, settings.pairs, random), np.sign(goal)[:, None]
+        drawn = pool.draw(goal, settings.pairs, random)
+        # auto would trade the other objectives away for energy, and with them their strategies.
+        is_used = np.sign(Goal(energy=1) if strategy == "auto" else goal)[:, None]
         nudges = random.normal(size=(settings.pairs, *change.shape)) * is_used
         nudges[..., :-1] = np.einsum("oij,poj->poi", spread, nudges[..., :-1])
-        # The heads' sizes set the trade-off between objectives, and mean nothing to one alone.
-        nudges[..., -1] *= settings.size_noise * (is_used.sum() > 1)
+        # A head's size sets the trade-off between objectives, and means nothing to one alone.
+        nudges[..., -1] *= settings.size_noise * (strategy == "auto")
         gains = np.array(list(workers.map(gain, nudges, drawn, [strategy] * settings.pairs)))
         size = max(float(np.median(np.abs(gains))), settings.least_gain)
         typical_gain[strategy] = 0.8 * (typical_gain[strategy] or size) + 0.2 * size
         # One lucky burst can swing a replay, so no pair may count for much.
         votes = np.clip(gains / typical_gain[strategy], -1.5, 1.5) / settings.pairs
-        rate = settings.step_size * (1 - 0.8 * step / steps) / np.sqrt(is_used.sum())
+        rate = settings.step_size * (1 - 0.8 * step / steps)
+        rate *= settings.wariness if strategy == "capacity" else 1
         change += rate * (np.tensordot(votes, nudges, 1) - settings.pull * change * is_used)
         mean += (change - mean) * min(3 / (step + 1), 1)  # steadier than the last step
-    return _changed(model, mean)
+    return bounded(_changed(model, mean), model, settings.most_growth)

@@ -14,12 +14,17 @@ PLENTY = 8  # with this many free, a host still suits any flavor
 
 
 def concern(
-    fleet: Fleet, server: Server, rows: Rows, kinds: Sequence[str], noun: str
+    fleet: Fleet, server: Server, rows: Rows, kinds: Sequence[str], noun: str, packs: bool
 ) -> tuple[str, NDArray | None]:
-    """Return a note, and how much the server would harm each host's devices of those kinds."""
+    """Return a note, and how much the server would harm each host's devices of those kinds.
+
+    Without packs, the model chooses whose devices to use, as it also sees what is left beside them.
+    """
     if wanted := [kind for kind in kinds if server.resources.get(kind)]:
         # Filling one host's devices first leaves others whole, for flavors that need several.
-        free = np.clip(np.min([fleet.usage.free(kind)[rows] for kind in wanted], axis=0), 0, PLENTY)
+        free = packs * np.clip(
+            np.min([fleet.usage.free(kind)[rows] for kind in wanted], axis=0), 0, PLENTY
+        )
         return f"another host has fewer free {noun} to use up", free - free.min()
     note = f"the server would strand {noun} here"
     if not kinds:

@@ -20,6 +20,11 @@ class Goal(NamedTuple):
     def empties_hosts(self) -> bool:
         return self.energy + self.cost > max(self.balance, 0.25)
 
+    @property
+    def keeps_room(self) -> bool:
+        """Whether room counts for so much that the model may choose among free devices."""
+        return self.utilisation >= 0.75
+
 
 OBJECTIVES = Goal._fields
 STRATEGY_GOALS = {
@@ -29,8 +34,6 @@ STRATEGY_GOALS = {
     "cost": Goal(cost=1.0),
     "sla": Goal(performance=1.0),
 }
-# Until it knows which flavors to leave room for, capacity keeps whole hosts free.
-FIRST_REQUESTS, FIRST_CAPACITY_GOAL = 100, Goal(utilisation=0.5, energy=0.5)
 AUTO_GOALS = {  # from the calmest state to the most urgent
     "slack": Goal(performance=0.33, utilisation=0.3, energy=0.37),
     "filling": Goal(performance=0.3, utilisation=0.55, energy=0.15),
@@ -41,6 +44,8 @@ AUTO_GOALS = {  # from the calmest state to the most urgent
 # contention changes the weights only slightly: new VMs avoid a hot host anyway, and a host that
 # they open may stay on for months.
 SAVING_GOAL = Goal(performance=0.55, utilisation=0.15, energy=0.3)
+# Many hosts are about as good for utilisation, so a little weight on energy still saves much.
+CAREFUL_GOAL = Goal(performance=0.17, utilisation=0.77, energy=0.06)
 AMPLE_GOALS = {
     "slack": SAVING_GOAL,
     "filling": SAVING_GOAL,
@@ -50,17 +55,30 @@ AMPLE_GOALS = {
 # because spreading uses up the places for large flavors long before a cloud is full.
 YIELDING = {
     "ample": (),
+    "shrinking": (),  # the cloud is filling fast. Only auto heeds this and the next.
+    "dear": (),  # devices are in demand
     "scarce": ("balance",),
     "exhausted": ("performance", "balance", "energy", "cost"),
 }
 YIELDED = 0.9  # of their weight
 
 
+def _of_auto(state: str, room: str, is_overcommitted: bool) -> Goal:
+    if room == "ample" and state in AMPLE_GOALS:
+        return AMPLE_GOALS[state]
+    if state == "starved":
+        return AUTO_GOALS[state]
+    goal = CAREFUL_GOAL if room == "shrinking" and state != "full" else AUTO_GOALS["full"]
+    if is_overcommitted:
+        return goal
+    return goal._replace(performance=0.0, utilisation=1 - goal.energy)  # nothing can starve
+
+
 @functools.cache
-def of_strategy(strategy: str, state: str, room: str) -> Goal:
+def of_strategy(strategy: str, state: str, room: str, is_overcommitted: bool = True) -> Goal:
     """state is one of AUTO_GOALS, and room is one of YIELDING."""
     if strategy == "auto":
-        return (AUTO_GOALS | AMPLE_GOALS if room == "ample" else AUTO_GOALS)[state]
+        return _of_auto(state, room, is_overcommitted)
     weights = STRATEGY_GOALS[strategy]._asdict()
     for objective in YIELDING[room]:
         weights["utilisation"] += YIELDED * weights[objective]

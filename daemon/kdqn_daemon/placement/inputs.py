@@ -6,11 +6,17 @@ import numpy as np
 
 from kdqn_daemon.fleet.usage import is_in_use
 from kdqn_daemon.placement import features, room
+from kdqn_daemon.placement.expected import Expected, by_pressure
 from kdqn_daemon.placement.features import CAPACITY, LEAVING, ROW, USED, Summary, Vm
 from kdqn_daemon.placement.room import CPU, EXTRAS
 from kdqn_daemon.placement.table import Sections, Table
 
 SURVEY_EVERY = 8  # requests; one VM barely moves the pool
+
+
+def survey_interval(hosts: int) -> int:
+    """On a few hosts it does move the pool, so those are surveyed more often."""
+    return max(min(SURVEY_EVERY, hosts // 2), 1)
 
 
 class Survey(NamedTuple):
@@ -47,8 +53,9 @@ def summarise(table: Table, busy: float, typical_cpu: float) -> Summary:
     )
 
 
-def survey(table: Table, at: Sections, busy: float, needs: Table, demand: Table) -> Survey:
-    """Sum up the whole pool. demand is in vCPUs, by flavor and scope."""
+def survey(table: Table, at: Sections, busy: float, flavors: Expected) -> Survey:
+    """Sum up the whole pool."""
+    needs, demand = flavors.needs, by_pressure(flavors.demand, table, at)
     free, scopes, cpus = room.Free.of(table, at), table[at.scopes :], table[ROW.cpu_capacity]
     worth, devices_taken = needs[:, CPU], 0.0
     if at.per_device > at.free:
@@ -66,7 +73,7 @@ def survey(table: Table, at: Sections, busy: float, needs: Table, demand: Table)
     summary = summarise(table, busy, float(1 / (by_flavor / needs[:, CPU]).sum()))
     summary = summary._replace(
         fullness=max(summary.fullness, devices_taken),
-        risk=float(risk.sum()),
+        risk=float(risk[:, : flavors.seen].sum()),
         device_demand=float(by_flavor @ (worth > needs[:, CPU])),
     )
     usual = room.Usual(np.ascontiguousarray(needs), np.array(weights, np.float32))

@@ -17,6 +17,12 @@ from kdqn_daemon.placement.history import LONG_LIFE_SECONDS, Outlook, RequestHis
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.placement.ranking import SEARCH_WIDTH, Query, Ranker, Ranking, Survey, Tiers
 
+ROOM_NOTES = {
+    "ample": ", with places for every flavor",
+    "shrinking": ", keeping room for fast growth",
+    "dear": ", keeping room for devices",
+}
+
 
 class Lifecycle:
     """Keeps the fleet, the history of requests and the goal of auto in step."""
@@ -25,6 +31,7 @@ class Lifecycle:
         self.fleet, self.history, self.feedback = fleet, RequestHistory(), Feedback()
         self.ranker = Ranker(model, search_width=search_width)
         self._surveyed, self._until_survey = (fleet.hosts, fleet.usage.classes), 0
+        self._has_ranked = self._is_overcommitted = False
 
     def use_model(self, model: Model) -> None:
         self.ranker = Ranker(model, self.ranker.clusters, self.ranker.search_width)
@@ -50,12 +57,12 @@ class Lifecycle:
         self.fleet.age(now)
         inventory = self.fleet.hosts, self.fleet.usage.classes
         if not self._until_survey or any(map(operator.is_not, inventory, self._surveyed)):
-            self._survey = self._surveyed_at(now)
-            self._surveyed, self._until_survey = inventory, inputs.SURVEY_EVERY
+            self._survey, self._has_ranked = self._surveyed_at(now), True
+            self._surveyed = inventory
+            self._until_survey = inputs.survey_interval(len(self.fleet.hosts))
         self._until_survey -= 1
         query = Query(server, outlook, self.goal(strategy))
-        survey = self._guessed(self.fleet, strategy) or self._survey
-        return self.ranker.rank(self.fleet, survey, query, rows, limit, tiers)
+        return self.ranker.rank(self.fleet, self._survey, query, rows, limit, tiers)
 
     def preferences(
         self, fleet: Fleet, server: Server, rows: Rows, strategy: str | Goal = "auto"
@@ -66,18 +73,8 @@ class Lifecycle:
         """
         outlook = self.history.outlook(resources.size(server.resources), server.project)
         query = Query(server, outlook, self.goal(strategy))
-        mix = self.history.demand.mix
-        survey = self._guessed(fleet, strategy) or self.ranker.survey(fleet, mix)
+        survey = self.ranker.survey(fleet, self.history.demand.mix)
         return self.ranker.rank(fleet, survey, query, rows, len(rows)).scores.astype(float)
-
-    def _is_starting(self, strategy: str | Goal) -> bool:
-        """Whether capacity has yet to learn which flavors to leave room for."""
-        return strategy == "capacity" and self.history.requests <= goals.FIRST_REQUESTS
-
-    def _guessed(self, fleet: Fleet, strategy: str | Goal) -> Survey | None:
-        if self._is_starting(strategy):
-            return self.ranker.survey(fleet, self.history.demand.mix.with_doubles())
-        return None
 
     def placed(
         self,
@@ -132,29 +129,39 @@ class Lifecycle:
             self._surveyed_at(now)
 
     def _surveyed_at(self, now: float) -> Survey:
+        if not self._has_ranked:  # the servers that a new daemon is told of are no growth
+            self.feedback.forget_growth()
         survey = self.ranker.survey(self.fleet, self.history.demand.mix)
-        self.feedback.update(survey.pool.summary.fullness, now, survey.pool.summary.risk)
+        pool, vcpus = survey.pool.summary, usage.sizes(self.fleet.usage.capacity)[0]
+        self._is_overcommitted = bool((vcpus > self.fleet.cores).any())
+        self.feedback.update(pool.fullness, now, pool.risk, pool.device_demand)
         return survey
 
     def own_goal(self, strategy: str | Goal) -> Goal:
         """Return the goal whatever room is left. Moves and sleep follow it, so they do not flap."""
         if isinstance(strategy, Goal):
             return strategy
-        if self._is_starting(strategy):
-            return goals.FIRST_CAPACITY_GOAL
         return self.feedback.goal if strategy == "auto" else goals.STRATEGY_GOALS[strategy]
 
     def goal(self, strategy: str | Goal) -> Goal:
         """Return the goal that ranks hosts."""
         is_fixed = strategy == "auto" and self.feedback.fixed
-        if isinstance(strategy, Goal) or is_fixed or self._is_starting(strategy):
+        if isinstance(strategy, Goal) or is_fixed:
             return self.own_goal(strategy)
-        return goals.of_strategy(strategy, self.feedback.state, self.feedback.room)
+        state, room = self.feedback.state, self.feedback.room
+        return goals.of_strategy(strategy, state, room, self._is_overcommitted)
+
+    def packs_devices(self, strategy: str | Goal) -> bool:
+        """The model chooses among free devices once it knows that whole hosts are wanted too."""
+        return not (
+            self._has_ranked and self._survey.fills_devices and self.goal(strategy).keeps_room
+        )
 
     def goal_reason(self, strategy: str) -> str:
         is_own = self.goal(strategy) == self.own_goal(strategy)
         if strategy == "auto":
-            return self.feedback.reason + ("" if is_own else ", with places for every flavor")
+            note = ROOM_NOTES.get(self.feedback.room, ", with few places left for a flavor")
+            return self.feedback.reason + ("" if is_own else note)
         if is_own:
             return f"the {strategy} strategy"
         if self.feedback.room == "exhausted":

@@ -26,6 +26,9 @@ class Flavor(NamedTuple):
     def of(cls, server: Server) -> "Flavor":
         return _flavor(tuple(server.resources.items()), server.numa_nodes)
 
+    def distance(self, other: "Flavor") -> float:
+        return abs(self.vcpus / other.vcpus - 1) + abs(self.memory_mb / other.memory_mb - 1)
+
 
 @functools.lru_cache(128)  # a cloud has few flavors, and each request needs its own twice
 def _flavor(asked: tuple[tuple[str, float], ...], numa_nodes: int) -> Flavor:
@@ -55,24 +58,36 @@ class Mix(NamedTuple):
     flavors: tuple[Flavor, ...]  # from the most asked for
     scopes: tuple[Scope, ...]
     demand: NDArray[np.float32]  # recent vCPUs, by flavor and scope
+    requests: int = 1  # how many it was learned from
 
-    def with_doubles(self) -> "Mix":
-        """Guess that each flavor has a sibling of twice its size, which is as much in demand."""
-        demand = dict(zip(self.flavors, self.demand, strict=True))
-        for flavor, vcpus in zip(self.flavors, self.demand, strict=True):
-            double = flavor._replace(vcpus=2 * flavor.vcpus, memory_mb=2 * flavor.memory_mb)
-            demand.setdefault(double, vcpus)
-        return Mix(tuple(demand), self.scopes, np.array([*demand.values()]))
+
+def _stand_ins(ranked: list[Flavor]) -> dict[Flavor, Flavor]:
+    """Map the flavors that a mix holds to themselves, and others with devices to the most alike.
+
+    Requests for eight GPUs may be rare in each of their flavors, and yet need much room together.
+    """
+    leaders = [*{each.extras: None for each in ranked}][: FLAVORS // 2]
+    first = [next(each for each in ranked if each.extras == extras) for extras in leaders]
+    kept = [*dict.fromkeys([*first, *ranked])][:FLAVORS]
+    found = {}
+    for flavor in ranked:
+        alike = [each for each in kept if flavor.extras and each.extras == flavor.extras]
+        if flavor in kept:
+            found[flavor] = flavor
+        elif alike:
+            found[flavor] = min(alike, key=flavor.distance)
+    return found
 
 
 class Demand:
     def __init__(self) -> None:
         self.mix = Mix((Flavor(1, 1024),), (Scope(),), np.ones((1, 1), np.float32))
         self._vcpus: dict[tuple[Flavor, Scope], float] = {}
-        self._period = 0
+        self._period = self._requests = 0
 
     def count(self, server: Server, now: float) -> None:
         kind, period = (Flavor.of(server), Scope.of(server)), int(now // REVISED_SECONDS)
+        self._requests += 1
         is_new = kind not in self._vcpus
         if period > self._period:
             keep = 0.5 ** ((period - self._period) * REVISED_SECONDS / HALF_LIFE_SECONDS)
@@ -88,8 +103,13 @@ class Demand:
         for (flavor, scope), vcpus in self._vcpus.items():
             by_flavor[flavor] += vcpus
             by_scope[scope] += vcpus
-        flavors = sorted(by_flavor, key=lambda flavor: -by_flavor[flavor])[:FLAVORS]
+        stand_in = _stand_ins(sorted(by_flavor, key=lambda flavor: -by_flavor[flavor]))
+        flavors = [flavor for flavor in stand_in if stand_in[flavor] == flavor]
         scopes = sorted(by_scope, key=lambda scope: -by_scope[scope])[:SCOPES]
-        demand = [[self._vcpus.get((flavor, scope), 0) for scope in scopes] for flavor in flavors]
+        folded: dict[tuple[Flavor | None, Scope], float] = collections.defaultdict(float)
+        for (flavor, scope), vcpus in self._vcpus.items():
+            folded[stand_in.get(flavor), scope] += vcpus
+        demand = [[folded[flavor, scope] for scope in scopes] for flavor in flavors]
         # Never all zeros, however long ago the requests came.
-        return Mix(tuple(flavors), tuple(scopes), np.array(demand, np.float32) + np.float32(1e-20))
+        vcpus_asked = np.array(demand, np.float32) + np.float32(1e-20)
+        return Mix(tuple(flavors), tuple(scopes), vcpus_asked, self._requests)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from kdqn_daemon.fleet import bookings, resources
+from kdqn_daemon.fleet import bookings, fit, resources
 from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Rows
@@ -80,13 +80,21 @@ class Placer:
 
         if earlier and same_request:
             outlook = earlier.outlook
-        else:
+        elif fit.free_slots(self.fleet, server.shape, if_empty=True).any():
             outlook = self.lifecycle.requested(server, now)
+        else:  # no host should keep room for what can boot nowhere
+            outlook = self.lifecycle.history.outlook(
+                resources.size(server.resources), server.project
+            )
         choice = strategies.choose(request, self.app_strategies, self.settings.strategy)
         failed = self.failures.observe(request.hosts, columns, now)
         builds = self.settings.max_concurrent_builds
         packs = self.for_sleep and self.lifecycle.own_goal(choice.strategy).empties_hosts
-        avoided = self.wishes, self.for_sleep if packs else None
+        avoided = (
+            self.wishes,
+            self.for_sleep if packs else None,
+            self.lifecycle.packs_devices(choice.strategy),
+        )
         concerns = tiers.concerns(self.fleet, request, server, found, failed, builds, *avoided)
         concerns += self.refusals.concerns(request, self.lifecycle.ranker.clusters, now)
         levels = tiers.assign(concerns)

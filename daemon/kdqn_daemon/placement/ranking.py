@@ -1,5 +1,6 @@
 """Ranks hosts for a VM. It changes nothing, so a what-if can rank a copy of the fleet."""
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from kdqn_daemon.fleet.host import Cluster, Host
 from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Rows
-from kdqn_daemon.placement import features, inputs, table
+from kdqn_daemon.placement import expected, features, inputs, table
 from kdqn_daemon.placement.features import ROW, Vm
 from kdqn_daemon.placement.goals import Goal
 from kdqn_daemon.placement.history import Outlook
@@ -50,6 +51,7 @@ class Ranking(NamedTuple):
 class Survey(NamedTuple):
     layout: Layout
     pool: inputs.Survey
+    fills_devices: bool  # as in Expected
 
 
 class _Inventory(NamedTuple):
@@ -69,6 +71,8 @@ class Ranker:
         self.model, self.clusters, self.search_width = model, clusters, search_width
         self._scorers: dict[Goal, Scorer] = {}
         self._inventory: _Inventory | None = None
+        self._layout: Layout | None = None
+        self._source: tuple[object, ...] = ()  # what else _expected follows from
 
     def _inventory_of(self, fleet: Fleet) -> _Inventory:
         if self._inventory is None or self._inventory.hosts is not fleet.hosts:
@@ -85,10 +89,13 @@ class Ranker:
         """Sum up the whole fleet."""
         layout = Layout.of(fleet, mix.scopes)
         whole = table.filled(self._inventory_of(fleet).blank, fleet, layout, "")
-        needs = np.array([layout.needs(flavor) for flavor in mix.flavors])
-        return Survey(
-            layout, inputs.survey(whole, layout.sections, fleet.load.busy, needs, mix.demand)
-        )
+        source = mix, fleet.hosts
+        if layout != self._layout or any(map(operator.is_not, source, self._source)):
+            needs = np.array([layout.needs(flavor) for flavor in mix.flavors])
+            self._expected = expected.with_guesses(needs, mix, whole, layout.sections)
+            self._layout, self._source = layout, source
+        pool = inputs.survey(whole, layout.sections, fleet.load.busy, self._expected)
+        return Survey(layout, pool, self._expected.fills_devices)
 
     def rank(
         self,
@@ -103,7 +110,7 @@ class Ranker:
         if query.goal not in self._scorers:
             self._scorers[query.goal] = self.model.scorer(query.goal)
         scorer, inventory = self._scorers[query.goal], self._inventory_of(fleet)
-        server, (layout, pool) = query.server, survey
+        server, (layout, pool, _) = query.server, survey
         vm = Vm(*resources.size(server.resources), query.outlook.lasting, query.outlook.burst)
         needs = layout.needs(Flavor.of(server))
         context = np.array(features.context(vm, pool.summary), np.float32)

@@ -1,7 +1,7 @@
 """How many places hosts have for the usual flavors, and what a VM takes from them.
 
 Amounts come as rows, with a column for each host. needs is Layout.needs, a row for each flavor.
-learning/kernel_room.py is the compiled copy.
+learning/compiled/room.py is the compiled copy.
 """
 
 from typing import NamedTuple

@@ -53,10 +53,11 @@ def concerns(
     max_builds: int,
     wishes: Wishes,
     for_sleep: ForSleep | None,
+    packs_devices: bool,
 ) -> list[Concern]:
     """Return those that touch some candidate, from the gravest."""
     rows, column = candidates.rows, candidates.columns.get
-    cards, ports = _of_devices(fleet, server, rows, spare=request.spare_devices)
+    cards, ports = _of_devices(fleet, server, rows, packs_devices, spare=request.spare_devices)
     found = (
         ("one of the operator's weighers prefers another host", column("preference")),
         (FULL, fit.is_full(fleet, server)[rows]),
@@ -79,10 +80,10 @@ def concerns(
 
 
 def of_replay(
-    fleet: Fleet, server: Server, rows: Rows, for_sleep: ForSleep | None
+    fleet: Fleet, server: Server, rows: Rows, for_sleep: ForSleep | None, packs_devices: bool = True
 ) -> list[Concern]:
     """Return the concerns that do not come from Nova, which are all that a replay has."""
-    found = _of_devices(fleet, server, rows) if fleet.usage.devices else []
+    found = _of_devices(fleet, server, rows, packs_devices) if fleet.usage.devices else []
     return _touching([*found, *_of_sleep(fleet, server, rows, for_sleep)])
 
 
@@ -107,14 +108,16 @@ def _slots_taken(
     return lost - lost[lost.argmin()]
 
 
-def _of_devices(fleet: Fleet, server: Server, rows: Rows, *, spare: bool = True) -> list[Found]:
+def _of_devices(
+    fleet: Fleet, server: Server, rows: Rows, packs_devices: bool, *, spare: bool = True
+) -> list[Found]:
     if not (kinds := fleet.usage.devices) or not spare:
         return [("", None)] * 2
     ports = [name for name in kinds if name == protocol.SRIOV_NET_VF]
     others = [name for name in kinds if name not in ports]
     return [
-        devices.concern(fleet, server, rows, others, "devices"),
-        devices.concern(fleet, server, rows, ports, "SR-IOV ports"),
+        devices.concern(fleet, server, rows, others, "devices", packs=packs_devices),
+        devices.concern(fleet, server, rows, ports, "SR-IOV ports", packs=True),
     ]
 
 

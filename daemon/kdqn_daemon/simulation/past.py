@@ -5,7 +5,7 @@ import dataclasses
 import itertools
 import math
 import statistics
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.history import UNKNOWN_HOST, Allocation, History, Rejection, in_order
-from kdqn_daemon.fleet.host import Status
-from kdqn_daemon.fleet.resources import PCPU, VCPU
+from kdqn_daemon.fleet.host import Host, Status
+from kdqn_daemon.fleet.resources import MEMORY_MB, PCPU, VCPU
+from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.simulation import columns
 from kdqn_daemon.simulation.cases import TICK_SECONDS, Case, Trace, objects
 from kdqn_daemon.words import counted
@@ -22,6 +23,9 @@ from kdqn_daemon.words import counted
 TAKEOVER_SECONDS = 1  # servers that were already running arrive at time 0
 EARLIER = "~"  # a server's rows before its last are named UUID~1, UUID~2 and so on, going back
 Usage = Iterable[tuple[int, Mapping[str, float]]]  # times, with each host's busy share of vCPUs
+ServerLoad = Iterable[tuple[str, Sequence[tuple[float, float]]]]  # UUIDs, with times and busy cores
+HUGE_PAGES, SMALL_PAGES = "HUGE_PAGES_MB", "SMALL_PAGES_MB"  # classes that only training has
+MOST_MEASURED = 10_000  # servers with a column of their own; two weeks of those take 160 MB
 
 
 class NothingToReplay(KdqnError):
@@ -40,7 +44,7 @@ def origin(history: History) -> float:
 def of_vcpus(
     history: History, of_cores: Usage, times: range
 ) -> Iterator[tuple[int, dict[str, float]]]:
-    """Nothing measures single VMs, so each is taken to be as busy as its host's average."""
+    """Each VM is taken to be as busy as its host's average."""
     allocated = sum(history.allocated(name, np.array(times)) for name in (VCPU, PCPU))
     row_of = {host.uuid: row for row, host in enumerate(history.hosts)}
     with np.errstate(divide="ignore"):
@@ -87,11 +91,36 @@ def takeover_of(history: History, usage: Usage = ()) -> Case:
     return Case(fleet, trace, shares, takeover, list(_assumptions(history)))
 
 
+def _with_page_sizes(history: History) -> History:
+    """Count memory by page size too, since a server cannot use the pages of the other size."""
+    if not any(host.huge_pages_mb for host in history.hosts):
+        return history
+
+    def offering(host: Host) -> Host:
+        small = max(host.size.memory_mb - host.huge_pages_mb, 0)
+        pages = {HUGE_PAGES: host.huge_pages_mb, SMALL_PAGES: small}
+        return dataclasses.replace(host, capacity={**host.capacity, **pages})
+
+    def asking(server: Server) -> Server:
+        pages = {
+            HUGE_PAGES if server.huge_pages else SMALL_PAGES: server.resources.get(MEMORY_MB, 0)
+        }
+        return server._replace(resources={**server.resources, **pages})
+
+    return dataclasses.replace(
+        history,
+        hosts=list(map(offering, history.hosts)),
+        allocations=[each._replace(server=asking(each.server)) for each in history.allocations],
+        rejections=[each._replace(server=asking(each.server)) for each in history.rejections],
+    )
+
+
 def for_training(history: History, usage: Usage = ()) -> Case:
     """Every server is placed afresh, once, at its last size.
 
     A class that no host is known to have is left out, since it would only be rejected.
     """
+    history = _with_page_sizes(history)
     offered = {name for host in history.hosts for name, amount in host.capacity.items() if amount}
     offered.update(resources.PLAIN)
     lives = []
@@ -101,6 +130,33 @@ def for_training(history: History, usage: Usage = ()) -> Case:
         lives.append(Allocation(server, own[-1].host, own[0].start, own[-1].end))
     case = takeover_of(dataclasses.replace(history, allocations=in_order(lives)), usage)
     return dataclasses.replace(case, takeover=None)
+
+
+def with_server_load(case: Case, load: ServerLoad, zero: float) -> Case:
+    """Give each measured server its own usage, in place of its host's. zero is the case's origin.
+
+    If there are too many, those with the most vCPU-hours come first.
+    """
+    trace, ticks = case.trace, int(case.trace.start[-1] // TICK_SECONDS) + 1
+    work = trace.size[:, 0] * (np.minimum(trace.end, trace.start[-1]) - trace.start)
+    largest = {trace.names[vm]: vm for vm in np.argsort(-work)[:MOST_MEASURED].tolist()}
+    own: dict[int, NDArray[np.float32]] = {}
+    for uuid, points in load:
+        at, cores = np.reshape(points, (-1, 2)).T
+        tick = ((at - zero) // TICK_SECONDS).astype(int)
+        if (vm := largest.get(uuid)) is not None and (within := (tick >= 0) & (tick < ticks)).any():
+            shares = own.setdefault(vm, np.full(ticks, np.nan, np.float32))
+            np.fmax.at(shares, tick[within], np.clip(cores[within] / trace.size[vm, 0], 0, 1))
+    if not own:
+        return case
+    for shares in own.values():
+        shares[np.isnan(shares)] = np.nanmean(shares)
+    table, series = np.column_stack([*own.values()]), trace.series.copy()
+    if (others := case.usage) is None:
+        others, series[:] = table.mean(axis=1, keepdims=True), 0
+    series[list(own)] = others.shape[1] + np.arange(len(own))
+    trace = dataclasses.replace(trace, series=series)
+    return dataclasses.replace(case, trace=trace, usage=np.hstack([others, table]))
 
 
 def _numbered(history: History) -> Iterator[Allocation]:

@@ -2,7 +2,7 @@
 
 import bisect
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.random import Generator
@@ -75,7 +75,7 @@ def _usage(random: Generator, days: float) -> NDArray[np.float32]:
     return (np.rint(np.minimum(usage, 1) * 100) / 100).astype(np.float32)
 
 
-def _trace(
+def draw_trace(
     random: Generator, flavors: tuple[Floats, Floats], vms: int, hosts: int, days: float
 ) -> tuple[Trace, Floats]:
     """Return VMs, and for each a lot from 0 to 1 that its whole batch shares."""
@@ -132,6 +132,13 @@ def peak_demand(trace: Trace) -> Floats:
     return np.concatenate([-trace.size[ends], trace.size])[order].cumsum(axis=0).max(axis=0)
 
 
+def thinned(trace: Trace, lots: Floats, is_enough: Callable[[Trace], bool]) -> Trace:
+    """Keep the VMs with the lowest lots: as few as are enough, or else all."""
+    limits = np.unique(lots)
+    kept = bisect.bisect_left(limits, True, key=lambda lot: is_enough(trace.take(lots <= lot)))
+    return trace.take(lots <= limits[min(kept, len(limits) - 1)])
+
+
 def hosts_needed(trace: Trace, types: Sequence[Host], load: float) -> float:
     """Return how many hosts, drawn evenly from types, are filled to load at the trace's peak."""
     mean = np.mean([host.size for host in types], axis=0)
@@ -166,15 +173,10 @@ def generate(
     flavors = _flavors(random, types, gb_per_vcpu, steepness)
     character, vms = random.integers(2**32), 100 * hosts
     while True:
-        trace, lots = _trace(np.random.default_rng(character), flavors, vms, hosts, days)
+        trace, lots = draw_trace(np.random.default_rng(character), flavors, vms, hosts, days)
         needed = hosts_needed(trace, types, load)
         if needed >= hosts:
             break
         vms = int(vms * 1.3 * hosts / needed)
-    # Too much was drawn on purpose: keep as many batches as give the load.
-    limits = np.unique(lots)
-    kept = bisect.bisect_left(
-        limits, True, key=lambda lot: hosts_needed(trace.take(lots <= lot), types, load) >= hosts
-    )
-    usage = _usage(random, days) if overcommit > 1 else None
-    return Case(fleet_of(types, hosts), trace.take(lots <= limits[kept]), usage)
+    trace = thinned(trace, lots, lambda kept: hosts_needed(kept, types, load) >= hosts)
+    return Case(fleet_of(types, hosts), trace, _usage(random, days) if overcommit > 1 else None)

@@ -1,5 +1,6 @@
 """What the trainer process does: from the stored outcomes to a stored, judged candidate."""
 
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -7,14 +8,32 @@ from pathlib import Path
 from oslo_config import cfg
 
 from kdqn_daemon.actions import histories
+from kdqn_daemon.cloud.prometheus import Prometheus, PrometheusError
+from kdqn_daemon.collector import load
+from kdqn_daemon.fleet.history import History
 from kdqn_daemon.learning import promotion
 from kdqn_daemon.learning.settings import Settings
 from kdqn_daemon.simulation import past
+from kdqn_daemon.simulation.cases import TICK_SECONDS, Case
 from kdqn_daemon.store import models
 from kdqn_daemon.store.database import Database
 
 DAY = 86400
 FEWEST_UNSEEN = 0.1  # of min_servers: the boots on which a promoted model is judged again
+
+
+def _with_server_load(case: Case, history: History, conf: cfg.ConfigOpts) -> Case:
+    """The database keeps only the hosts' load, which is enough if Prometheus does not answer."""
+    if not (conf.prometheus.url and load.matters(history.hosts)):
+        return case
+    zero = int(past.origin(history))
+    times = range(zero, int(history.now) + 1, TICK_SECONDS)
+    try:
+        found = load.past_server_load(Prometheus.from_config(conf), conf, history, times)
+        return past.with_server_load(case, found, zero)
+    except PrometheusError as error:
+        print(f"Training on the hosts' load alone: {error}", file=sys.stderr)
+        return case
 
 
 def learn(conf: cfg.ConfigOpts) -> dict[str, str]:
@@ -28,6 +47,7 @@ def learn(conf: cfg.ConfigOpts) -> dict[str, str]:
         *_, before, promoted = None, None, *models.promotions(connection)
         earlier = models.load(connection, before, conf.placement.model_path)
         entry = next((e for e in models.entries(connection) if e.fingerprint == promoted), None)
+    case = _with_server_load(case, history, conf)
     if conf.learning.promote and entry and entry.won:  # else an operator has chosen it
         unseen = max(entry.created - past.origin(history), promotion.split(case)[1])
         is_due = (case.trace.start > unseen).sum() >= conf.learning.min_servers * FEWEST_UNSEEN

@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 import torch
 
-from kdqn_daemon.learning import dqn, episodes, experience, kernel, rewards
+from kdqn_daemon.learning import dqn, episodes, experience, rewards
+from kdqn_daemon.learning.compiled import kernel
 from kdqn_daemon.learning.curriculum import Pool
 from kdqn_daemon.learning.settings import Settings
 from kdqn_daemon.placement import inputs
+from kdqn_daemon.placement.expected import Expected
 from kdqn_daemon.placement.features import CONTEXT, ROW
 from kdqn_daemon.placement.formulas import FEATURES
 from kdqn_daemon.placement.goals import AUTO_GOALS, STRATEGY_GOALS, Goal
@@ -73,8 +75,8 @@ def test_a_project_on_one_host_is_a_burden_where_it_could_starve_itself(overcomm
     episode = episodes.prepare(Case(workload.fleet_of(case.fleet[:1], 2), case.trace))
     table = episode.table[:, :2].copy()
     table[ROW.cpu_used] = table[ROW.project_cpu, 0] = table[ROW.cores, 0]
-    usual = episode.mix_needs[0, :1], episode.mix_demand[0, :1]
-    pool = inputs.survey(table, episode.sections, 0.1, *usual)
+    usual = Expected(episode.mix_needs[0, :1], episode.mix_demand[0, :1], 1)
+    pool = inputs.survey(table, episode.sections, 0.1, usual)
     together, mixed = rewards.burdens(table, 0.1 * table[ROW.cpu_used], pool).T
     assert (together[0] > mixed[0]) == (overcommit > 1)
     assert (together[1:] == mixed[1:]).all()
@@ -85,8 +87,8 @@ def test_packing_is_no_burden_on_performance_until_a_host_nears_its_cores():
     episode = episodes.prepare(Case(workload.fleet_of(case.fleet[:1], 4), case.trace))
     table = episode.table[:, :4].copy()
     table[ROW.cpu_used] = 2 * table[ROW.cores]
-    usual = episode.mix_needs[0, :1], episode.mix_demand[0, :1]
-    pool = inputs.survey(table, episode.sections, 0.1, *usual)
+    usual = Expected(episode.mix_needs[0, :1], episode.mix_demand[0, :1], 1)
+    pool = inputs.survey(table, episode.sections, 0.1, usual)
     idle, half, near, over = rewards.burdens(table, table[ROW.cores] * [0, 0.5, 0.9, 1.3], pool)[0]
     assert idle == half < near < over
     assert over - near > near - half

@@ -5,8 +5,10 @@ import pytest
 
 from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.resources import GPU, MEMORY_MB, VCPU, Extras
-from kdqn_daemon.learning import episodes, kernel
+from kdqn_daemon.learning import episodes
+from kdqn_daemon.learning.compiled import kernel
 from kdqn_daemon.placement.goals import AUTO_GOALS, STRATEGY_GOALS, Goal
+from kdqn_daemon.placement.history import LONG_LIFE_SECONDS
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation import replay, varied, workload
 from kdqn_daemon.simulation.cases import REJECTED, Case
@@ -30,13 +32,10 @@ def unlike(case):
 
 
 def both_ways(case, model, goal):
-    """Return both results, cut at the first rejection, after which their lifetimes differ."""
     policy = replay.Learned(case, model, goal or "auto")
     served = replay.replay(case, policy)
     compiled = kernel.run(episodes.prepare(case), model, goal or "auto")
-    same = np.append(served.placed == REJECTED, True).argmax() + 1
-    assert same > 100
-    assert (compiled.placed[:same] == served.placed[:same]).all()
+    assert compiled.placed.tolist() == served.placed.tolist()
     return served, compiled, policy
 
 
@@ -60,6 +59,15 @@ def test_it_does_so_with_devices_cells_zones_and_groups(names):
     for name in names.split():
         case = getattr(varied, f"with_{name}")(case, 0.5, random)
     both_ways(unlike(case), Model.load(), CAPACITY)
+
+
+@pytest.mark.parametrize("strategy", ["auto", "energy", "load"])
+def test_it_goes_on_doing_so_after_rejections(strategy):
+    case = workload.generate(3, hosts=8, days=1, load=1.3)
+    served, compiled, _ = both_ways(unlike(case), Model.load(), strategy)
+    rejections = case.trace.start[served.placed == REJECTED]
+    assert len(rejections) > 10 and rejections[0] < case.trace.start[-1] - 2 * LONG_LIFE_SECONDS
+    assert compiled.metrics == pytest.approx(served.metrics, rel=1e-4, abs=1e-6)
 
 
 def test_load_yields_on_a_tight_cloud():

@@ -89,9 +89,26 @@ def test_poor_tuning_of_some_objectives_does_not_cost_the_others(
         return float(model.weights["heads"][:, 0, 0] @ judge.purpose(aim))
 
     monkeypatch.setattr(judge, "loss", loss)
+    monkeypatch.setattr(judge, "really_loses", lambda *_: False)
     monkeypatch.setattr(dqn, "fit", lambda *_: model(1))
     monkeypatch.setattr(tuning, "tune", lambda *_: model(tuned_losses))
     assert train.train(case, model(3), QUICK).model.weights["heads"][:, 0, 0].tolist() == kept
+
+
+def test_a_part_that_loses_in_the_real_replay_is_given_back(case, monkeypatch):
+    start, balance = Model.load(), OBJECTIVES.index("balance")
+    heads = start.weights["heads"].copy()
+    heads[:, 0] *= 2  # a horizon that decides nothing
+    heads[balance] *= -1
+    trained = Model(start.weights | {"heads": heads})
+    monkeypatch.setattr(judge, "loss", lambda model, _, aim: float(model is start))  # a wrong copy
+    monkeypatch.setattr(dqn, "fit", lambda *_: start)
+    monkeypatch.setattr(train.Validation, "best_of", lambda _, new, old: new)
+    monkeypatch.setattr(tuning, "tune", lambda *_: trained)
+    roomy = dataclasses.replace(case, fleet=workload.fleet_of(case.fleet, 36))
+    kept = train.train(roomy, start, QUICK).model.weights["heads"]
+    is_given_back = (kept == start.weights["heads"]).all(axis=(1, 2))
+    assert np.flatnonzero(is_given_back).tolist() == [balance]
 
 
 def test_validation_replays_a_model_once_for_each_strategy(case, monkeypatch):

@@ -72,3 +72,25 @@ def test_starving_with_ample_room_favours_performance_but_goes_on_saving():
     short_of_room = goals.of_strategy("auto", "starved", "scarce")
     assert calm.performance < starved.performance < short_of_room.performance
     assert calm.energy > starved.energy > short_of_room.energy
+
+
+def test_auto_keeps_room_while_the_cloud_would_fill_within_a_week():
+    def rooms(fullness_by_hour):
+        feedback = Feedback()
+        for hour, fullness in enumerate(fullness_by_hour):
+            feedback.update(fullness, hour * 3600)
+        return feedback.room
+
+    days = np.arange(5 * 24) / 24
+    assert rooms(0.1 + 0.1 * days) == "shrinking"
+    assert rooms(0.1 + 0.05 * days) == rooms(0.8 + 0 * days) == "ample"
+    assert rooms(np.minimum(days, 0.6)) == "ample"
+
+
+def test_only_auto_gives_way_where_devices_are_in_demand():
+    feedback = Feedback()
+    feedback.update(0.2, 0, device_demand=0.5)
+    assert goals.of_strategy("auto", feedback.state, feedback.room).keeps_room
+    unshared = goals.of_strategy("auto", feedback.state, feedback.room, is_overcommitted=False)
+    assert unshared == goals.STRATEGY_GOALS["capacity"]
+    assert goals.of_strategy("energy", feedback.state, feedback.room).energy == 1

@@ -4,6 +4,8 @@ from kdqn_daemon.fleet import residence, resources
 from kdqn_daemon.fleet.resources import Size
 from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.placement import history
+from kdqn_daemon.placement.mix import FLAVORS, Demand
+from tests.unit.export_fixtures import server
 
 SMALL, LARGE = Size(1, 2048, 0), Size(16, 65536, 0)
 
@@ -20,7 +22,7 @@ def test_lifetimes_are_learned_by_flavor_and_by_project():
     assert past.outlook(SMALL, "web").lasting > 0.85
     assert past.outlook(SMALL, "new").lasting == pytest.approx(0.5, abs=0.05)
     assert past.outlook(LARGE, "new").lasting > 0.9
-    flavors, _, demand = past.demand.mix
+    flavors, _, demand, _ = past.demand.mix
     assert flavors[0][:2] == (16, 65536)
     assert demand[0].sum() / demand.sum() == pytest.approx(16 / 18, abs=0.01)
 
@@ -37,3 +39,15 @@ def test_tenants_cannot_grow_it_without_bound(monkeypatch):
         server = Server(str(number), resources.plain(*SMALL), f"project{number}")
         past.remember(server, number, number + 1)
     assert len(past._records) == len(past._bursts) == 50
+
+
+def test_rare_flavors_with_many_gpus_count_together():
+    demand = Demand()
+    for vcpus in range(20, 40):
+        for _ in range(10):
+            demand.count(server(vcpus, 1, extras={"PGPU": 1}), 0)
+    for now, vcpus in enumerate((64, 65, 66), 1):
+        demand.count(server(vcpus, 1, extras={"PGPU": 8}), now * 900)
+    by_flavor = dict(zip(demand.mix.flavors, demand.mix.demand.sum(axis=1), strict=True))
+    large = [vcpus for flavor, vcpus in by_flavor.items() if flavor.extras == (("PGPU", 8),)]
+    assert len(by_flavor) == FLAVORS and large == pytest.approx([64 + 65 + 66], rel=0.01)

@@ -44,7 +44,7 @@ def room_taken(table, vm, pool):
 def test_compiling_changes_no_input(overcommit, traits):
     lifecycle = busy_cloud(0, overcommit, traits)
     fleet, mix = lifecycle.fleet, lifecycle.history.demand.mix
-    layout, pool = lifecycle.ranker.survey(fleet, mix)
+    layout, pool, _ = lifecycle.ranker.survey(fleet, mix)
     hosts = table.filled(table.blank(fleet.hosts), fleet, layout, "")
     for flavor in mix.flavors:
         vm, needs = Vm(flavor.vcpus, flavor.memory_mb, 10, 0.4, 2), layout.needs(flavor)

@@ -1,5 +1,6 @@
 """What the shipped model must do, on clouds that it was not trained on."""
 
+import dataclasses
 import itertools
 
 import numpy as np
@@ -7,12 +8,15 @@ import pytest
 
 from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.host import Host
+from kdqn_daemon.fleet.resources import GPU, Extras
 from kdqn_daemon.fleet.state import Fleet
-from kdqn_daemon.learning import episodes, kernel
+from kdqn_daemon.learning import episodes
+from kdqn_daemon.learning.compiled import kernel
 from kdqn_daemon.placement import goals
 from kdqn_daemon.placement.lifecycle import Lifecycle
 from kdqn_daemon.placement.model import Model
-from kdqn_daemon.simulation import workload
+from kdqn_daemon.simulation import replay, workload
+from kdqn_daemon.simulation.cases import Case, objects
 from tests.unit.export_fixtures import server
 
 # Each objective's figure, of which less is better, and a load at which it is at stake.
@@ -63,3 +67,14 @@ def test_capacity_keeps_room_for_a_flavor_that_it_has_not_seen(ratio):
             second, lifecycle.requested(second, 0), "capacity", np.arange(2), 0
         )
         assert ranking.order[0] == 0, (cores, vcpus, gb, spare)
+
+
+@pytest.mark.parametrize("strategy", ["capacity", "auto"])
+def test_single_gpus_leave_whole_hosts_for_a_flavor_of_eight(strategy):
+    fleet = [Host(n, n, 96, resources.plain(96, 384 * 1024, 100) | {GPU: 8}) for n in "abcdef"]
+    gpus = np.array([1] * 20 + [8] * 3)
+    plain = workload.generate(0, hosts=4, days=0.2).trace.take(slice(len(gpus)))
+    needs = objects([plain.needs[0]._replace(resources=Extras({GPU: n})) for n in gpus.tolist()])
+    size, end = gpus[:, None] * [8.0, 32768, 0], np.full(len(gpus), np.inf)
+    case = Case(fleet, dataclasses.replace(plain, size=size, end=end, needs=needs))
+    assert replay.replay(case, replay.Learned(case, Model.load(), strategy)).rejected_gpu_pct == 0

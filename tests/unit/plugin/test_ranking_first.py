@@ -32,7 +32,9 @@ def nova(daemon, seen):
 def fleet(**counts):
     """Under energy, the "bad" and "odd" hosts rank first."""
     hosts = [
-        host(f"{kind}{n}", 64, 256 if kind == "good" else 128, (8 if kind == "good" else 48, 96))
+        host(
+            f"{kind}{n}", 64, 256 if kind == "good" else 128, (2, 4) if kind == "good" else (48, 96)
+        )
         for kind, count in counts.items()
         for n in range(count)
     ]

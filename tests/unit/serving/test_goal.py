@@ -45,7 +45,7 @@ def state(daemon):
 
 def demand(daemon):
     """Return each flavor's share of the vCPUs that were asked for, by its size."""
-    flavors, _, by_scope = daemon.placer.lifecycle.history.demand.mix
+    flavors, _, by_scope, _ = daemon.placer.lifecycle.history.demand.mix
     shares = zip(flavors, (by_scope.sum(axis=1) / by_scope.sum()).tolist(), strict=True)
     return {flavor.vcpus: share for flavor, share in shares if share}
 
@@ -171,5 +171,12 @@ def test_auto_goes_on_saving_until_a_flavor_is_short_of_places(daemon):
     past = {"uuid": "old", "resources": large, "project": "p", "started": 0, "ended": 60}
     daemon.call("remember", servers=[past])
     assert state(daemon) == "filling"
-    assert lifecycle.goal("auto") == goals.AUTO_GOALS["filling"]
-    assert "places" not in lifecycle.goal_reason("auto")
+    assert lifecycle.goal("auto") == goals.STRATEGY_GOALS["capacity"]
+    assert "few places left" in lifecycle.goal_reason("auto")
+
+
+def test_no_room_is_kept_for_a_flavor_that_can_boot_nowhere(daemon):
+    client.exchange(daemon.socket_path, message(request_id="boot"), 60)
+    huge = message(server="huge", request_id="other", resources=resources.plain(999, 1024, 0))
+    client.exchange(daemon.socket_path, huge, 60)
+    assert demand(daemon) == {2: 1}

@@ -1,7 +1,10 @@
+import dataclasses
+
 import numpy as np
+import pytest
 
 from kdqn_daemon.fleet.resources import GPU
-from kdqn_daemon.simulation import varied, workload
+from kdqn_daemon.simulation import gpu_clouds, varied, workload
 
 
 def test_made_up_clouds_have_gpus_cells_zones_and_groups_that_their_vms_ask_for():
@@ -19,3 +22,13 @@ def test_a_seed_gives_the_same_cloud():
     first, again, other = (varied.generate(seed) for seed in (3, 3, 4))
     assert first.fleet == again.fleet != other.fleet
     assert first.trace.size.tolist() == again.trace.size.tolist()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_gpu_cloud_asks_for_about_all_its_cards_with_flavors_that_fit(seed):
+    case = gpu_clouds.generate(seed)
+    capacity = np.array([(*host.size, host.capacity.get(GPU, 0)) for host in case.fleet])
+    asked = np.column_stack([case.trace.size, case.trace.amounts(GPU)])
+    assert (np.unique(asked, axis=0)[:, None] <= capacity).all(axis=2).any(axis=1).all()
+    peak = workload.peak_demand(dataclasses.replace(case.trace, size=asked))
+    assert peak[3] == pytest.approx(capacity[:, 3].sum(), rel=0.2)

@@ -4,9 +4,15 @@ import numpy as np
 
 from kdqn_daemon.fleet import residence, usage
 from kdqn_daemon.fleet.load import PEAK_HALF_LIFE_SECONDS
+from kdqn_daemon.learning.compiled.lanes import inline
 from kdqn_daemon.learning.episodes import Episode
-from kdqn_daemon.learning.lanes import inline
 from kdqn_daemon.placement.features import ROW, SLACK
+from kdqn_daemon.placement.history import (
+    LONG_LIFE_SECONDS,
+    MEMORY,
+    PRIOR_LONG_SHARE,
+    PRIOR_STRENGTH,
+)
 from kdqn_daemon.placement.model import Array
 from kdqn_daemon.placement.room import CPU, EXTRAS, NODES, RAM
 from kdqn_daemon.placement.table import Table
@@ -15,6 +21,26 @@ from kdqn_daemon.simulation.cases import TICK_SECONDS, Floats, Indexes
 PEAK_KEEP = 0.5 ** (TICK_SECONDS / PEAK_HALF_LIFE_SECONDS)
 
 _residence, _is_in_use = inline(residence.terms), inline(usage.is_in_use)
+
+
+@inline
+def lasting(records: Floats, episode: Episode, vm: int) -> float:
+    """As RequestHistory.outlook."""
+    chance = PRIOR_LONG_SHARE
+    for group in episode.records[vm]:
+        chance = (records[group, 0] + PRIOR_STRENGTH * chance) / (
+            records[group, 1] + PRIOR_STRENGTH
+        )
+    return min(max(chance, 0.01), 0.99)
+
+
+@inline
+def record_lifetime(records: Floats, episode: Episode, vm: int) -> None:
+    has_lasted = episode.end[vm] - episode.start[vm] >= LONG_LIFE_SECONDS
+    for group in episode.records[vm]:
+        if group:
+            records[group, 0] = records[group, 0] * (1 - 1 / MEMORY) + has_lasted
+            records[group, 1] = records[group, 1] * (1 - 1 / MEMORY) + 1
 
 
 @inline

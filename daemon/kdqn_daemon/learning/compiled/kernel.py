@@ -10,16 +10,16 @@ import numpy as np
 from kdqn_daemon import compiling
 from kdqn_daemon.fleet.load import ASSUMED_BUSY
 from kdqn_daemon.fleet.residence import AGEING_SECONDS
-from kdqn_daemon.learning import kernel_fleet as fleet
-from kdqn_daemon.learning import kernel_room
-from kdqn_daemon.learning import kernel_scoring as scoring
+from kdqn_daemon.fleet.usage import Mask
+from kdqn_daemon.learning.compiled import fleet, room, scoring
+from kdqn_daemon.learning.compiled.lanes import WIDTH, inline, load, store
 from kdqn_daemon.learning.episodes import Episode
-from kdqn_daemon.learning.lanes import WIDTH, inline, load, store
 from kdqn_daemon.placement import features, feedback
 from kdqn_daemon.placement.features import CONTEXT, ROW, Summary
 from kdqn_daemon.placement.formulas import FEATURES
 from kdqn_daemon.placement.goals import Goal, of_strategy
-from kdqn_daemon.placement.inputs import SURVEY_EVERY
+from kdqn_daemon.placement.history import LONG_LIFE_SECONDS
+from kdqn_daemon.placement.inputs import survey_interval
 from kdqn_daemon.placement.model import Array, Model, Scorer
 from kdqn_daemon.placement.room import EXTRAS
 from kdqn_daemon.simulation import metrics
@@ -27,16 +27,12 @@ from kdqn_daemon.simulation.cases import REJECTED, TICK_SECONDS, Floats, Indexes
 
 _smoothed, _next_state = inline(feedback.smoothed), inline(feedback.next_state)
 _room_left, _ROOMS = inline(feedback.room_left), len(feedback.ROOMS)
+_settled, _is_growing = inline(feedback.settled), inline(feedback.is_growing)
+_survey_interval = inline(survey_interval)
 _HERE = Path(__file__).parent
-_SOURCES = (
-    "learning/kernel*",
-    "learning/lanes",
-    "learning/episodes",
-    "placement/*",
-    "fleet/*",
-    "simulation/cases",
-)
-_CACHE = compiling.cache_folder(_HERE, (p for s in _SOURCES for p in _HERE.parent.glob(f"{s}.py")))
+_SOURCES = "learning/compiled/*", "learning/episodes", "placement/*", "fleet/*", "simulation/cases"
+_FILES = (path for name in _SOURCES for path in _HERE.parents[1].glob(f"{name}.py"))
+_CACHE = compiling.cache_folder(_HERE, _FILES)
 _NONE = np.zeros(0, np.float32)
 _SPREADING = Scorer(  # as stock Nova does, near enough
     -np.isin(FEATURES, ["cpu_after", "ram_after"]).astype(np.float32),
@@ -67,6 +63,7 @@ class _State(NamedTuple):
     snapshots: Array
     loads: Floats
     scores: Array
+    records: Floats  # by Outlook.groups: the VMs that lasted, and all
 
     @classmethod
     def of(cls, episode: Episode, watched: int) -> "_State":
@@ -85,6 +82,7 @@ class _State(NamedTuple):
             np.zeros((watched, rows, width), np.float32),
             np.zeros(watched),
             np.zeros((watched, width), np.float32),
+            np.zeros((episode.records.max() + 1, 2)),
         )
 
 
@@ -92,18 +90,21 @@ class _State(NamedTuple):
 def _run(
     episode: Episode,
     scorers: tuple[Scorer, ...],
+    keeps_room: Mask,
     scratch: scoring.Scratch,
     watch: Watch,
     arrays: _State,
 ) -> tuple[float, float]:
     table, own, members, placed, numa_nodes, live, place_in_live = arrays[:7]
-    demand, total, sample, snapshots, loads, scores = arrays[7:]
+    demand, total, sample, snapshots, loads, scores, records = arrays[7:]
     count, width, usual = len(episode.start), table.shape[1], scratch.usual
     living: Any = np.int64(0)  # a plain 0 would be typed as a constant
     state: Any = np.int64(feedback.SLACK)
-    scorer, watched, surveyed = scorers[-1], 0, -1
+    condition: Any = np.int64(0)
+    scorer, watched, surveyed, judged = scorers[-1], 0, -1, np.int64(0)
     starved, changed, rejected, risky, risk = 0.0, -np.inf, -np.inf, -np.inf, 0.0
-    crowding = crowded = 0.0
+    crowding = crowded = mean_fullness = 0.0
+    updated = grew = -np.inf
     tick = int(episode.start[0] // TICK_SECONDS) + 1
     gone, aged, busy, until_survey = np.int64(0), 0.0, ASSUMED_BUSY, 0
     summary = Summary(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
@@ -139,6 +140,12 @@ def _run(
 
         if not episode.is_possible[vm]:
             continue
+        while episode.start[judged] + LONG_LIFE_SECONDS <= now:
+            if placed[judged] != REJECTED:
+                fleet.record_lifetime(records, episode, judged)
+            judged += 1
+        episode.vms[vm, 3] = fleet.lasting(records, episode, vm)
+        packs_devices = not (keeps_room[condition] and episode.mix_fills_devices[max(surveyed, 0)])
         if now // AGEING_SECONDS * AGEING_SECONDS != aged:
             aged = now // AGEING_SECONDS * AGEING_SECONDS
             table[ROW.known_cpu : ROW.old_vms + 1] = 0
@@ -148,18 +155,22 @@ def _run(
             mix = episode.mix[vm]
             if mix != surveyed:
                 surveyed, usual.length[0] = mix, episode.mix_sizes[mix]
+                usual.length[1] = episode.mix_sizes[mix] - episode.guesses
                 for k in range(episode.mix_sizes[mix]):
                     for column in range(usual.needs.shape[1]):
                         usual.needs[k, column] = episode.mix_needs[mix, k, column]
                         usual.per[k, column] = 1 / usual.needs[k, column]
             at, hosts = episode.sections, episode.hosts
-            summary = kernel_room.survey(table, at, hosts, busy, episode.mix_demand[mix], usual)
-            until_survey = SURVEY_EVERY
+            summary = room.survey(table, at, hosts, busy, episode.mix_pressure[mix], usual)
+            until_survey = _survey_interval(hosts)
             wanted = _next_state(state, now - changed, summary.fullness, starved, now - rejected)
             if wanted != state:
                 state, changed = wanted, now
+            mean_fullness, updated = _settled(mean_fullness, summary.fullness, now - updated), now
+            grew = now if _is_growing(summary.fullness, mean_fullness) else grew
             risky = now if summary.risk > feedback.RISKY_FROM else risky
-            condition = state * _ROOMS + _room_left(now - risky, now - rejected)
+            left = _room_left(now - grew, summary.device_demand, now - risky, now - rejected)
+            condition = state * _ROOMS + left
             scorer = scorers[condition if now >= episode.takeover else len(scorers) - 1]
         until_survey -= 1
 
@@ -167,7 +178,9 @@ def _run(
         joins = False
         for host in range(episode.hosts * (episode.group[vm] > 0)):
             joins |= group[host] > 0
-        best = scoring.choose(table, episode, vm, project, group, joins, summary, scorer, scratch)
+        best = scoring.choose(
+            table, episode, vm, project, group, joins, packs_devices, summary, scorer, scratch
+        )
         if watched < len(watch.vms) and watch.vms[watched] == vm:
             for first in range(0, table.size, WIDTH):
                 store(snapshots, watched * table.size + first, load(table, first))
@@ -193,6 +206,7 @@ def _run(
 
 class Run(NamedTuple):
     placed: Indexes
+    vms: Array  # Episode.vms, with the lifetimes that this run expected
     numa_nodes: Indexes  # for each VM, a bit for each NUMA node that it took
     metrics: metrics.Metrics
     lost_pct: float  # as rejected_pct, but by features.worth and of the VMs that could ever fit
@@ -213,13 +227,15 @@ def _worth(episode: Episode) -> Floats:
 
 def run(episode: Episode, model: Model, aim: str | Goal, watch: Watch | None = None) -> Run:
     """Replay an episode under a strategy, or a goal that never moves. It releases the GIL."""
-    conditions = itertools.product(feedback.STATES, feedback.ROOMS)
+    conditions = itertools.product(feedback.STATES, feedback.ROOMS, [episode.is_overcommitted])
     goals = [aim if isinstance(aim, Goal) else of_strategy(aim, *each) for each in conditions]
     by_goal = {goal: model.scorer(goal) for goal in set(goals)}
     scorers = [by_goal[goal] for goal in goals]
     watch = watch or Watch(np.zeros(0), np.zeros(0, np.int64))
     state, scratch = _State.of(episode, len(watch.vms)), scoring.Scratch.of(episode)
-    risk, crowded = _run(episode, (*scorers, _SPREADING), scratch, watch, state)
+    episode = episode._replace(vms=episode.vms.copy())
+    keeps_room = np.array([goal.keeps_room for goal in goals])
+    risk, crowded = _run(episode, (*scorers, _SPREADING), keeps_room, scratch, watch, state)
     is_scored, is_rejected = episode.start >= episode.scored_from, state.placed == REJECTED
     vcpus, worth = episode.vms[:, 0] * is_scored, _worth(episode) * is_scored * episode.is_possible
     sample = metrics.Sample(*state.total)
@@ -229,6 +245,7 @@ def run(episode: Episode, model: Model, aim: str | Goal, watch: Watch | None = N
     watched = state.snapshots, state.loads, state.scores
     return Run(
         state.placed,
+        episode.vms,
         state.numa_nodes,
         result,
         lost,

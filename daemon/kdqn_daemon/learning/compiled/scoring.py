@@ -5,16 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kdqn_daemon.learning import kernel_room
+from kdqn_daemon.learning.compiled import room
+from kdqn_daemon.learning.compiled.lanes import WIDTH, fill, highest, inline, load, store, store_all
+from kdqn_daemon.learning.compiled.room import Usual
 from kdqn_daemon.learning.episodes import Episode
-from kdqn_daemon.learning.kernel_room import Usual
-from kdqn_daemon.learning.lanes import WIDTH, fill, highest, inline, load, store, store_all
 from kdqn_daemon.placement import features, formulas
 from kdqn_daemon.placement.devices import PLENTY
 from kdqn_daemon.placement.features import Hosts, RoomTaken, Summary, Vm
 from kdqn_daemon.placement.formulas import FEATURES
 from kdqn_daemon.placement.goals import OBJECTIVES
-from kdqn_daemon.placement.mix import FLAVORS
 from kdqn_daemon.placement.model import HIDDEN, Array, Scorer
 from kdqn_daemon.placement.room import EXTRAS
 from kdqn_daemon.placement.table import Table
@@ -42,14 +41,15 @@ class Scratch(NamedTuple):
     bias: Array
     inputs: Array
     scores: Array  # of the latest request
+    exact: Array  # those scores without their tiers, which cost some digits
     after: Table
     usual: Usual
 
     @classmethod
     def of(cls, episode: Episode) -> "Scratch":
         (rows, width), needs = episode.table.shape, episode.mix_needs.shape[1:]
-        own = len(OBJECTIVES) * HIDDEN, INPUTS * WIDTH, width, (rows, WIDTH)
-        usual = 1, needs, needs, (*episode.mix_demand.shape[1:], 3), FLAVORS
+        own = len(OBJECTIVES) * HIDDEN, INPUTS * WIDTH, width, width, (rows, WIDTH)
+        usual = 2, needs, needs, (*episode.mix_demand.shape[1:], 3), needs[0]
         arrays: Any = [np.zeros(shape, np.float32) for shape in (*own, *usual)]
         return cls._make([*arrays[: len(own)], Usual._make(arrays[len(own) :])])
 
@@ -88,14 +88,16 @@ def _score(scorer: Scorer, bias: Array, inputs: Array) -> Any:
 
 
 @inline
-def _tier(table: Table, episode: Episode, needs: Table, first: int, strands: Any) -> Any:
+def _tier(
+    table: Table, episode: Episode, needs: Table, first: int, strands: Any, packs: bool
+) -> Any:
     """As devices.concern, with SR-IOV ports taken for any other device."""
     free, wants_device = fill(PLENTY), False
     for extra in range(episode.devices):
         if needs[EXTRAS + extra]:
             row = episode.sections.free + extra
             free, wants_device = np.minimum(free, load(table, row * table.shape[1] + first)), True
-    return free if wants_device else strands
+    return free * (1.0 if packs else 0.0) if wants_device else strands
 
 
 @inline
@@ -106,6 +108,7 @@ def choose(
     own: Array,
     members: Array,
     joins: bool,
+    packs_devices: bool,
     summary: Summary,
     scorer: Scorer,
     scratch: Scratch,
@@ -131,19 +134,25 @@ def choose(
         has_members = load(members, first) >= 1
         fits = (spare >= -1e-4) * (has_members if joins else 1 - has_members)
         fits = fits * load(table, (at.scopes + episode.scope[number]) * table.shape[1] + first)
-        fits = fits * kernel_room.take(table, at, first, needs, scratch.after)
+        fits = fits * room.take(table, at, first, needs, scratch.after)
         score = (1 - fits) * UNFIT
         if highest(fits):
-            room = kernel_room.taken(table, at, first, host, needs, scratch.after, scratch.usual)
-            store_all(scratch.inputs, _describe(host, vm, summary, room, _shares(host, vm)))
+            lost = room.taken(table, at, first, host, needs, scratch.after, scratch.usual)
+            store_all(scratch.inputs, _describe(host, vm, summary, lost, _shares(host, vm)))
             score = score + _score(scorer, scratch.bias, scratch.inputs) * fits
             if episode.devices:
+                store(scratch.exact, first, score)
                 left = np.minimum(cpu / host.cpu_capacity, ram / host.ram_capacity)
-                strands = room.devices_before - left >= 1e-6
-                score = score + _tier(table, episode, needs, first, strands) * LOWER_TIER
+                strands = lost.devices_before - left >= 1e-6
+                tier = _tier(table, episode, needs, first, strands, packs_devices)
+                score = score + tier * LOWER_TIER
         store(scratch.scores, first, score)
         top = highest(score)
         best, best_score = first if top > best_score else best, max(top, best_score)
     while best != REJECTED and scratch.scores[best] < best_score:
         best += 1
+    if episode.devices and best != REJECTED:
+        for other in range(best + 1, episode.hosts):
+            if scratch.scores[other] == best_score and scratch.exact[other] > scratch.exact[best]:
+                best = other
     return best

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kdqn_daemon.fleet.usage import is_in_use
-from kdqn_daemon.learning.lanes import WIDTH, fill, inline, load, store, total
+from kdqn_daemon.learning.compiled.lanes import WIDTH, fill, inline, load, store, total
 from kdqn_daemon.placement import features
 from kdqn_daemon.placement.features import ROW, SLACK, Hosts, RoomTaken, Summary
 from kdqn_daemon.placement.room import CPU, EXTRAS, NODES, RAM
@@ -19,7 +19,7 @@ _worth, _weights = inline(features.worth), inline(features.weights)
 class Usual(NamedTuple):
     """The arrays of inputs.Survey, which survey() fills. Inlined code cannot allocate."""
 
-    length: Table  # how many flavors there are
+    length: Table  # how many flavors there are, and Expected.seen
     needs: Table
     per: Table  # 1 / needs
     weights: Table  # by flavor, scope and features.Weights
@@ -112,7 +112,7 @@ def survey(
             found = _weights(share, flavor_share, usual.worth[k], total(places), total(scope_cpu))
             usual.weights[k, scope, 0], usual.weights[k, scope, 1] = found.usual, found.scarce
             usual.weights[k, scope, 2] = found.last
-            risk += found.risk
+            risk += found.risk * (k < usual.length[1])
     shares = cpu / hosts, ram / hosts, staying_cpu / hosts, staying_ram / hosts, empty / hosts
     cpu_per_ram = (cpu_used + 0.01 * cpu_total) / (ram_used + 0.01 * ram_total)
     spread = np.sqrt(max(cpu_squares / hosts - (cpu / hosts) ** 2, 0))
