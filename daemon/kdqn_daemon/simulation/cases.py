@@ -59,7 +59,7 @@ class Trace:
 
     def server(self, vm: int, uuid: str | None = None) -> Server:
         """Return a VM as the fleet knows it. In a replay, its UUID is its position."""
-        size = resources.Size(*self.size[vm].tolist())
+        size = resources.Size._make(self.size[vm].tolist())
         return columns.with_size(self.needs[vm], uuid or str(vm), size, self.project[vm])
 
     def amounts(self, name: str) -> Floats:

@@ -3,8 +3,20 @@ import dataclasses
 import numpy as np
 import pytest
 
-from kdqn_daemon.placement import formulas, room, table
-from kdqn_daemon.placement.features import LEAVING, ROW, Hosts, RoomTaken, Vm, nearly, whole
+from kdqn_daemon.placement import formulas, inputs, room, table
+from kdqn_daemon.placement.expected import Expected
+from kdqn_daemon.placement.features import (
+    CAPACITY,
+    LEAVING,
+    ROW,
+    USED,
+    Hosts,
+    RoomTaken,
+    Vm,
+    nearly,
+    weights,
+    whole,
+)
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation import replay, varied, workload
 
@@ -22,14 +34,14 @@ def busy_cloud(seed, overcommit=1, traits=()):
 
 def room_taken(table, vm, pool):
     """RoomTaken, from the whole-array rules that the survey and the rewards use."""
-    at, (usual, weights) = pool.sections, pool.usual
+    at, (usual, worth) = pool.sections, pool.usual
     before = room.Free.of(table, at)
     after, leaving = before.less(vm), np.zeros_like(before.amounts)
     leaving[:2] = table[LEAVING]
     old, new = (room.multiples(each.amounts + leaving, usual) for each in (before, after))
     now = room.free_slots(before, usual) - room.free_slots(after, usual)
     later, near = whole(old) - whole(new), nearly(old) - nearly(new)
-    by_demand, scarce, last = weights.transpose(0, 2, 1) @ table[at.scopes :]
+    by_demand, scarce, last = worth.transpose(0, 2, 1) @ table[at.scopes :]
     weighed = [by_demand * now, *(w * x for w in (scarce, last) for x in (now, later, near))]
     per_device = table[at.per_device : at.numa_nodes]
     return RoomTaken(
@@ -52,3 +64,24 @@ def test_compiling_changes_no_input(overcommit, traits):
         known = host, vm, pool.summary, lost, formulas.shares(host, vm)
         expected = np.array([row for group in formulas.GROUPS for row in group(*known)])
         assert pool.describe(hosts, vm, needs) == pytest.approx(expected, rel=1e-3, abs=1e-4)
+
+
+@pytest.mark.parametrize("traits", [(), (varied.with_gpus,), (varied.with_numa_nodes,)])
+def test_the_survey_sums_up_the_pool(traits):
+    lifecycle = busy_cloud(1, 1, traits)
+    fleet, mix = lifecycle.fleet, lifecycle.history.demand.mix
+    layout = lifecycle.ranker.survey(fleet, mix).layout
+    hosts, at = table.filled(table.blank(fleet.hosts), fleet, layout, ""), layout.sections
+    needs = np.array([layout.needs(flavor) for flavor in mix.flavors])
+    needs = needs[~needs[:, room.EXTRAS :].any(axis=1)]  # so that each is worth its vCPUs
+    share = np.full(len(needs), 1 / len(needs))
+    pool = inputs.survey(hosts, at, 0.3, Expected(needs, share[:, None], 2))
+    places, cpus = room.free_slots(room.Free.of(hosts, at), needs).sum(axis=1), hosts[0].sum()
+    *expected, risk = weights(share, share, needs[:, room.CPU], places, cpus)
+    assert pool.usual.weights[:, 0] == pytest.approx(np.array(expected), rel=1e-3)
+    cpu, ram = hosts[USED][:2] / hosts[CAPACITY][:2]
+    assert pool.summary[:2] == pytest.approx((cpu.mean(), ram.mean()))
+    assert pool.summary.empty_share == (cpu == 0).mean()
+    assert (pool.summary.spread, pool.summary.risk) == pytest.approx(
+        (cpu.std(), risk[:2].sum()), rel=1e-3
+    )
