@@ -22,12 +22,15 @@ class Survey(NamedTuple):
     sections: Sections
     usual: room.Usual
 
+    def request(self, vm: Vm, needs: Table) -> tuple:
+        """Return a VM and the pool as the compiled code takes them. needs is its Layout.needs."""
+        return (*map(float, vm),), (*self.summary,), (*self.sections,), needs, *self.usual
+
     def describe(self, table: Table, vm: Vm, needs: Table) -> Table:
-        """Return a row for each of formulas.FEATURES. needs is the VM's Layout.needs."""
+        """Return a row for each of formulas.FEATURES."""
         from kdqn_daemon.placement import compiled  # numba takes half a second to load
 
-        numbers, table = tuple(map(float, vm + self.summary)), np.ascontiguousarray(table)
-        return compiled.describe(table, (*self.sections,), numbers, needs, *self.usual)
+        return compiled.describe(np.ascontiguousarray(table), self.request(vm, needs))
 
 
 def survey(table: Table, at: Sections, busy: float, flavors: Expected) -> Survey:

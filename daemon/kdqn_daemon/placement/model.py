@@ -73,11 +73,6 @@ class Scorer(NamedTuple):
     hidden_bias: Array
     output: Array
 
-    def score(self, inputs: Array, context: Array) -> Array:
-        hidden = self.hidden.dot(inputs)  # on arrays this small, dot is quicker than @
-        hidden += (self.hidden_context.dot(context) + self.hidden_bias)[:, None]
-        return self.linear.dot(inputs) + self.output.dot(np.maximum(hidden, 0))
-
 
 @dataclasses.dataclass(frozen=True)
 class Model:

@@ -7,23 +7,22 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kdqn_daemon.fleet import resources
+from kdqn_daemon.fleet import resources, usage
 from kdqn_daemon.fleet.host import Cluster, Host
 from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.fleet.state import Fleet
 from kdqn_daemon.fleet.usage import Rows
-from kdqn_daemon.placement import expected, features, inputs, table
+from kdqn_daemon.placement import expected, inputs, table
 from kdqn_daemon.placement.features import ROW, Vm
 from kdqn_daemon.placement.goals import Goal
 from kdqn_daemon.placement.history import Outlook
 from kdqn_daemon.placement.mix import Flavor, Mix
-from kdqn_daemon.placement.model import Array, Model, Scorer
+from kdqn_daemon.placement.model import Array, Model
 from kdqn_daemon.placement.table import Layout, Table
 
 SEARCH_WIDTH = 2048  # up to this many hosts, scoring them all is as quick as choosing among them
 PROBES = 32  # hosts that speak for a cluster
 PROBE_STEPS = np.linspace(0, 1, PROBES)
-CHUNK = 2048  # hosts scored at a time, so that the work stays in the CPU's cache
 UNCLUSTERED = -1
 
 Tiers = NDArray[np.int64]  # for each candidate; a lower tier beats any score
@@ -69,7 +68,7 @@ class Ranker:
         self, model: Model, clusters: Sequence[Cluster] = (), search_width: int = SEARCH_WIDTH
     ) -> None:
         self.model, self.clusters, self.search_width = model, clusters, search_width
-        self._scorers: dict[Goal, Scorer] = {}
+        self._scorers: dict[Goal, tuple[Array, ...]] = {}
         self._inventory: _Inventory | None = None
         self._layout: Layout | None = None
         self._source: tuple[object, ...] = ()  # what else _expected follows from
@@ -107,34 +106,29 @@ class Ranker:
         tiers: Tiers | None = None,
     ) -> Ranking:
         """Rank at least the best limit of the candidate rows."""
+        from kdqn_daemon.placement import compiled  # numba takes half a second to load
+
         if query.goal not in self._scorers:
-            self._scorers[query.goal] = self.model.scorer(query.goal)
+            self._scorers[query.goal] = (*self.model.scorer(query.goal),)
         scorer, inventory = self._scorers[query.goal], self._inventory_of(fleet)
         server, (layout, pool, _) = query.server, survey
         vm = Vm(*resources.size(server.resources), query.outlook.lasting, query.outlook.burst)
-        needs = layout.needs(Flavor.of(server))
-        context = np.array(features.context(vm, pool.summary), np.float32)
-        candidates = table.filled(inventory.blank, fleet, layout, server.project, rows)
+        request = pool.request(vm, layout.needs(Flavor.of(server)))
+        sources = table.sources(inventory.blank, fleet, layout, server.project)
 
-        def score(hosts: Table) -> tuple[Array, Array]:
-            if hosts.shape[1] <= CHUNK:
-                described = pool.describe(hosts, vm, needs)
-            else:
-                parts = np.hsplit(hosts, range(CHUNK, hosts.shape[1], CHUNK))
-                described = np.hstack([pool.describe(part, vm, needs) for part in parts])
-            return scorer.score(described, context), described
+        def score(hosts: Rows) -> tuple[Array, Array, Array]:
+            return compiled.score(sources, np.ascontiguousarray(hosts), request, scorer)
 
         searched = np.arange(len(rows))
         if len(rows) > max(self.search_width, limit) and len(self.clusters) > 1:
             # Every host of a better tier than the last one needed stays in.
             levels = np.zeros(len(rows), int) if tiers is None else tiers
             last = np.partition(levels, limit - 1)[limit - 1]
-            is_searched = levels < last
-            places, numbers = searched[levels == last], inventory.cluster_of[rows]
-            is_searched[self._narrow(places, candidates, numbers, limit, score)] = True
+            is_searched, places = levels < last, searched[levels == last]
+            is_searched[places[self._narrow(fleet, rows[places], limit, score)]] = True
             searched = np.flatnonzero(is_searched)
-            candidates = candidates.take(searched, axis=1)
-        scores, described = score(candidates)
+            rows = rows[searched]
+        scores, described, context = score(rows)
         if tiers is not None:
             best = np.lexsort((-scores, tiers[searched]))
         elif limit == 1:
@@ -144,23 +138,22 @@ class Ranker:
         return Ranking(searched, scores, best, described, context)
 
     def _narrow(
-        self,
-        places: Rows,
-        candidates: Table,
-        cluster_of: Rows,
-        limit: int,
-        score: Callable[[Table], tuple[Array, Array]],
+        self, fleet: Fleet, rows: Rows, limit: int, score: Callable[[Rows], tuple[Array, ...]]
     ) -> Rows:
-        """Probe each cluster from its emptiest host to its fullest, and keep the best clusters."""
-        share = (candidates[ROW.cpu_used] / candidates[ROW.cpu_capacity])[places]
-        places = places[np.argsort(share)]
-        numbers = cluster_of[places]
+        """Probe each cluster from its emptiest host to its fullest, and keep the best clusters.
+
+        Returns positions in rows.
+        """
+        inventory = self._inventory_of(fleet)
+        share = usage.sizes(fleet.usage.used)[0] / inventory.blank[ROW.cpu_capacity]
+        places = np.argsort(share[rows])
+        numbers = inventory.cluster_of[rows[places]]
         members = (places[numbers == number] for number in range(UNCLUSTERED, len(self.clusters)))
         clusters = [hosts for hosts in members if len(hosts)]
         probes = np.concatenate(
             [hosts[(PROBE_STEPS * (len(hosts) - 1)).astype(int)] for hosts in clusters]
         )
-        merit = score(candidates.take(probes, axis=1))[0].reshape(-1, PROBES).max(axis=1)
+        merit = score(rows[probes])[0].reshape(-1, PROBES).max(axis=1)
         kept, wanted = [probes], max(self.search_width // 4, limit)
         for number in np.argsort(-merit, kind="stable"):
             kept.append(clusters[number])

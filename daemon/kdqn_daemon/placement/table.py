@@ -15,7 +15,7 @@ from kdqn_daemon.fleet import fit, resources, roster
 from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.fleet.resources import MEMORY_MB, PCPU, VCPU
 from kdqn_daemon.fleet.state import Fleet
-from kdqn_daemon.fleet.usage import Amounts, Rows
+from kdqn_daemon.fleet.usage import Amounts
 from kdqn_daemon.placement.features import CAPACITY, ROW
 from kdqn_daemon.placement.mix import Flavor, Scope
 
@@ -40,6 +40,11 @@ class Layout(NamedTuple):
 
     @classmethod
     def of(cls, fleet: Fleet, scopes: Sequence[Scope]) -> "Layout":
+        key = cls, *fleet.usage.classes, *scopes
+        return fleet.masks.remembered(key, lambda: cls._of(fleet, scopes))
+
+    @classmethod
+    def _of(cls, fleet: Fleet, scopes: Sequence[Scope]) -> "Layout":
         has_both = all(np.count_nonzero(fleet.usage.total(name)) for name in (PCPU, VCPU))
         known = (*resources.BASIC, *fleet.usage.devices)
         others = [name for name in fleet.usage.classes if name not in known and "@" not in name]
@@ -88,11 +93,15 @@ def blank(hosts: Sequence[Host]) -> Table:
     return table
 
 
-def filled(
-    empty: Table, fleet: Fleet, layout: Layout, project: str, rows: Rows | None = None
-) -> Table:
-    """Return some columns, or all, as one project sees them. empty is blank(fleet.hosts)."""
+def filled(empty: Table, fleet: Fleet, layout: Layout, project: str) -> Table:
+    """Return the table as one project sees it. empty is blank(fleet.hosts)."""
     from kdqn_daemon.placement import compiled  # numba takes half a second to load
+
+    return compiled.gather(sources(empty, fleet, layout, project), np.arange(len(fleet.hosts)))
+
+
+def sources(empty: Table, fleet: Fleet, layout: Layout, project: str) -> tuple:
+    """Return what the compiled code gathers that table from."""
 
     def scopes() -> Table:
         return np.array([fit.allowed(fleet, each.server) for each in layout.scopes], np.float32)
@@ -102,8 +111,7 @@ def filled(
     if layout.classes or layout.numa_nodes:
         others = np.concatenate([_hardware(fleet, layout), others], dtype=np.float32)
     parts = fleet.usage.used, fleet.load.table, fleet.residence.sums, fleet.roster.table
-    rows = np.arange(len(fleet.hosts)) if rows is None else np.ascontiguousarray(rows)
-    return compiled.gather(empty, *parts, roster.number_of(project), others, rows)
+    return empty, *parts, roster.number_of(project), others
 
 
 def _hardware(fleet: Fleet, layout: Layout) -> list[Amounts]:

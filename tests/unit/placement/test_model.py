@@ -6,6 +6,7 @@ import pytest
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.files import arrays
 from kdqn_daemon.placement import model
+from kdqn_daemon.placement.compiled import scoring
 from kdqn_daemon.placement.features import CONTEXT
 from kdqn_daemon.placement.formulas import FEATURES
 from kdqn_daemon.placement.goals import AUTO_GOALS
@@ -20,7 +21,7 @@ def test_the_score_is_the_goal_times_the_predictions_that_explain_shows(hosts):
     random, shipped, goal = np.random.default_rng(0), Model.load(), AUTO_GOALS["slack"]
     inputs = random.normal(size=(len(FEATURES), hosts)).astype(np.float32)
     context = random.normal(size=len(CONTEXT)).astype(np.float32)
-    scores = shipped.scorer(goal).score(inputs, context)
+    scores = scoring.apply(inputs, context, (*shipped.scorer(goal),))
     values = shipped.predict(inputs, context, goal, np.arange(hosts))[..., -1] @ np.array(goal)
     assert scores - scores.mean() == pytest.approx(values - values.mean(), abs=1e-3)
 
@@ -64,7 +65,7 @@ def test_a_version_1_file_keeps_its_fingerprint_and_its_scores(tmp_path):
     # The code that wrote the file gave these figures.
     old.save(tmp_path / "again")
     for each in (old, Model.load(tmp_path / "again")):
-        assert each.scorer(goal).score(inputs, context) == pytest.approx(
+        assert scoring.apply(inputs, context, (*each.scorer(goal),)) == pytest.approx(
             [-4.5201, -1.2249, 1.2489], abs=1e-3
         )
         predicted = each.predict(inputs, context, goal, np.arange(1))[0, 0]

@@ -5,6 +5,7 @@ On a few hundred hosts a numpy call costs far more than its arithmetic, and this
 
 from kdqn_daemon.placement.compiled.describing import describe
 from kdqn_daemon.placement.compiled.gathering import gather
+from kdqn_daemon.placement.compiled.scoring import score
 from kdqn_daemon.placement.compiled.surveying import survey
 
-__all__ = ["describe", "gather", "survey"]
+__all__ = ["describe", "gather", "score", "survey"]

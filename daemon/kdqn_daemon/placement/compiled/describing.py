@@ -11,7 +11,11 @@ from kdqn_daemon.placement.compiled.room import LOSSES, room_taken
 from kdqn_daemon.placement.features import Hosts, RoomTaken, Summary, Vm
 from kdqn_daemon.placement.table import Sections, Table
 
-INPUTS, VM_FIELDS = len(formulas.FEATURES), len(Vm._fields)
+INPUTS = len(formulas.FEATURES)
+REQUEST = (
+    f"Tuple((UniTuple(f8, {len(Vm._fields)}), UniTuple(f8, {len(Summary._fields)}), {SECTIONS}, "
+    "f4[::1], f4[:, ::1], f4[:, :, ::1]))"
+)
 
 
 def _and_then(earlier: Any, group: formulas.Group) -> Any:
@@ -29,14 +33,11 @@ _read_losses, _shares = reader(LOSSES), inline(formulas.shares)
 _write = functools.reduce(_and_then, formulas.GROUPS, inline(lambda known, inputs, host: None))
 
 
-@compiled(
-    f"(f4[:, ::1], {SECTIONS}, "
-    f"UniTuple(f8, {VM_FIELDS + len(Summary._fields)}), f4[::1], f4[:, ::1], f4[:, :, ::1])"
-)
-def describe(
-    table: Table, sections: Any, numbers: Any, needs: Table, usual: Table, weights: Table
-) -> Table:
-    vm, pool = Vm(*numbers[:VM_FIELDS]), Summary(*numbers[VM_FIELDS:])
+@compiled(f"(f4[:, ::1], {REQUEST})")
+def describe(table: Table, request: Any) -> Table:
+    """request is inputs.Survey.request()."""
+    numbers, summary, sections, needs, usual, weights = request
+    vm, pool = Vm(*numbers), Summary(*summary)
     losses = room_taken(table, Sections(*sections), needs, usual, weights)
     inputs = np.empty((INPUTS, table.shape[1]), np.float32)
     for number in range(table.shape[1]):

@@ -1,27 +1,22 @@
 """A table of hosts, from the arrays of a Fleet."""
 
+from typing import Any
 
 import numpy as np
 
 from kdqn_daemon.fleet.roster import COLUMN
-from kdqn_daemon.fleet.usage import Amounts, Rows
+from kdqn_daemon.fleet.usage import Rows
 from kdqn_daemon.placement.compiled.jit import compiled
 from kdqn_daemon.placement.features import ROW
 from kdqn_daemon.placement.table import Table
 
+SOURCES = "Tuple((f4[:, ::1], f8[:, ::1], f4[:, ::1], f8[:, ::1], f8[:, ::1], i8, f4[:, ::1]))"
 
-@compiled("(f4[:, ::1], f8[:, ::1], f4[:, :], f8[:, ::1], f8[:, ::1], i8, f4[:, ::1], intp[::1])")
-def gather(
-    blank: Table,
-    used: Amounts,
-    load: Table,
-    residence: Amounts,
-    servers: Amounts,
-    project: int,
-    others: Table,
-    rows: Rows,
-) -> Table:
-    """Return a table of those hosts. servers is a Roster's, and others are the layout's rows."""
+
+@compiled(f"({SOURCES}, intp[::1])")
+def gather(sources: Any, rows: Rows) -> Table:
+    """Return a table of those hosts, given table.sources()."""
+    blank, used, load, residence, servers, project, others = sources
     table = np.empty((len(blank) + len(others), len(rows)), np.float32)
     own = np.zeros(blank.shape[1])
     for server in range(servers.shape[1] if project else 0):

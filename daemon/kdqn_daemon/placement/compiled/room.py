@@ -1,6 +1,5 @@
 """The places that a VM takes from the usual flavors, by the rules of placement/room.py."""
 
-
 import numpy as np
 
 from kdqn_daemon.fleet.usage import Amounts
@@ -67,10 +66,23 @@ def within_nodes(nodes: Amounts, flavor: Table, times: Amounts) -> None:
 
 
 @inline
+def _weigh(table: Table, at: Sections, weights: Table, worth: Table) -> None:
+    """Say what a place for a flavor is worth on each host, to all the scopes that include it."""
+    for kind in range(len(weights)):
+        for host in range(table.shape[1]):
+            worth[kind, host] = 0
+        for scope in range(weights.shape[1]):
+            weight = weights[kind, scope]
+            for host in range(table.shape[1] if weight > 1e-12 else 0):
+                worth[kind, host] += weight * table[at.scopes + scope, host]
+
+
+@inline
 def room_taken(table: Table, at: Sections, vm: Table, usual: Table, weights: Table) -> Amounts:
     """Return the fields of RoomTaken."""
     count, nodes, nothing = table.shape[1], numa_nodes(table, at, vm), np.zeros_like(vm)
     lost, old, new = np.zeros((LOSSES, count)), np.empty((2, count)), np.empty((2, count))
+    worth = np.empty((len(weights), count), np.float32)
     for number in range(len(usual)):
         flavor = usual[number]
         count_multiples(table, at, nothing, flavor, old)
@@ -78,22 +90,21 @@ def room_taken(table: Table, at: Sections, vm: Table, usual: Table, weights: Tab
         if flavor[NODES] and nodes.size:
             within_nodes(nodes[0], flavor, old)
             within_nodes(nodes[1], flavor, new)
-        for scope in range(at.end - at.scopes):
-            by_demand, by_scarcity = weights[0, scope, number], weights[1, scope, number]
-            by_risk, contest = weights[2, scope, number], by_scarcity / flavor[CPU]
-            for host in range(count if by_demand > 1e-12 else 0):
-                allowed = table[at.scopes + scope, host]
-                now = (whole(old[0, host]) - whole(new[0, host])) * allowed
-                later = (whole(old[1, host]) - whole(new[1, host])) * allowed
-                near = (_nearly(old[1, host]) - _nearly(new[1, host])) * allowed
-                lost[LOST.usual, host] += now * by_demand
-                lost[LOST.scarce, host] += now * by_scarcity
-                lost[LOST.lasting, host] += later * by_scarcity
-                lost[LOST.near, host] += near * by_scarcity
-                lost[LOST.last, host] += now * by_risk
-                lost[LOST.lasting_last, host] += later * by_risk
-                lost[LOST.near_last, host] += near * by_risk
-                lost[LOST.contested, host] += allowed * contest
+        _weigh(table, at, weights[:, :, number], worth)
+        per_cpu = 1 / flavor[CPU]
+        for host in range(count):
+            now = whole(old[0, host]) - whole(new[0, host])
+            later = whole(old[1, host]) - whole(new[1, host])
+            near = _nearly(old[1, host]) - _nearly(new[1, host])
+            by_demand, by_scarcity, by_risk = worth[0, host], worth[1, host], worth[2, host]
+            lost[LOST.usual, host] += now * by_demand
+            lost[LOST.scarce, host] += now * by_scarcity
+            lost[LOST.lasting, host] += later * by_scarcity
+            lost[LOST.near, host] += near * by_scarcity
+            lost[LOST.last, host] += now * by_risk
+            lost[LOST.lasting_last, host] += later * by_risk
+            lost[LOST.near_last, host] += near * by_risk
+            lost[LOST.contested, host] += per_cpu * by_scarcity
     before, after = lost[LOST.devices_before], lost[LOST.devices_after]
     for extra in range(at.per_device - at.free):
         for host in range(count):
