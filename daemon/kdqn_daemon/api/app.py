@@ -62,6 +62,7 @@ class Api:
             conf.api.requests_per_second * BURST_SECONDS, BURST_SECONDS
         )
         self._limiter = limits.strategies.FixedWindowRateLimiter(limits.storage.MemoryStorage())
+        self._turn = threading.Lock()  # the limiter, and a reload of the policy, are for one thread
         self.app = app = flask_openapi3.OpenAPI(
             __name__,
             info=flask_openapi3.Info(title="kdqn", version=importlib.metadata.version("nova-kdqn")),
@@ -102,7 +103,8 @@ class Api:
     def _passes(self, rule: str, project: str | None = None) -> bool:
         values, target = flask.g.context.to_policy_values(), {"project_id": project or ""}
         credentials = {**values, "project_name": flask.g.context.project_name}
-        return self._enforcer.authorize(rule, target, credentials)
+        with self._turn:
+            return self._enforcer.authorize(rule, target, credentials)
 
     def _rules(self) -> dict[str, list[str]]:
         return {"result": [route.policy for route in ROUTES if self._passes(route.policy)]}
@@ -112,8 +114,9 @@ class Api:
         flask.g.context = context = RequestContext.from_environ(flask.request.environ)
         if not context.user_id:
             raise exceptions.Unauthorized
-        if not self._limiter.hit(self._rate, context.user_id):
-            raise exceptions.TooManyRequests("Too many requests", retry_after=BURST_SECONDS)
+        with self._turn:
+            if not self._limiter.hit(self._rate, context.user_id):
+                raise exceptions.TooManyRequests("Too many requests", retry_after=BURST_SECONDS)
         if not (rule := flask.request.endpoint) or self._passes(rule):
             return  # with no endpoint, Flask refuses it
         # A member may pass for a server of their own. Another's is as if it did not exist.

@@ -1,18 +1,21 @@
 import configparser
 import json
+import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from werkzeug import exceptions
+from werkzeug import exceptions, test
 
 from kdqn_daemon import conf
 from kdqn_daemon.actions.caller import Caller
-from kdqn_daemon.api import lanes, policy
+from kdqn_daemon.api import app, lanes, policy
 from kdqn_daemon.api.routes import ROUTES, Access
 from kdqn_daemon.cli.main import COMMANDS
 from kdqn_daemon.errors import NotFound
 from kdqn_daemon.store import audit
+from tests.unit.api.conftest import logged_in
 from tests.unit.worker_fixtures import add_model, model_in_use
 
 
@@ -85,6 +88,17 @@ def test_what_a_route_does_not_ask_for_is_refused(http, path, body):
     answer = http("POST", path, data=body, content_type="application/json")
     assert answer.status_code == 400 and answer.json["message"]
     assert not http("GET", "/audit").json["result"]
+
+
+def test_a_flood_from_many_threads_is_refused_and_breaks_nothing(context, request):
+    usual = sys.getswitchinterval()
+    request.addfinalizer(lambda: sys.setswitchinterval(usual))
+    context.conf.set_override("requests_per_second", 1, "api")
+    client = logged_in(app.Api(context.conf, {}).app.wsgi_app)
+    sys.setswitchinterval(1e-5)
+    with ThreadPoolExecutor(10) as pool:
+        answers = pool.map(lambda _: test.Client(client).get("/v1/rules"), range(3000))
+        assert {each.status_code for each in answers} == {200, 429}
 
 
 def test_a_round_needs_its_hosts_named(http):
