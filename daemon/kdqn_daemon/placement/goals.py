@@ -45,7 +45,9 @@ AUTO_GOALS = {  # from the calmest state to the most urgent
 # they open may stay on for months.
 SAVING_GOAL = Goal(performance=0.55, utilisation=0.15, energy=0.3)
 # Many hosts are about as good for utilisation, so a little weight on energy still saves much.
-CAREFUL_GOAL = Goal(performance=0.17, utilisation=0.77, energy=0.06)
+CAREFUL_GOAL = Goal(utilisation=0.94, energy=0.06)
+# With overcommit it takes more, since performance spreads.
+CAREFUL_SHARING_GOAL = Goal(performance=0.2, utilisation=0.62, energy=0.18)
 AMPLE_GOALS = {
     "slack": SAVING_GOAL,
     "filling": SAVING_GOAL,
@@ -68,10 +70,9 @@ def _of_auto(state: str, room: str, is_overcommitted: bool) -> Goal:
         return AMPLE_GOALS[state]
     if state == "starved":
         return AUTO_GOALS[state]
-    goal = CAREFUL_GOAL if room == "shrinking" and state != "full" else AUTO_GOALS["full"]
-    if is_overcommitted:
-        return goal
-    return goal._replace(performance=0.0, utilisation=1 - goal.energy)  # nothing can starve
+    if room == "shrinking" and state != "full":
+        return CAREFUL_SHARING_GOAL if is_overcommitted else CAREFUL_GOAL
+    return AUTO_GOALS["full"] if is_overcommitted else STRATEGY_GOALS["capacity"]
 
 
 @functools.cache
