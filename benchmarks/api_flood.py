@@ -81,7 +81,7 @@ def fill(daemon: daemon_process.Daemon, count: int) -> None:
 
 
 def flood(token: str, counts: Any, stop: Any) -> None:
-    os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))  # it stands for other machines
+    os.nice(19)  # it stands for other machines
     answers = collections.Counter[object]()
     asks = [
         *(("GET", f"/v1/{p}", token, None) for p in ("hosts", "status", "capacity", "failover")),
