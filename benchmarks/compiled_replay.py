@@ -16,6 +16,8 @@ import types
 import numba
 import numpy as np
 
+from kdqn_daemon.placement.formulas import FEATURES
+
 CLOUDS = {"20 hosts": 20, "60 hosts": 60, "200 hosts": 200}
 
 
@@ -26,17 +28,15 @@ def plain_lanes() -> types.ModuleType:
     def store(array, offset, value):
         array.flat[offset] = value
 
-    @inline
-    def store_all(array, rows):
-        row = 0
-        for value in numba.literal_unroll(rows):
-            array[row] = value
-            row += 1  # noqa: SIM113 - numba cannot enumerate a mixed tuple
+    # numba cannot loop over a tuple of mixed types, so each row gets a line.
+    lines, made = (f"    array[{row}] = rows[{row}]" for row in range(len(FEATURES))), {}
+    exec("\n".join(["def store_all(array, rows):", *lines]), made)
+    store_all = inline(made["store_all"])
 
-    module, same = types.ModuleType("lanes"), inline(lambda value: np.float32(value))
+    module, same = types.ModuleType("lanes"), inline(lambda value: np.float64(value))
     load = inline(lambda array, offset: array.flat[offset])
     vars(module).update(WIDTH=1, inline=inline, load=load, store=store, store_all=store_all)
-    vars(module).update(fill=same, highest=same, total=same)
+    vars(module).update(fill=same, highest=inline(lambda value: np.float32(value)), total=same)
     return module
 
 
