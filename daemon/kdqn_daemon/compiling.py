@@ -1,6 +1,7 @@
 """Compilation with numba, with the machine code kept between runs."""
 
 import hashlib
+import threading
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -8,6 +9,7 @@ from typing import Any, TypeVar, cast
 import numba
 
 F = TypeVar("F", bound=Callable[..., Any])
+_SWAPPING = threading.Lock()  # numba has one cache folder for the whole process
 
 
 def cache_folder(beside: Path, sources: Iterable[Path]) -> Path:
@@ -24,11 +26,16 @@ def cached(function: F, folder: Path, signature: str | None = None, **options: A
     """
     options |= {"error_model": "numpy", "no_cfunc_wrapper": True}
     settings: Any = numba.config
-    configured = settings.CACHE_DIR
-    settings.CACHE_DIR = str(Path(configured, folder.name) if configured else folder)
-    try:
-        return cast(F, numba.njit(signature, cache=True, **options)(function))
-    except RuntimeError:  # no folder is writable: compile in every run
-        return cast(F, numba.njit(signature, **options)(function))
-    finally:
-        settings.CACHE_DIR = configured
+    with _SWAPPING:
+        configured = settings.CACHE_DIR
+        settings.CACHE_DIR = str(Path(configured, folder.name) if configured else folder)
+        try:
+            dispatcher: Any = numba.njit(cache=True, **options)(function)
+        except RuntimeError:  # no folder is writable: compile in every run
+            dispatcher = numba.njit(**options)(function)
+        finally:
+            settings.CACHE_DIR = configured
+    if signature:
+        dispatcher.compile(signature)
+        dispatcher.disable_compile()
+    return cast(F, dispatcher)
