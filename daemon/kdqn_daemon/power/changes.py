@@ -63,16 +63,16 @@ def latest(changes: Iterable[Change]) -> dict[str, Change]:
     return {each.host: each for each in changes}
 
 
-def must_stay_awake(changes: Sequence[Change], limits: Limits, now: float) -> set[str]:
-    """An attempt to sleep that was called off counts as a cycle too."""
+def cycles(changes: Sequence[Change], now: float) -> collections.Counter[str]:
+    """Count each host's in the last day. An attempt to sleep that was called off counts too."""
     first = bisect.bisect(changes, now - DAY, key=lambda each: each.time)
-    ends = [each for each in changes[first:] if each.state in ENDED]
-    cycles = collections.Counter(each.host for each in ends)
-    return {
-        each.host
-        for each in ends
-        if cycles[each.host] >= limits.cycles_per_day or now - each.time < limits.hold_seconds
-    }
+    return collections.Counter([each.host for each in changes[first:] if each.state in ENDED])
+
+
+def must_stay_awake(changes: Sequence[Change], limits: Limits, now: float) -> set[str]:
+    worn = {host for host, count in cycles(changes, now).items() if count >= limits.cycles_per_day}
+    first = bisect.bisect(changes, now - limits.hold_seconds, key=lambda each: each.time)
+    return worn | {each.host for each in changes[first:] if each.state in ENDED}
 
 
 def away_at(changes: Iterable[Change], moment: float) -> set[str]:

@@ -20,6 +20,7 @@ from kdqn_daemon.power.forecast import Forecast
 from kdqn_daemon.power.limits import Limits
 from kdqn_daemon.rebalancing import worth
 
+WEAR = 0.1  # each of a host's cycles counts as this share of its watts, so that hosts take turns
 BAND = 0.05  # of the reserve, which must be left over when a host sleeps, so that none flaps
 # A forecast stands until its history has grown by a share, or for so long, or until a rejection.
 FORECAST_SHARE, FORECAST_SECONDS = 0.02, 4 * 3600
@@ -80,7 +81,10 @@ class Planner:
         wants, order = self._wants(fleet, past, now), watts_per_capacity(fleet)
         woken = dict.fromkeys(np.flatnonzero(wakeable & fleet.in_use), "a server is on it")
         counted = awake | coming | (wakeable & fleet.in_use)
-        woken |= _to_wake(wants, counted, wakeable & ~counted, order)
+        if (wants.least > wants.offered @ counted).any():
+            cycles = {h: n for h, n in changes.cycles(past, now).items() if h in fleet.row_of}
+            wear = 1 + WEAR * fleet.by_row(cycles)
+            woken |= _to_wake(wants, counted, wakeable & ~counted, order * wear)
         # Trying every evacuation is slow, so a verdict stands for half the time that a wake takes.
         if limits.spare_hosts and not (
             woken or 0 < now - self._failover_at < limits.wake_seconds / 2
@@ -147,7 +151,7 @@ class Planner:
         return _Wants(
             np.vstack([*(offered for offered, _, _ in others), self._places.now(fleet)]),
             np.append(counts, least),
-            np.append(counts, least + BAND * places),
+            np.append(counts, least + np.floor(BAND * places)),
             [*(words for _, _, words in others), *self._words],
         )
 

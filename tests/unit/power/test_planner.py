@@ -46,6 +46,16 @@ def test_the_least_efficient_sleep_and_the_most_efficient_wake():
     assert plan(demand, marked="ac") == ("", "ca")
 
 
+def test_hosts_of_one_kind_take_turns_to_wake():
+    fleet, demand = (
+        fleet_of([host(name, idle_watts=100) for name in NAMES]),
+        bursts(server(4, 4), 1),
+    )
+    cycle = [Change(NOW - 7200, "a", PowerState.AWAKE), Change(NOW - 60, "a", PowerState.ASLEEP)]
+    assert plan(demand, asleep(NAMES), fleet=fleet)[0] == "a"
+    assert plan(demand, asleep(NAMES) + cycle, fleet=fleet)[0] == "b"
+
+
 def test_the_more_may_be_rejected_the_more_sleep():
     demand = bursts(server(1, 1), 30)
     sleeping = [len(plan(demand, limits=Limits(p, spare_hosts=0))[1]) for p in (0.1, 20, 50)]
