@@ -79,7 +79,7 @@ def test_load_yields_on_a_tight_cloud():
 
 
 def test_it_moves_the_goal_as_the_daemon_does():
-    case = unlike(workload.generate(3, hosts=8, days=1, load=0.9, overcommit=4))
+    case = unlike(workload.generate(5, hosts=8, days=1, load=0.9, overcommit=4))
     assert len(set(both_ways(case, Model.load(), None)[2].goals)) >= 2
 
 
