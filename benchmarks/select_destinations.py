@@ -7,6 +7,7 @@ import argparse
 import collections
 import contextlib
 import functools
+import gc
 import logging
 import tempfile
 import time
@@ -127,6 +128,7 @@ def boot(nova: Any, daemon: Any, case: Case) -> dict[str, float]:
             assert len(result[0]) > len(layout.HOSTS), "Placement offers none of the fake hosts"
         return result
 
+    gc.collect()  # or full collections fall in step with the modes, and land on one of them
     spec = _complete(scheduler_speed.request(case))
     caller, server = context.RequestContext(OWNER, OWNER, is_admin=True), spec.instance_uuid
     wishes = {"instance_uuids": [server], "return_objects": True, "return_alternates": True}
@@ -197,7 +199,7 @@ def host_states(hosts: list[Any]) -> None:
     }
     with tempfile.NamedTemporaryFile() as log:
         logging.basicConfig(filename=log.name, force=True)
-        rounds = [[timeit.timeit(part, number=1) for part in parts.values()] for _ in range(ROUNDS)]
+        rounds = [[timeit.timeit(part, gc.collect, number=1) for part in parts.values()] for _ in range(ROUNDS)]
     for title, seconds in zip(parts, np.median(rounds, axis=0), strict=True):
         print(f"host states, {title}: {1000 * seconds / len(hosts):.2f} ms a host", flush=True)
 
