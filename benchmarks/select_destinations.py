@@ -199,7 +199,10 @@ def host_states(hosts: list[Any]) -> None:
     }
     with tempfile.NamedTemporaryFile() as log:
         logging.basicConfig(filename=log.name, force=True)
-        rounds = [[timeit.timeit(part, gc.collect, number=1) for part in parts.values()] for _ in range(ROUNDS)]
+        rounds = [
+            [timeit.timeit(part, gc.collect, number=1) for part in parts.values()]
+            for _ in range(ROUNDS)
+        ]
     for title, seconds in zip(parts, np.median(rounds, axis=0), strict=True):
         print(f"host states, {title}: {1000 * seconds / len(hosts):.2f} ms a host", flush=True)
 

@@ -3,7 +3,7 @@
 A message is b"KDQ", a version byte, the body's length (4 bytes) and the body. A request's body is
 the length of a JSON object (4 bytes), that object, and then each column that it names, as a float32
 for each host. A reply's body is a JSON object. Numbers are little-endian. Unknown keys and columns
-are ignored, and a column that is left out is 0. docs/formats.md describes the columns.
+are ignored, and a column that is left out is 0. docs/reference/formats.md describes the columns.
 """
 
 import json

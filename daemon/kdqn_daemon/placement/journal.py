@@ -35,7 +35,7 @@ class Landing:
 
 @dataclass(kw_only=True)
 class DecisionRecord:
-    """docs/formats.md describes the fields. A new one needs a default, for the stored records."""
+    """docs/reference/formats.md describes the fields. A new one needs a default, for the stored records."""
 
     time: float
     request_id: str

@@ -1,4 +1,4 @@
-"""Decision records, from every daemon. docs/formats.md lists their fields."""
+"""Decision records, from every daemon. docs/reference/formats.md lists their fields."""
 
 import dataclasses
 from collections.abc import Sequence
