@@ -35,7 +35,7 @@ class Landing:
 
 @dataclass(kw_only=True)
 class DecisionRecord:
-    """docs/reference/formats.md describes the fields. A new one needs a default, for the stored records."""
+    """docs/reference/formats.md has the fields. A new one needs a default, for stored records."""
 
     time: float
     request_id: str

@@ -162,7 +162,7 @@ def read_case(
     *,
     is_whole: bool = False,
 ) -> Case:
-    """Read the files of docs/reference/formats.md. Raises KdqnError with the file, line and column."""
+    """Read the files of docs/reference/formats.md. An error names the file, line and column."""
     hosts = read_fleet(fleet, is_whole)
     required = TRACE_COLUMNS[:6] + (("usage",) if usage else ())
     table = tables.read_table(trace, required, is_whole=is_whole)
