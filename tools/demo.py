@@ -22,7 +22,7 @@ def spread_by_nova() -> Case:
     case = workload.generate(seed=1, hosts=HOSTS, days=DAYS_BEFORE + DAYS_AFTER, load=PEAK_LOAD)
     before = case.trace.start < DAYS_BEFORE * DAY
     past = dataclasses.replace(case, trace=case.trace.take(before))
-    rows = replay.replay(past, nova_handlers.ThroughNova(past), "Nova's own handlers").placed
+    rows = replay.replay(past, nova_handlers.ThroughNova(past)).placed
     names = {cases.REJECTED: ""} | {row: host.name for row, host in enumerate(case.fleet)}
     hosts = case.trace.host.copy()
     hosts[before] = [names[row] for row in rows]

@@ -1,30 +1,43 @@
 """Which of the trained models every daemon serves."""
 
-from oslo_config import cfg
+import dataclasses
 
+from kdqn_daemon.actions import audit
+from kdqn_daemon.actions.caller import Caller, Name
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.store import models
 from kdqn_daemon.store.database import Database
 
 
-def listing(conf: cfg.ConfigOpts) -> tuple[list[models.Entry], str | None]:
-    """Return them newest first, and the fingerprint in use: None for the configured model."""
-    with Database(conf).reading() as connection:
-        return models.entries(connection), models.in_use(connection)
+@dataclasses.dataclass(frozen=True)
+class TrainedModel(models.Entry):
+    in_use: bool
 
 
-def promote(conf: cfg.ConfigOpts, model: str, force: bool = False) -> None:
-    with Database(conf).writing() as connection:
+def listing(caller: Caller) -> list[TrainedModel]:
+    """List the models that the daemon has trained, newest first."""
+    with Database(caller.conf).reading() as connection:
+        entries, in_use = models.entries(connection), models.in_use(connection)
+    return [TrainedModel(**vars(each), in_use=each.fingerprint == in_use) for each in entries]
+
+
+@audit.order("model promote")
+def promote(caller: Caller, model: Name, force: bool = False) -> str:
+    """Have every daemon serve a trained model. With force, it need not have won."""
+    with Database(caller.conf).writing() as connection:
         won = {entry.fingerprint: entry.won for entry in models.entries(connection)}
         if model not in won:
             raise KdqnError(f"There is no model {model!r}; see kdqn model list")
         if not won[model] and not force:
             raise KdqnError(f"Model {model} did not beat its rival; --force promotes it")
         models.promote(connection, model)
+    return f"Model {model} is in use"
 
 
-def roll_back(conf: cfg.ConfigOpts) -> str | None:
-    """Undo the latest promotion, and return the fingerprint that is then in use."""
-    with Database(conf).writing() as connection:
+@audit.order("model rollback")
+def roll_back(caller: Caller) -> str:
+    """Undo the latest promotion."""
+    with Database(caller.conf).writing() as connection:
         models.roll_back(connection)
-        return models.in_use(connection)
+        in_use = models.in_use(connection)
+    return f"{f'Model {in_use}' if in_use else 'The configured model'} is in use"

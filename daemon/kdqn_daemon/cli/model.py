@@ -16,9 +16,9 @@ class List(base.Lister):
     """
 
     def take_action(self, args: argparse.Namespace) -> Any:
-        from kdqn_daemon.actions import promotions
+        from kdqn_daemon.actions import models
 
-        entries = backends.of_daemon(args).call(promotions.listing)
+        entries = backends.of_daemon(args).call(models.listing)
         columns = ["model", "created", "trained_on", "judged_on", "rival", "gain", "won", "in_use"]
         return columns, [
             [
@@ -44,9 +44,9 @@ class Promote(base.Order):
         super().add_arguments(parser)
 
     def take_action(self, args: argparse.Namespace) -> None:
-        from kdqn_daemon.actions import promotions
+        from kdqn_daemon.actions import models
 
-        entry = backends.of_daemon(args).call(promotions.promote, args.model, args.force)
+        entry = backends.of_daemon(args).call(models.promote, args.model, args.force)
         print(entry.outcome, file=self.app.stdout)
 
 
@@ -58,6 +58,6 @@ class Rollback(base.Order):
     """
 
     def take_action(self, args: argparse.Namespace) -> None:
-        from kdqn_daemon.actions import promotions
+        from kdqn_daemon.actions import models
 
-        print(backends.of_daemon(args).call(promotions.roll_back).outcome, file=self.app.stdout)
+        print(backends.of_daemon(args).call(models.roll_back).outcome, file=self.app.stdout)
