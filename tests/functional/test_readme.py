@@ -21,7 +21,7 @@ def test_the_demo_shows_a_gain_an_explanation_and_a_report(tmp_path):
     rows = re.findall(r"\| +([\d.]+) kWh \|.* ([\d.]+)% \|", done.stdout)
     (stock_kwh, *_, slept_kwh), (stock_lost, _, moved_lost, _) = np.array(rows, float).T
     assert slept_kwh < stock_kwh and moved_lost < stock_lost and "generated" in done.stdout
-    assert "long run" in done.stdout
+    assert re.search(r"ranking +\| 1\. host-", done.stdout)
     assert f"{slept_kwh} kWh" in (tmp_path / "out/report.html").read_text()
 
 
