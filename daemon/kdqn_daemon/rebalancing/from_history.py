@@ -1,5 +1,6 @@
 """A planner's input, worked out from a History."""
 
+import dataclasses
 import types
 from collections.abc import Mapping, Sequence, Set
 from typing import NamedTuple
@@ -34,6 +35,8 @@ def planning_input(
     history: History, how: Placing, allowed: Limits, records: Sequence[Record] = ()
 ) -> PlanningInput:
     fleet, now = history.empty_fleet(with_sleep=True), history.now
+    # An export may reach further back than a live plan reads, and must give the same plan.
+    history = dataclasses.replace(history, since=max(history.since, now - limits.MEMORY_SECONDS))
     lifecycle, demand = Lifecycle(fleet, how.model), Demand()
     demand.read(history)
     _learn_lifetimes(lifecycle, history, {server.uuid for _, _, server in demand.refused})
