@@ -16,11 +16,9 @@ def can_evacuate(fleet: Fleet, area: Rows) -> Mask:
     each, shapes = fleet.roster.columns(with_bookings=True), fleet.roster.shapes
     (leaving,) = (each.is_booked == 0).nonzero()
     leaving = leaving[np.argsort(each.row[leaving] - each.memory_mb[leaving] / 2**32)]
-    needs, allowed = needs_of(fleet, shapes)
-    allowed = allowed & ~np.array([[bool(shape.numa_nodes)] for shape in shapes], bool).reshape(
-        -1, 1
-    )
-    allowed &= ~(fleet.among(fleet.asleep) | fleet.among(fleet.disabled))
+    needs, suits = needs_of(fleet, shapes)
+    is_plain = np.array([not shape.numa_nodes for shape in shapes], bool)
+    allowed = suits & is_plain[:, None] & fleet.takes_servers
     free = fleet.usage.capacity - fleet.usage.used + fit.ROUNDING
     hosts = np.lexsort((-usage.sizes(free)[1], area))
     ends = np.searchsorted(area[hosts], [area, area + 1])

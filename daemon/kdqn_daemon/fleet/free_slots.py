@@ -45,9 +45,7 @@ class FreeSlots:
         self._count = compiled.free_slots
         self._with_numa = {number: each for number, each in enumerate(flavors) if each.numa_nodes}
         self._needs, suits = needs_of(fleet, flavors)
-        self._allowed = suits & (
-            is_open & ~fleet.among(fleet.asleep) & ~fleet.among(fleet.disabled)
-        )
+        self._allowed = suits & is_open & fleet.takes_servers
 
     def now(self, fleet: Fleet) -> Amounts:
         counts = self._within(fleet.usage.capacity - fleet.usage.used)

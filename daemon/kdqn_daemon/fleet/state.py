@@ -85,6 +85,11 @@ class Fleet:
         return self.masks.among(hosts)
 
     @property
+    def takes_servers(self) -> Mask:
+        """The hosts that are neither asleep nor disabled."""
+        return ~(self.among(self.asleep) | self.among(self.disabled))
+
+    @property
     def zones(self) -> list[str]:
         return self.masks.names("zone")
 
