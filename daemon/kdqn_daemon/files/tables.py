@@ -18,7 +18,7 @@ from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.files import text
 
 LOG = logging.getLogger(__name__)
-MAX_LINES, MAX_COLUMNS, MAX_NUMA_NODES = 5_000_000, 20_000, 100_000_000
+MAX_LINES, MAX_COLUMNS, MAX_CELLS = 5_000_000, 20_000, 100_000_000
 MAX_LINE_LENGTH = 2**20
 NAMES_SHOWN = 10
 DELIMITERS = ",;\t|"
@@ -163,7 +163,7 @@ class Table:
         return values
 
     def _parse(self, column: str, cells: list[str]) -> NDArray[np.float64]:
-        marks = {mark for mark in ".," if mark in "".join(cells)}
+        marks = set(filter("".join(cells).__contains__, ".,"))
         # The delimiter tells which mark is the decimal one; the other might group thousands.
         doubtful = "." if self._delimiter == ";" else ","
         marked = [
@@ -176,7 +176,7 @@ class Table:
         if "," in marks:
             cells = [_ungrouped(cell).replace(",", ".") for cell in cells]
         try:
-            return np.array(cells, dtype=np.float64)
+            return np.fromiter(map(float, cells), np.float64, len(cells))
         except ValueError:
             return np.array([_number(cell) for cell in cells])
 
@@ -273,8 +273,8 @@ def _read(
         names = [heading_key(cell) for cell in next(reader)]
         if repeated := [name for name, n in collections.Counter(names).items() if name and n > 1]:
             raise csv.Error(f"column {repeated[0]} appears twice")
-        if len(names) * body.count("\n") > MAX_NUMA_NODES:
-            raise KdqnError(f"{path}: more than {MAX_NUMA_NODES:,} cells")
+        if len(names) * body.count("\n") > MAX_CELLS:
+            raise KdqnError(f"{path}: more than {MAX_CELLS:,} cells")
         every: list[str] = []
         lines = []
         for row in reader:

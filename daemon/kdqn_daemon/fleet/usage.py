@@ -75,11 +75,15 @@ class Usage:
 
     def change(self, row: int, claim: Resources, allocated: int, used: int) -> None:
         """Add a claim to the two tables, so many times each. used never ends below allocated."""
+        if not claim.keys() <= self.classes.keys():
+            for name in filter(claim.get, claim):
+                self.number(name)
+        known, taken = self.allocated.data, self.used.data  # much quicker than numpy
         for name, amount in claim.items():
             if amount:
-                place = self.number(name), row
-                self.allocated[place] = held = self.allocated.item(place) + allocated * amount
-                self.used[place] = max(self.used.item(place) + used * amount, held)
+                place = self.classes[name], row
+                known[place] = held = known[place] + allocated * amount
+                taken[place] = max(taken[place] + used * amount, held)
 
     def report(self, rows: Rows, used: Mapping[str, Amounts]) -> None:
         for name, amounts in used.items():

@@ -37,7 +37,7 @@ class RequestHistory:
     def __init__(self) -> None:
         self.demand, self.requests = Demand(), 0
         self._bursts = _Recent()
-        self._records = _Recent()  # group -> (VMs that lasted, VMs)
+        self._records = _Recent()  # group -> [VMs that lasted, VMs]
         self._watched: collections.deque[tuple[float, str, Outlook]] = collections.deque()
         self._counted = _Recent()  # the servers whose lifetimes are, or will be, in the records
         self._ended: dict[str, float | None] = {}
@@ -91,5 +91,8 @@ class RequestHistory:
     def _record(self, outlook: Outlook, lifetime: float) -> None:
         keep, long = 1 - 1 / MEMORY, lifetime >= LONG_LIFE_SECONDS
         for group in outlook.groups:
-            lasted, seen = self._records.get(group, (0.0, 0.0))
-            self._records.put(group, (lasted * keep + long, seen * keep + 1))
+            if record := self._records.get(group):
+                record[:] = record[0] * keep + long, record[1] * keep + 1
+                self._records.move_to_end(group)
+            else:
+                self._records.put(group, [float(long), 1.0])

@@ -156,6 +156,8 @@ def assign(found: list[Concern]) -> Tiers | None:
 
 def best(found: list[Concern], rows: Rows) -> Rows:
     """Return the candidates of the lowest tier."""
+    if not found:
+        return rows
     kept = np.arange(len(rows))
     for concern in found:
         levels = concern.levels[kept]

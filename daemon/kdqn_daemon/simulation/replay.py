@@ -72,7 +72,8 @@ class Learned(Policy):
 
     def choose(self, server: Server, fitting: Indexes, now: float) -> int:
         self._outlook = self.lifecycle.requested(server, now)
-        asked = self.for_sleep if self.lifecycle.own_goal(self._strategy).empties_hosts else None
+        empties_hosts = self.for_sleep and self.lifecycle.own_goal(self._strategy).empties_hosts
+        asked = self.for_sleep if empties_hosts else None
         packs = self.lifecycle.packs_devices(self._strategy)
         rows = tiers.best(tiers.of_replay(self.fleet, server, fitting, asked, packs), fitting)
         return int(
