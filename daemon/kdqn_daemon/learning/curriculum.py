@@ -24,7 +24,7 @@ FIRST_SEED = 1_000_000  # of the made-up clouds; the benchmarks score those belo
 
 def _stakes(episode: Episode) -> Goal:
     """Return how much each objective has to gain in an episode."""
-    is_tight = episode.peak_load > 0.88
+    is_tight = episode.is_tight
     saving = 0.25 if is_tight else 1  # a little, so that it is not bought with rejections
     balance = 0.05 if is_tight else 1  # there it yields to utilisation on purpose
     return Goal(0.01 + episode.is_overcommitted, 0.02 + is_tight, balance, saving, saving)

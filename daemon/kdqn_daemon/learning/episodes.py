@@ -56,6 +56,10 @@ class Episode(NamedTuple):
     takeover: float  # until then VMs are spread, as stock Nova does
 
     @property
+    def is_tight(self) -> bool:
+        return self.peak_load > 0.88
+
+    @property
     def is_overcommitted(self) -> bool:
         return bool((self.table[ROW.cpu_capacity] > self.table[ROW.cores]).any())
 

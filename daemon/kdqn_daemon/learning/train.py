@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdqn_daemon.learning import curriculum, dqn, judge, tuning
+from kdqn_daemon.learning import curriculum, dqn, hardware, judge, tuning
 from kdqn_daemon.learning.curriculum import Pool
 from kdqn_daemon.learning.settings import Settings
 from kdqn_daemon.placement.goals import OBJECTIVES
@@ -105,6 +105,7 @@ def train(case: Case | None, start: Model, settings: Settings) -> Result:
         pool, validation = Pool(episodes), Validation(Pool(held_back), workers)
         fitted = validation.best_of(dqn.fit(start, pool, random, settings), start)
         tuned = tuning.tune(fitted, pool, random, workers, settings)
+        tuned = hardware.tune(tuned, episodes, workers)
         # The losses of fitted flatter it, as it was picked by them. So tuned need only beat start.
         if validation.total(tuned) >= validation.total(start):
             tuned = validation.best_of(tuned, fitted)
