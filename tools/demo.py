@@ -6,6 +6,8 @@ import numpy as np
 import prettytable
 from numpy.typing import NDArray
 
+from kdqn_daemon.fleet import resources
+from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.rebalancing.limits import DAY, Limits
 from kdqn_daemon.report import answer, content, page, steps
@@ -14,12 +16,33 @@ from kdqn_daemon.simulation.cases import Case
 from tools import daemon_process, nova_handlers
 
 REPORT, STRATEGY, PRICE_PER_KWH = "out/report.html", "auto", 0.25
-HOSTS, DAYS_BEFORE, DAYS_AFTER, PEAK_LOAD = 30, 2, 2, 0.7
+HOSTS, DAYS_BEFORE, DAYS_AFTER, PEAK_LOAD = 30, 3, 7, 0.7
+# Two generations of host in each of three zones, at Nova's default of four vCPUs a core.
+HOST_TYPES = [
+    Host("", "", cores, resources.plain(4 * cores, gb * 1024, 4000), idle, peak, zone=zone)
+    for zone in ("zone-a", "zone-b", "zone-c")
+    for cores, gb, idle, peak in ((24, 256, 120, 350), (32, 256, 110, 400))
+]
+# vCPUs, GiB of memory, GB of disk, and the share of the requests
+FLAVORS = np.array(
+    [
+        (1, 2, 20, 0.2),
+        (2, 4, 40, 0.3),
+        (2, 8, 40, 0.15),
+        (4, 8, 80, 0.15),
+        (4, 16, 80, 0.1),
+        (8, 32, 160, 0.07),
+        (16, 64, 160, 0.03),
+    ]
+)
 
 
 def spread_by_nova() -> Case:
     """Return a cloud whose first days were placed by Nova's own filters and weighers."""
-    case = workload.generate(seed=1, hosts=HOSTS, days=DAYS_BEFORE + DAYS_AFTER, load=PEAK_LOAD)
+    flavors, days = (FLAVORS[:, :3] * [1, 1024, 1], FLAVORS[:, 3]), DAYS_BEFORE + DAYS_AFTER
+    case = workload.populated(
+        np.random.default_rng(0), HOST_TYPES, flavors, hosts=HOSTS, days=days, load=PEAK_LOAD
+    )
     before = case.trace.start < DAYS_BEFORE * DAY
     past = dataclasses.replace(case, trace=case.trace.take(before))
     rows = replay.replay(past, nova_handlers.ThroughNova(past)).placed

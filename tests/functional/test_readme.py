@@ -18,9 +18,10 @@ def test_the_demo_shows_a_gain_an_explanation_and_a_report(tmp_path):
     command = [sys.executable, "-m", "tools.demo"]
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    rows = re.findall(r"\| +([\d.]+) kWh \|.* ([\d.]+)% \|", done.stdout)
-    (stock_kwh, *_, slept_kwh), (stock_lost, _, moved_lost, _) = np.array(rows, float).T
-    assert slept_kwh < stock_kwh and moved_lost < stock_lost and "generated" in done.stdout
+    rows = re.findall(r"\| +([\d.]+) \| +[\d.]+ \| +([\d.]+) kWh \|.* ([\d.]+)% \|", done.stdout)
+    (stock, placed, moved, _), (stock_kwh, *_, slept_kwh), lost = np.array(rows, float).T
+    assert moved < placed < stock and slept_kwh < stock_kwh and "generated" in done.stdout
+    assert lost.max() <= lost[0] + 0.1
     assert re.search(r"ranking +\| 1\. host-", done.stdout)
     assert f"{slept_kwh} kWh" in (tmp_path / "out/report.html").read_text()
 

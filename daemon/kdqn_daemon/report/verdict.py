@@ -20,6 +20,7 @@ UNITS = {
     "powered_kwh": "kWh",
     "starved_pct": "core-hours of starved CPU",
 }
+IN_USE = "host-hours in use"
 
 
 class Difference(NamedTuple):
@@ -52,6 +53,9 @@ def judge(case: Case, comparison: Comparison) -> Verdict:
     stock, ours = (_daily(case, run, edges) for run in (comparison.stock, comparison.ours))
     unknown = gains.unknown(case, comparison.stock) | gains.unknown(case, comparison.ours)
     found = tuple(difference(UNITS[n], stock[n], ours[n]) for n in UNITS if n not in unknown)
+    # An emptied host is a gain. But some strategies spread on purpose, so the reverse is no loss.
+    emptied = difference(IN_USE, stock[IN_USE], ours[IN_USE])
+    found += (emptied,) * (emptied.direction == "better")
     title, reason = _conclusion(found)
     if left_out := [UNITS[name] for name in UNITS if name in unknown]:
         reason += f" It leaves out {' and '.join(left_out)}, for lack of data."
@@ -77,11 +81,13 @@ def _daily(case: Case, outcome: Outcome, edges: Floats) -> dict[str, Floats]:
 
     kilowatts = [figures.powered_watts(case, sample) / 1000 for sample in outcome.samples]
     starved = [sample.starved for sample in outcome.samples]
+    in_use = [len(case.fleet) - sample.empty_hosts for sample in outcome.samples]
     lost = case.trace.size[:, 0] * (outcome.placed == REJECTED)
     return {
         "rejected_pct": by_day(case.trace.start, lost),
         "powered_kwh": by_day(outcome.times, kilowatts) * figures.HOURS_A_TICK,
         "starved_pct": by_day(outcome.times, starved) * figures.HOURS_A_TICK,
+        IN_USE: by_day(outcome.times, in_use) * figures.HOURS_A_TICK,
     }
 
 

@@ -171,6 +171,19 @@ def generate(
     gb_per_vcpu = float(random.choice([1.75, 2, 2, 4] if overcommit <= 2 else [1, 1.75, 2]))
     types = _host_types(random, overcommit, gb_per_vcpu)
     flavors = _flavors(random, types, gb_per_vcpu, steepness)
+    return populated(random, types, flavors, hosts=hosts, days=days, load=load)
+
+
+def populated(
+    random: Generator,
+    types: Sequence[Host],
+    flavors: tuple[Floats, Floats],
+    *,
+    hosts: int,
+    days: float,
+    load: float,
+) -> Case:
+    """Return a cloud of those hosts in turn. flavors has sizes, and how often each is asked for."""
     character, vms = random.integers(2**32), 100 * hosts
     while True:
         trace, lots = draw_trace(np.random.default_rng(character), flavors, vms, hosts, days)
@@ -179,4 +192,5 @@ def generate(
             break
         vms = int(vms * 1.3 * hosts / needed)
     trace = thinned(trace, lots, lambda kept: hosts_needed(kept, types, load) >= hosts)
-    return Case(fleet_of(types, hosts), trace, _usage(random, days) if overcommit > 1 else None)
+    is_overcommitted = any(host.size.vcpus > host.cores for host in types)
+    return Case(fleet_of(types, hosts), trace, _usage(random, days) if is_overcommitted else None)

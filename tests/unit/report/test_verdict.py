@@ -43,6 +43,17 @@ def test_only_a_difference_that_holds_from_day_to_day_decides(days, stock_loses,
     assert judged(days, stock_loses, we_lose).title == title
 
 
+def test_emptied_hosts_are_a_gain_but_spreading_is_no_loss():
+    case = past.takeover_of(spread_cloud(5))
+    run = replay.replay(case, rules.Fixed(case, rules.STOCK))
+    samples = [each._replace(empty_hosts=each.empty_hosts + 1) for each in run.samples]
+    packed = run._replace(samples=samples)
+    found = verdict.judge(case, Comparison(run, packed))
+    assert found.title == "Go active" and "fewer host-hours in use" in found.reason
+    assert found.differences[-1].mean == pytest.approx(-24, abs=0.1)
+    assert verdict.judge(case, Comparison(packed, run)).title == "No clear gain"
+
+
 def test_no_difference_is_not_an_unclear_one():
     stock = np.array([100.0, 120, 80])
     assert verdict.difference("kWh", stock, stock + 0.1).direction == "same"
