@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kdqn_daemon.cli import case_arguments
-from kdqn_daemon.learning import episodes, judge, promotion
+from kdqn_daemon.learning import promotion
 from kdqn_daemon.learning.settings import Settings
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation import past, workload
@@ -42,9 +42,11 @@ def run(first: Model, cloud: Case, seed: int, effort: float) -> Result:
         challenge = promotion.challenge(history, serving, settings)
         if challenge.verdict.won:
             serving, promotions = challenge.candidate, promotions + 1
-    later = episodes.prepare(cloud, TRAINING_DAYS[-1] * DAY)
-    gains = [judge.loss(first, later, s) - judge.loss(serving, later, s) for s in judge.PURPOSES]
-    return Result(promotions, float(np.mean(gains)))
+    if not promotions:
+        return Result(0, 0.0)
+    # One replay is mostly luck, so this takes the gate's many.
+    gains = promotion.gains_over(serving, first, cloud, TRAINING_DAYS[-1] * DAY)
+    return Result(promotions, float(gains.mean()))
 
 
 def main() -> None:
@@ -52,14 +54,16 @@ def main() -> None:
     case_arguments.add_case(parser)
     parser.add_argument("--effort", type=float, default=1.0)
     parser.add_argument("--hosts", type=int, default=12)
-    parser.add_argument("--seeds", type=int, default=3)
-    args = parser.parse_args()
+    parser.add_argument("--seeds", type=int, default=5)
+    args, gains = parser.parse_args(), []
     for seed in range(args.seeds):
         is_given = args.trace or args.export
         cloud = case_arguments.read_case(args) if is_given else made_up(seed, args.hosts)
         result = run(Model.load(args.model), cloud, seed, args.effort)
         promoted = f"{result.promotions} of {len(TRAINING_DAYS)} promoted"
         print(f"seed {seed}: {promoted}, gain {result.gain:+.3f}", flush=True)
+        gains.append(result.gain)
+    print(f"mean gain {np.mean(gains):+.3f}")
 
 
 if __name__ == "__main__":

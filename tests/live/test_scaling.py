@@ -11,6 +11,7 @@ import yaml
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from kdqn_daemon.cloud import demand, heat
+from kdqn_daemon.cloud.prometheus import PrometheusError
 from kdqn_daemon.conf import scaling as options
 from kdqn_daemon.scaling.groups import Source
 from tests.live.driving import eventually, prometheus, run, run_json
@@ -298,4 +299,6 @@ def test_a_total_that_lacks_a_target_forbids_scaling_in(scrape, tmp_path):
     assert reading()[:2] == (10, "")
     target = stop()
     assert reading()[:2] == (5, f"Prometheus cannot scrape {target}")
+    with pytest.raises(PrometheusError, match=f"cannot scrape {target}"):  # as routing asks
+        demand.Meter(conf, time.time() / 3, demand.QueryCheck(3)).total(source.total_query)
     stop()

@@ -163,13 +163,15 @@ class RoundRunner:
         given = dataclasses.replace(
             self._read(), heeds_opt_outs=found.heeds_opt_outs, moves_stopped=True
         )
-        pending = given.among(found.at(Stage.PENDING, Stage.HELD_BACK, Stage.DRAINING).keys())
-        planner = Waves(given, pending, given.among(found.at(Stage.DONE).keys()), found.limits)
+        pending = given.fleet.among(found.at(Stage.PENDING, Stage.HELD_BACK, Stage.DRAINING).keys())
+        planner = Waves(
+            given, pending, given.fleet.among(found.at(Stage.DONE).keys()), found.limits
+        )
         if occupied:
             self._empty(planner, given, occupied)
             return
-        failed = np.flatnonzero(given.among(found.at(Stage.FAILED).keys())).tolist()
-        rows = planner.next(failed, but=given.among(found.at(Stage.HELD_BACK).keys())).rows
+        failed = np.flatnonzero(given.fleet.among(found.at(Stage.FAILED).keys())).tolist()
+        rows = planner.next(failed, but=given.fleet.among(found.at(Stage.HELD_BACK).keys())).rows
         number = 1 + max(member.wave or 0 for member in found.hosts.values())
         with self._changing():
             for row in rows:

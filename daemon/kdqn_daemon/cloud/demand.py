@@ -86,8 +86,8 @@ class Meter:
         warm = [key for key, born in servers.items() if self._now - born >= source.warm_up_minutes]
         warming = len(servers) - len(warm)
         try:
-            if source.total_query:
-                return Reading(self.total(source.total_query) / source.full, self._gap(source))
+            if query := source.total_query:
+                return Reading(self._sum(query) / source.full, self._gap(query))
             usage, lacking = {}, []
             for name, query in self._queries(source).items():
                 values = self._instant(query.replace(MEMBERS, f'{self._label}!=""'))
@@ -100,14 +100,20 @@ class Meter:
             return reading
         return reading._replace(doubt=f"{reading.doubt}, by {self._label}, from {lacking[0]!r}")
 
-    def _gap(self, source: Source) -> str:
+    def _gap(self, query: str) -> str:
         """A total that lacks one of its targets would pass for a low load."""
         server, at = Prometheus.from_config(self._conf), self._now * self._minute
-        down = targets.down(server, source.total_query, at, FRESH_MINUTES * self._minute)
+        down = targets.down(server, query, at, FRESH_MINUTES * self._minute)
         return f"Prometheus cannot scrape {', '.join(down[:3])}" if down else ""
 
     def total(self, query: str) -> float:
-        """The sum of a query's series. Raises PrometheusError if there is none."""
+        """The sum of a query's series. Raises PrometheusError unless they are all there."""
+        found = self._sum(query)
+        if gap := self._gap(query):
+            raise PrometheusError(gap)
+        return found
+
+    def _sum(self, query: str) -> float:
         if not (answer := self._instant(query)):
             raise PrometheusError(f"No fresh measurement from {query!r}")
         return sum(map(sum, answer.values()))

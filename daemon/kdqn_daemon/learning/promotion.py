@@ -49,7 +49,7 @@ def _redrawn(case: Case, seed: int) -> Case:
     return dataclasses.replace(case, trace=case.trace.take(kept))
 
 
-def _gains(model: Model, rival: Model, case: Case, since: float) -> Floats:
+def gains_over(model: Model, rival: Model, case: Case, since: float) -> Floats:
     """Return the rival's loss less the model's, by draw and strategy."""
     draws = min(max(REPLAYED_VMS // len(case.trace), FEWEST_DRAWS), MOST_DRAWS)
     gains = np.empty((draws, len(judge.PURPOSES)))
@@ -78,7 +78,7 @@ def gate(candidate: Model, rival: Model, case: Case, since: float) -> Verdict:
 
     A flavor or an aggregate may choose any strategy, so the configured one is not enough.
     """
-    gains = _gains(candidate, rival, case, since)
+    gains = gains_over(candidate, rival, case, since)
     won = _is_clear(gains.mean(axis=1)) and not _is_clear(-gains)
     return Verdict(
         float(gains.mean()), won and not _really_loses(candidate, rival, case, since, gains)
@@ -87,7 +87,7 @@ def gate(candidate: Model, rival: Model, case: Case, since: float) -> Verdict:
 
 def has_lost(promoted: Model, earlier: Model, case: Case, since: float) -> bool:
     """Say whether a model has done worse under some strategy than the one that it replaced."""
-    gains = _gains(promoted, earlier, case, since)
+    gains = gains_over(promoted, earlier, case, since)
     return _is_clear(-gains) or _really_loses(promoted, earlier, case, since, gains)
 
 

@@ -84,7 +84,7 @@ class _Consolidation:
         progress, hosts, draft = self._progress, self._hosts, self._progress.draft
         others = near & draft.pool & draft.fleet.in_use
         others[rows] = False
-        lasting = others & ~self._planning.among(self._planning.surplus)
+        lasting = others & ~self._planning.fleet.among(self._planning.surplus)
         lasting[choice.leaving] = False
         leaving = [each for row in rows for each in draft.fleet.servers_on(row)]
         patience = search.QUICK if progress.in_batches else search.THOROUGH + 2 * len(leaving)

@@ -47,7 +47,7 @@ class Draft:
         self.strategy: Strategy = planning.strategy
         self.pool: Mask = planning.is_open  # the hosts between which servers may move
         self.may_wake: Mask = planning.is_asleep & is_ordered
-        self.may_receive: Mask = ~planning.among(planning.restraints.set_aside)
+        self.may_receive: Mask = ~planning.fleet.among(planning.restraints.set_aside)
         self.toll = 0.0  # GiB that each move costs besides, when the day's moves run short
         self._left: dict[str, tuple[str, ...]] = {}  # the hosts that each server has left
 
@@ -63,7 +63,7 @@ class Draft:
         """Return a view of the hosts on which that strategy places servers."""
         twin = copy.copy(self)
         twin.strategy = strategy
-        twin.pool = self.planning.pools[strategy] & ~self.planning.among(self.fleet.asleep)
+        twin.pool = self.planning.pools[strategy] & ~self.planning.fleet.among(self.fleet.asleep)
         twin.may_wake = np.zeros_like(twin.pool)
         return twin
 

@@ -56,7 +56,7 @@ class PlanningInput:
 
     @functools.cached_property
     def _is_willing(self) -> Mask:
-        return ~(self.among(self.fleet.disabled) | self.is_opted_out)
+        return ~(self.fleet.among(self.fleet.disabled) | self.is_opted_out)
 
     @functools.cached_property
     def is_open(self) -> Mask:
@@ -65,11 +65,11 @@ class PlanningInput:
     @functools.cached_property
     def is_asleep(self) -> Mask:
         """The hosts that would be open, were they woken."""
-        return self._is_willing & self.among(self.fleet.asleep)
+        return self._is_willing & self.fleet.among(self.fleet.asleep)
 
     @functools.cached_property
     def is_wakeable(self) -> Mask:
-        return self.is_asleep & (self.can_wake is None or self.among(self.can_wake))
+        return self.is_asleep & (self.can_wake is None or self.fleet.among(self.can_wake))
 
     @functools.cached_property
     def domain(self) -> Rows:
@@ -109,9 +109,6 @@ class PlanningInput:
             strategy: self._is_willing & [each == strategy for each in named]
             for strategy in dict.fromkeys(named)
         }
-
-    def among(self, hosts: Set[str]) -> Mask:
-        return self.fleet.among(hosts)
 
     def hindrance(self, resident: Resident) -> str:
         """Say why a server must stay where it is, whoever plans."""

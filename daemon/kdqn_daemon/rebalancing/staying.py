@@ -30,13 +30,13 @@ class Hosts:
     def __init__(self, draft: Draft) -> None:
         planning, count = draft.planning, len(draft.pool)
         goal = planning.lifecycle.own_goal(draft.strategy)
-        can_sleep = planning.can_sleep is None or planning.among(planning.can_sleep)
+        can_sleep = planning.can_sleep is None or planning.fleet.among(planning.can_sleep)
         self.saving = worth.savings(draft.fleet, goal.energy, goal.cost, can_sleep)
         if planning.surplus:
             # Where empty hosts are kept awake as a reserve, one more would probably not sleep.
             idle = np.bincount(planning.domain, draft.pool & ~draft.fleet.in_use)
             self.saving /= 1 + IDLE_DISCOUNT * idle[planning.domain]
-        self.is_begun = planning.among(planning.restraints.half_emptied)
+        self.is_begun = planning.fleet.among(planning.restraints.half_emptied)
         self._is_local = np.array([not host.shared_disk for host in draft.fleet.hosts])
         self.gain, self._cost = self.saving * worth.HORIZON_HOURS, np.zeros(count)
         self.held: dict[int, str] = {}  # why a host cannot be emptied
@@ -89,7 +89,7 @@ class Hosts:
     def move_price(self, can_leave: Mask, left: int) -> float:
         """Return what a move gains on the best surplus host that so many moves do not reach."""
         counts, planning = self.draft.fleet.counts, self.draft.planning
-        (rows,) = (can_leave & planning.among(planning.surplus)).nonzero()
+        (rows,) = (can_leave & planning.fleet.among(planning.surplus)).nonzero()
         each = self.gain[rows] / np.maximum(counts[rows], 1)
         order = np.argsort(-each, kind="stable")
         return float(each[order][counts[rows[order]].cumsum() > left].max(initial=0))
