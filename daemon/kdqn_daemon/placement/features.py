@@ -47,7 +47,6 @@ CAPACITY = slice(ROW.cpu_capacity, ROW.disk_capacity + 1)
 USED = slice(ROW.cpu_used, ROW.disk_used + 1)
 LOAD = slice(ROW.excess_load, ROW.measured_cpu + 1)
 LEAVING = slice(ROW.leaving_cpu, ROW.leaving_ram + 1)
-RESIDENCE = slice(ROW.known_cpu, ROW.old_vms + 1)
 
 
 class Vm(NamedTuple):
