@@ -220,5 +220,6 @@ def test_prometheus_has_the_metrics_that_the_alerts_use(daemon):
         found = driving.prometheus().instant('count by (__name__) ({job="kdqn"})')
         return {sample.labels["__name__"] for sample in found}
 
+    used.remove("kdqn_group_unmet_demand")  # it needs a group, so test_scaling.py looks for it
     assert len(used) > 5
     eventually(lambda: used <= scraped())
