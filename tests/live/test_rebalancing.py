@@ -298,7 +298,9 @@ def test_a_drain_can_be_cancelled_and_spends_no_budget(cloud, servers, set_servi
     set_service("a1", status="enabled")
     ids = boot_on(servers, ["a1"] * 2)
     hang(*ids)
-    with subprocess.Popen([layout.BIN / "kdqn", *kdqn.argv("drain", "a1")]) as command:
+    # A shell's background job ignores SIGINT, and so would a command that the test starts.
+    drain = ["env", "--default-signal=INT", layout.BIN / "kdqn", *kdqn.argv("drain", "a1")]
+    with subprocess.Popen(drain) as command:
         eventually(lambda: ["running"] in migrations(cloud, ids))
         command.send_signal(signal.SIGINT) if by == "Ctrl-C" else kdqn("drain", "a1", "--cancel")
         eventually(lambda: ["cancelled"] in kdqn.states(*ids))
