@@ -92,10 +92,8 @@ def plan(caller: Caller, scope: Scope) -> MaintenancePlan:
     given = dataclasses.replace(
         reading.planning_input(), heeds_opt_outs=not scope.ignore_opt_outs, moves_stopped=True
     )
-    pending, fleet = (
-        given.fleet.among({host.uuid for host in scope.of(reading.history)}),
-        given.fleet,
-    )
+    fleet = given.fleet
+    pending = fleet.among({host.uuid for host in scope.of(reading.history)})
     planner = Waves(given, pending, np.zeros(len(pending), bool), scope.limits)
     names = {host.uuid: host.name for host in fleet.hosts}
     found = [

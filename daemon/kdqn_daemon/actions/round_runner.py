@@ -163,15 +163,14 @@ class RoundRunner:
         given = dataclasses.replace(
             self._read(), heeds_opt_outs=found.heeds_opt_outs, moves_stopped=True
         )
-        pending = given.fleet.among(found.at(Stage.PENDING, Stage.HELD_BACK, Stage.DRAINING).keys())
-        planner = Waves(
-            given, pending, given.fleet.among(found.at(Stage.DONE).keys()), found.limits
-        )
+        among = given.fleet.among
+        pending = among(found.at(Stage.PENDING, Stage.HELD_BACK, Stage.DRAINING).keys())
+        planner = Waves(given, pending, among(found.at(Stage.DONE).keys()), found.limits)
         if occupied:
             self._empty(planner, given, occupied)
             return
-        failed = np.flatnonzero(given.fleet.among(found.at(Stage.FAILED).keys())).tolist()
-        rows = planner.next(failed, but=given.fleet.among(found.at(Stage.HELD_BACK).keys())).rows
+        failed = np.flatnonzero(among(found.at(Stage.FAILED).keys())).tolist()
+        rows = planner.next(failed, but=among(found.at(Stage.HELD_BACK).keys())).rows
         number = 1 + max(member.wave or 0 for member in found.hosts.values())
         with self._changing():
             for row in rows:

@@ -163,7 +163,8 @@ class Table:
         return values
 
     def _parse(self, column: str, cells: list[str]) -> NDArray[np.float64]:
-        marks = set(filter("".join(cells).__contains__, ".,"))
+        joined = "".join(cells)
+        marks = {mark for mark in ".," if mark in joined}
         # The delimiter tells which mark is the decimal one; the other might group thousands.
         doubtful = "." if self._delimiter == ";" else ","
         marked = [
