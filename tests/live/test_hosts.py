@@ -220,6 +220,7 @@ def test_prometheus_has_the_metrics_that_the_alerts_use(daemon):
         found = driving.prometheus().instant('count by (__name__) ({job="kdqn"})')
         return {sample.labels["__name__"] for sample in found}
 
-    used.remove("kdqn_group_unmet_demand")  # it needs a group, so test_scaling.py looks for it
+    # These need a scaling group and a dead host, so the tests that have those look for them.
+    used -= {"kdqn_group_unmet_demand", "kdqn_down_host_servers"}
     assert len(used) > 5
     eventually(lambda: used <= scraped())
