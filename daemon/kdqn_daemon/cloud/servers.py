@@ -89,7 +89,9 @@ def actions(cloud: Connection, uuid: str) -> list[dict[str, Any]]:
 
 def steps(cloud: Connection, uuid: str, request_id: str) -> list[dict[str, Any]]:
     found = _get(cloud, f"/servers/{uuid}/os-instance-actions/{request_id}") or {}
-    return sorted(found.get("instanceAction", {}).get("events", []), key=lambda s: s["start_time"])
+    # Nova lists the newest first, and its times may be whole seconds, so that order settles ties.
+    events = found.get("instanceAction", {}).get("events", [])
+    return sorted(reversed(events), key=lambda step: step["start_time"])
 
 
 def _boot_steps(cloud: Connection, uuid: str) -> list[dict[str, Any]]:

@@ -63,3 +63,11 @@ def test_paging_follows_novas_links_when_its_pages_are_shorter_than_asked(monkey
     monkeypatch.setattr(connection, "get_json", get_json)
     pages = servers.pages(types.SimpleNamespace(compute=None), size=100)
     assert [server["id"] for page in pages for server in page] == [0, 1, 2, 3, 4]
+
+
+def test_a_retry_within_the_same_second_blames_the_first_host(monkeypatch):
+    step = {"event": servers.BUILD_STEP, "start_time": "2027-01-02T10:38:53.000000"}
+    newest_first = [step | {"host": "alternate"}, step | {"host": "broken"}]
+    monkeypatch.setattr(servers, "actions", lambda *_: [{"action": "create", "request_id": "r"}])
+    monkeypatch.setattr(servers, "_get", lambda *_: {"instanceAction": {"events": newest_first}})
+    assert servers.failed_hosts(None, "uuid") == ["broken"]
