@@ -91,7 +91,7 @@ def steps(cloud: Connection, uuid: str, request_id: str) -> list[dict[str, Any]]
     found = _get(cloud, f"/servers/{uuid}/os-instance-actions/{request_id}") or {}
     # Nova lists the newest first, and its times may be whole seconds, so that order settles ties.
     events = found.get("instanceAction", {}).get("events", [])
-    return sorted(reversed(events), key=lambda step: step["start_time"])
+    return sorted(events, key=lambda step: step["start_time"], reverse=True)[::-1]
 
 
 def _boot_steps(cloud: Connection, uuid: str) -> list[dict[str, Any]]:
