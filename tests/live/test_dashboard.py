@@ -107,8 +107,10 @@ def test_an_admin_approves_the_plan_for_a_hot_host_and_a_reader_cannot(hot, serv
     expect(admin.locator(".kdqn-tile.kdqn-hot")).to_contain_text(["a1"])
     picture(admin, "cloud")
     admin.click(".kdqn-tile.kdqn-hot")
+    admin.wait_for_url(f"{HORIZON}/kdqn/hosts/a1")  # a click does not wait for the page to load
     names = admin.locator(".kdqn tbody td:first-child").all_inner_texts()
-    assert names[0] == "db-1" and AS_SHOWN in names and not admin.locator(".kdqn img").count()
+    assert names[:1] == ["db-1"], admin.locator(".kdqn").inner_text()
+    assert AS_SHOWN in names and not admin.locator(".kdqn img").count()
     picture(admin, "host")
 
     admin.goto(f"{HORIZON}/kdqn/work/")
