@@ -27,7 +27,7 @@ def _run(module: str) -> int:
 
 
 def kdqn() -> int:
-    gc.set_threshold(10_000)  # at the usual 700, collections take a twentieth of a replay
+    gc.set_threshold(10_000, 100)  # at the usual 700, collections take a twentieth of a replay
     return _run("kdqn_daemon.cli.main")
 
 

@@ -281,9 +281,11 @@ def _read(
         for row in reader:
             if not any(row) or not any(cells := list(map(str.strip, row))):
                 continue
-            if any(cells[len(names) :]):
-                raise csv.Error(f"{len(cells)} cells, but the header has {len(names)}")
-            every += cells[: len(names)] + [""] * (len(names) - len(cells))
+            if len(cells) != len(names):
+                if any(cells[len(names) :]):
+                    raise csv.Error(f"{len(cells)} cells, but the header has {len(names)}")
+                cells = cells[: len(names)] + [""] * (len(names) - len(cells))
+            every += cells
             lines.append(skipped + reader.line_num)
         if is_whole and lines and 0 < len(row) < len(names) and not body.endswith("\n"):
             raise csv.Error(f"the file is cut short, after {len(row)} of {len(names)} cells")

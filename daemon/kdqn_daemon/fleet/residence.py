@@ -52,9 +52,9 @@ class Residence:
     def count(self, row: int, resident: Resident, sign: int) -> None:
         _, _, _, (cpu, ram, _), started, lasting = resident
         if lasting is not None:
-            sums = self.sums.data  # on single numbers, much quicker than numpy
+            sums = self.sums[row].data  # on single numbers, much quicker than numpy
             for place, term in enumerate(terms(cpu, ram, lasting, max(self._aged_at - started, 0))):
-                sums[row, place] += sign * term
+                sums[place] += sign * term
 
     def age(self, roster: Roster, now: float) -> None:
         """Revise, every AGEING_SECONDS, how likely each server is to stay."""

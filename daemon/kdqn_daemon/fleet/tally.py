@@ -18,9 +18,9 @@ class Tally:
         return self._sums.get(key, {})
 
     def add(self, key: str, part: str, amount: float) -> None:
-        sums = self._sums[key] = dict(self.of(key))  # a new one, since copies share the old
-        sums[part] = sums.get(part, 0) + amount
-        if sums[part] < 1e-6:
+        sums = self._sums[key] = self._sums.get(key, {}).copy()  # copies share the old one
+        sums[part] = total = sums.get(part, 0) + amount
+        if total < 1e-6:
             del sums[part]
-        if not sums:
-            del self._sums[key]
+            if not sums:
+                del self._sums[key]

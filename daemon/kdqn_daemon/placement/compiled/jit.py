@@ -10,7 +10,6 @@ import numpy as np
 
 from kdqn_daemon import compiling
 from kdqn_daemon.compiling import F
-from kdqn_daemon.placement.features import Hosts
 from kdqn_daemon.placement.table import Sections, Table
 
 _HERE = Path(__file__).parent
@@ -50,6 +49,3 @@ def writer(count: int) -> Any:
         rest(values[1:], inputs, row + 1, host)
 
     return inline(write)
-
-
-read_host = reader(len(Hosts._fields))

@@ -6,13 +6,14 @@ import numpy as np
 
 from kdqn_daemon.fleet.usage import Amounts, is_in_use
 from kdqn_daemon.placement import features
-from kdqn_daemon.placement.compiled.jit import SECTIONS, compiled, inline, read_host
+from kdqn_daemon.placement.compiled.jit import SECTIONS, compiled, inline, reader
 from kdqn_daemon.placement.compiled.room import count_multiples, numa_nodes, whole, within_nodes
 from kdqn_daemon.placement.features import ROW, Hosts
 from kdqn_daemon.placement.room import CPU, EXTRAS, NODES
 from kdqn_daemon.placement.table import Sections, Table
 
 _is_in_use, _worth, _weights = map(inline, (is_in_use, features.worth, features.weights))
+_read_host = reader(len(Hosts._fields))
 
 
 @inline
@@ -29,7 +30,7 @@ def _of_hosts(table: Table) -> Any:
     count = table.shape[1]
     cpu = ram = staying_cpu = staying_ram = empty = squares = 0.0
     for number in range(count):
-        host = Hosts(*read_host(table, number))
+        host = Hosts(*_read_host(table, number))
         share = host.cpu_used / host.cpu_capacity
         cpu, ram = cpu + share, ram + host.ram_used / host.ram_capacity
         staying_cpu += (host.cpu_used - host.leaving_cpu) / host.cpu_capacity
