@@ -17,6 +17,7 @@ from kdqn_daemon.simulation.cases import Case, Floats
 
 FEWEST_VMS, FEWEST_VARIATIONS, MOST_VARIATIONS = 20, 6, 200
 VALIDATION_SHARE = 0.2  # of the trace's VMs: the last to arrive
+VALIDATED = 32  # episodes, at full effort. With fewer, the noise hides a loss of 2%.
 LONGEST_SECONDS = 5 * 86400
 MOST_VMS = 30_000  # of a made-up cloud; it bounds the time of a replay
 FIRST_SEED = 1_000_000  # of the made-up clouds; the benchmarks score those below it
@@ -74,13 +75,17 @@ def _from_case(case: Case, random: Generator, settings: Settings) -> tuple[list,
             drawn = varied.with_some_traits(drawn, load, random)
         return episodes.prepare(drawn, begin)
 
+    def held_back() -> Episode:
+        return variation(case, split, LONGEST_SECONDS / 2, min(LONGEST_SECONDS / 2, split - first))
+
     training, validation = [], []
     count = min(settings.scaled(settings.variations, FEWEST_VARIATIONS), MOST_VARIATIONS)
     for number in settings.track("episodes", count):
         training.append(variation(known, first, LONGEST_SECONDS * random.uniform(0.5, 1), 0))
         if number % 3 == 0:
-            half = LONGEST_SECONDS / 2
-            validation.append(variation(case, split, half, min(half, split - first)))
+            validation.append(held_back())
+    while len(validation) < min(settings.scaled(VALIDATED), VALIDATED):
+        validation.append(held_back())
     return training, validation
 
 

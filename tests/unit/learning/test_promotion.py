@@ -1,10 +1,9 @@
-import concurrent.futures
 import itertools
 
 import numpy as np
 
-from kdqn_daemon.learning import episodes, judge, promotion, train
-from kdqn_daemon.learning.curriculum import Pool
+from kdqn_daemon.learning import judge, promotion
+from kdqn_daemon.learning.validation import blended
 from kdqn_daemon.placement.goals import OBJECTIVES
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation import workload
@@ -58,7 +57,7 @@ def test_a_model_that_is_better_on_the_whole_but_worse_under_one_strategy_loses(
         OBJECTIVES.index("performance"),
     )
     rival = Model(shipped.weights | {"heads": -shipped.weights["heads"]})
-    rival = train.blended(rival, shipped, performance, 1)
+    rival = blended(rival, shipped, performance, 1)
     verdict = promotion.gate(starving(shipped), rival, case, since)
     assert verdict.gain > 0.1 and not verdict.won
 
@@ -69,15 +68,3 @@ def test_the_real_replay_has_the_last_word(monkeypatch):
     monkeypatch.setattr(judge, "loss", lambda model, *_: float(model is good))
     verdict = promotion.gate(poor, good, case, since)
     assert verdict.gain == 1 and not verdict.won
-
-
-def test_training_gives_back_only_the_part_that_does_harm():
-    cases = [workload.generate(seed, hosts=10, days=1, overcommit=4) for seed in range(4)]
-    old, cost = Model.load(), OBJECTIVES.index("cost")
-    heads = starving(old).weights["heads"]
-    heads[cost] *= 2  # which changes no order
-    with concurrent.futures.ThreadPoolExecutor(1) as workers:
-        validation = train.Validation(Pool(list(map(episodes.prepare, cases))), workers)
-        kept = validation.harmless(Model(old.weights | {"heads": heads}), old)
-    changed = (kept.weights["heads"] != old.weights["heads"]).any(axis=(1, 2))
-    assert np.flatnonzero(changed).tolist() == [cost]

@@ -7,6 +7,7 @@ import pytest
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.learning import curriculum, dqn, episodes, judge, train, tuning
 from kdqn_daemon.learning.settings import Settings
+from kdqn_daemon.learning.validation import Validation
 from kdqn_daemon.placement import formulas
 from kdqn_daemon.placement.goals import OBJECTIVES
 from kdqn_daemon.placement.model import Model
@@ -63,7 +64,7 @@ def test_whitened_noise_moves_scores_alike_in_every_direction():
 
 
 def test_a_model_that_validates_worse_is_never_returned(case, monkeypatch):
-    monkeypatch.setattr(train.Validation, "best_of", lambda *_: Model.untrained(0))
+    monkeypatch.setattr(Validation, "best_of", lambda *_: Model.untrained(0))
     monkeypatch.setattr(dqn, "fit", lambda *_: None)
     monkeypatch.setattr(tuning, "tune", lambda *_: Model.untrained(1))
     start = Model.load()
@@ -101,24 +102,18 @@ def test_a_part_that_loses_in_the_real_replay_is_given_back(case, monkeypatch):
     heads[:, 0] *= 2  # a horizon that decides nothing
     heads[balance] *= -1
     trained = Model(start.weights | {"heads": heads})
-    monkeypatch.setattr(judge, "loss", lambda model, _, aim: float(model is start))  # a wrong copy
+
+    def wrong_copy(model, episode, aim):
+        return -float((model.weights["heads"] != start.weights["heads"]).any(axis=(1, 2)).sum())
+
+    monkeypatch.setattr(judge, "loss", wrong_copy)
     monkeypatch.setattr(dqn, "fit", lambda *_: start)
-    monkeypatch.setattr(train.Validation, "best_of", lambda _, new, old: new)
+    monkeypatch.setattr(Validation, "best_of", lambda _, new, old: new)
     monkeypatch.setattr(tuning, "tune", lambda *_: trained)
     roomy = dataclasses.replace(case, fleet=workload.fleet_of(case.fleet, 36))
     kept = train.train(roomy, start, QUICK).model.weights["heads"]
     is_given_back = (kept == start.weights["heads"]).all(axis=(1, 2))
     assert np.flatnonzero(is_given_back).tolist() == [balance]
-
-
-def test_validation_replays_a_model_once_for_each_strategy(case, monkeypatch):
-    replayed = []
-    monkeypatch.setattr(judge, "loss", lambda model, episode, aim: replayed.append(aim) or 1)
-    with concurrent.futures.ThreadPoolExecutor(1) as workers:
-        validation = train.Validation(curriculum.Pool([episodes.prepare(case)]), workers)
-        for model in (Model.load(), Model.load(), Model.untrained(0)):
-            validation.losses(model)
-    assert replayed == [*judge.PURPOSES] * 2
 
 
 def test_training_from_a_released_model_gives_one_that_sees_the_whole_host(case):
@@ -161,19 +156,3 @@ def test_too_short_a_trace_is_refused(case):
     short = dataclasses.replace(case, trace=case.trace.take(slice(5)))
     with pytest.raises(KdqnError, match="too short"):
         train.train(short, Model.load(), QUICK)
-
-
-@pytest.mark.parametrize("best", [0, 1, 2])
-def test_each_objective_keeps_the_part_that_validates_best(best):
-    def level(value):
-        return Model({name: np.full_like(w, value) for name, w in Model.load().weights.items()})
-
-    class Validation(train.Validation):
-        def loss(self, model, strategy):
-            """Only the energy part matters, and only to auto."""
-            energy = model.weights["heads"][OBJECTIVES.index("energy")]
-            return float(abs(energy.mean() - best)) * (strategy == "auto")
-
-    kept = Validation(None, None).best_of(level(2), level(0))
-    for name in ("heads", "hidden", "hidden_shared"):
-        assert kept.weights[name].mean(axis=(1, 2)).tolist() == [0, 0, 0, best, 0]

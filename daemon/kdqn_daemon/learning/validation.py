@@ -1,0 +1,133 @@
+"""Decides which parts of a trained model to keep, on episodes that training never saw."""
+
+import concurrent.futures
+import dataclasses
+import functools
+import itertools
+
+import numpy as np
+
+from kdqn_daemon.fleet.usage import Mask
+from kdqn_daemon.learning import judge
+from kdqn_daemon.learning.curriculum import Pool
+from kdqn_daemon.placement import feedback
+from kdqn_daemon.placement.goals import OBJECTIVES, of_strategy
+from kdqn_daemon.placement.model import Model
+from kdqn_daemon.simulation.cases import Case, Floats
+
+PARTS = "hidden", "hidden_shared", "heads"  # the weights that each objective has to itself
+LEAD_IN = 6 * 3600  # of the real replay. Of the VMs before that, it has only those that remain.
+
+
+def _beyond_noise(differences: Floats, shares: Floats) -> float:
+    """Return by how much their weighted mean is above one standard error, and above the margin."""
+    if not shares.any():
+        return 0.0
+    shares = shares / shares.sum()
+    mean = float(shares @ differences)
+    noise = float(np.linalg.norm(shares * (differences - mean)))
+    return max(mean - max(noise, judge.MARGIN), 0)
+
+
+def _users(objective: int) -> list[str]:
+    return [strategy for strategy, goal in judge.PURPOSES.items() if goal[objective]]
+
+
+def _read_by(strategy: str) -> Mask:
+    """Return which objectives ever count under a strategy. No other can change its replay."""
+    conditions = itertools.product(feedback.STATES, feedback.ROOMS, (False, True))
+    return np.any([of_strategy(strategy, *each) for each in conditions], axis=0)
+
+
+def blended(model: Model, other: Model, objective: int, share: float) -> Model:
+    """Return model, with one objective's own weights moved that share of the way to other's."""
+    parts = {name: model.weights[name].copy() for name in PARTS}
+    for name, part in parts.items():
+        part[objective] = (1 - share) * part[objective] + share * other.weights[name][objective]
+    return Model(model.weights | parts)
+
+
+class Validation:
+    def __init__(self, pool: Pool, workers: concurrent.futures.Executor) -> None:
+        self._pool, self._workers = pool, workers
+        self._known: dict[tuple[bytes, str], Floats] = {}
+
+    def _by_episode(self, model: Model, strategy: str) -> Floats:
+        parts = b"".join(model.weights[name][_read_by(strategy)].tobytes() for name in PARTS)
+        if (key := (parts, strategy)) not in self._known:
+            replay = functools.partial(judge.loss, model, aim=strategy)
+            self._known[key] = np.array(list(self._workers.map(replay, self._pool.members)))
+        return self._known[key]
+
+    def _shares(self, strategy: str) -> Floats:
+        return self._pool.shares(judge.purpose(strategy))
+
+    def loss(self, model: Model, strategy: str) -> float:
+        return float(self._shares(strategy) @ self._by_episode(model, strategy))
+
+    def _change(self, new: Model, old: Model, strategy: str) -> Floats:
+        return self._by_episode(new, strategy) - self._by_episode(old, strategy)
+
+    def proven(self, new: Model, old: Model) -> Model:
+        """Give back each objective's part unless it clearly helps a strategy.
+
+        A change that does not is a random step, and on other days it loses more often than not.
+        """
+        for objective in range(len(OBJECTIVES)):
+            without = blended(new, old, objective, 1)
+            if not any(
+                _beyond_noise(self._change(without, new, each), self._shares(each))
+                for each in _users(objective)
+            ):
+                new = without
+        return new
+
+    def harm(self, new: Model, old: Model) -> float:
+        """Sum up by how much new is worse under each strategy, beyond noise.
+
+        Tight and roomy clouds also count apart, since a gain on one can hide a loss on the other.
+        """
+        is_tight = np.array([episode.is_tight for episode in self._pool.members])
+        return sum(
+            _beyond_noise(self._change(new, old, strategy), self._shares(strategy) * counts)
+            for strategy in judge.PURPOSES
+            for counts in (True, is_tight, ~is_tight)
+        )
+
+    def harmless(self, new: Model, old: Model) -> Model:
+        """Give old's parts back, one objective at a time, until no strategy is harmed."""
+        changed = list(range(len(OBJECTIVES)))
+        while changed and self.harm(new, old):
+            choices = {objective: blended(new, old, objective, 1) for objective in changed}
+            best = min(changed, key=lambda o: (self.harm(choices[o], old), self.total(choices[o])))
+            new = choices[best]
+            changed.remove(best)
+        return new if changed else old
+
+    def confirmed(self, new: Model, old: Model, case: Case, since: float) -> Model:
+        """Give back the parts behind each strategy that loses in a real replay of the last days."""
+        case = dataclasses.replace(case, trace=case.trace.take(case.trace.end > since - LEAD_IN))
+        for strategy, goal in judge.PURPOSES.items():
+            luck = self._change(new, old, strategy).std()
+            if judge.really_loses(new, old, case, since, strategy, float(luck)):
+                kept = new
+                for objective in np.flatnonzero(goal).tolist():
+                    kept = blended(kept, old, objective, 1)
+                # A strategy also gives way to utilisation, so its own parts may not be the cause.
+                kept = old if kept.fingerprint == new.fingerprint else self.harmless(kept, old)
+                return old if kept is old else self.confirmed(kept, old, case, since)
+        return new
+
+    def losses(self, model: Model) -> dict[str, float]:
+        return {strategy: self.loss(model, strategy) for strategy in judge.PURPOSES}
+
+    def total(self, model: Model) -> float:
+        return sum(self.losses(model).values())
+
+    def best_of(self, new: Model, old: Model) -> Model:
+        """For each objective keep old's part, new's or their mean, whichever validates best."""
+        for objective in range(len(OBJECTIVES)):
+            users = _users(objective)
+            choices = [blended(new, old, objective, share) for share in (1, 0.5, 0)]
+            new = min(choices, key=lambda model: sum(self.loss(model, each) for each in users))
+        return new
