@@ -10,8 +10,8 @@ from kdqn_daemon.errors import KdqnError
 class Train(base.Lister):
     """Train a model on a trace, starting from --model, and validate it on the last fifth.
 
-    It prints each strategy's validation loss; lower is better. What would make any strategy worse
-    is left out. If training does not lower their sum, the starting model is written.
+    It prints each strategy's validation loss; lower is better. Only the changes that clearly help,
+    and make no strategy worse, are kept. If there are none, the starting model is written.
 
     Example:
       kdqn train --fleet fleet.csv --trace trace.csv --out site.npz

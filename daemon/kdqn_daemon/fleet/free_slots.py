@@ -33,7 +33,7 @@ def needs_of(fleet: Fleet, flavors: Sequence[Server]) -> tuple[Amounts, Mask]:
                 )
         return needs, allowed
 
-    return fleet.masks.remembered((*classes, *(each.kind for each in flavors)), work_out)
+    return fleet.memo.get((*classes, *(each.kind for each in flavors)), work_out)
 
 
 class FreeSlots:

@@ -1,16 +1,13 @@
 """Sets of hosts, as masks over the rows of one inventory."""
 
 import collections
-from collections.abc import Callable, Hashable, Sequence, Set
-from typing import Any, TypeVar, cast
+from collections.abc import Sequence, Set
 
 import numpy as np
 
 from kdqn_daemon.fleet.host import Host
+from kdqn_daemon.fleet.memo import Memo
 from kdqn_daemon.fleet.usage import Mask
-
-REMEMBERED = 256
-T = TypeVar("T")
 
 
 class Masks:
@@ -26,24 +23,12 @@ class Masks:
                 for name in names:
                     labelled[kind, name].append(host.uuid)
         self._labelled = {label: frozenset(uuids) for label, uuids in labelled.items()}
-        self._known: dict[Hashable, Any] = {}
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_known": {}}
-
-    def remembered(self, key: Hashable, make: Callable[[], T]) -> T:
-        """Return what make() gives, which may depend on the inventory and the key alone."""
-        if (found := self._known.get(key)) is None:
-            if len(self._known) >= REMEMBERED:
-                self._known.clear()
-            self._known[key] = found = make()
-        return cast(T, found)
+        self._memo = Memo()
 
     def among(self, hosts: Set[str]) -> Mask:
         """Unknown UUIDs are ignored."""
         key = frozenset(hosts)
-        mask = self._known.get(key)
-        return self.remembered(key, lambda: self._mask(key)) if mask is None else mask
+        return self._memo.get(key, lambda: self._mask(key))
 
     def _mask(self, hosts: Set[str]) -> Mask:
         mask = np.zeros(len(self.row_of), bool)

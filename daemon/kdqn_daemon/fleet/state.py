@@ -11,6 +11,7 @@ from kdqn_daemon.fleet.bookings import Booking, Bookings
 from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.fleet.load import Load
 from kdqn_daemon.fleet.masks import Masks
+from kdqn_daemon.fleet.memo import Memo
 from kdqn_daemon.fleet.residence import Residence
 from kdqn_daemon.fleet.roster import Roster
 from kdqn_daemon.fleet.server import Resident, Server
@@ -57,7 +58,7 @@ class Fleet:
         remaining = [host for host in by_uuid if host in self.row_of]
         old_rows = self.rows_of(remaining)
         self.hosts = tuple(by_uuid.values())
-        self.masks = Masks(self.hosts)
+        self.masks, self.memo = Masks(self.hosts), Memo()
         self.row_of = self.masks.row_of
         self.cores = np.array([host.cores for host in self.hosts], np.float64)
         disks = (self.having("disk", name) for name in self.masks.names("disk"))

@@ -41,7 +41,7 @@ class Layout(NamedTuple):
     @classmethod
     def of(cls, fleet: Fleet, scopes: Sequence[Scope]) -> "Layout":
         key = cls, *fleet.usage.classes, *scopes
-        return fleet.masks.remembered(key, lambda: cls._of(fleet, scopes))
+        return fleet.memo.get(key, lambda: cls._of(fleet, scopes))
 
     @classmethod
     def _of(cls, fleet: Fleet, scopes: Sequence[Scope]) -> "Layout":
@@ -107,7 +107,7 @@ def sources(empty: Table, fleet: Fleet, layout: Layout, project: str) -> tuple:
         return np.array([fit.allowed(fleet, each.server) for each in layout.scopes], np.float32)
 
     key = layout.scopes, frozenset(fleet.asleep), frozenset(fleet.disabled)
-    others = fleet.masks.remembered(key, scopes)
+    others = fleet.memo.get(key, scopes)
     if layout.classes or layout.numa_nodes:
         others = np.concatenate([_hardware(fleet, layout), others], dtype=np.float32)
     parts = fleet.usage.used, fleet.load.table, fleet.residence.sums, fleet.roster.table

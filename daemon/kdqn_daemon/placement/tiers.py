@@ -100,7 +100,7 @@ def _slots_taken(
 ) -> NDArray | None:
     if not kept:
         return None
-    _, slots = fleet.masks.remembered(  # kept is held too, so that no other list gets its id
+    _, slots = fleet.memo.get(  # kept is held too, so that no other list gets its id
         (id(kept), frozenset(fleet.disabled)),
         lambda: (kept, FreeSlots(fleet.all_awake(), kept, np.ones(len(fleet.hosts), bool))),
     )

@@ -66,7 +66,7 @@ def _in_cores(figures: list[float | None], cores: Amounts) -> Amounts:
 
 def savings(fleet: Fleet, energy: float, cost: float, can_sleep: Mask | bool = True) -> Amounts:
     """Return what an hour of each host standing empty is worth, under those two weights."""
-    watts, price = fleet.masks.remembered(
+    watts, price = fleet.memo.get(
         "running costs",
         lambda: (
             _in_cores([host.idle_watts for host in fleet.hosts], fleet.cores),
