@@ -10,6 +10,7 @@ import numpy as np
 from kdqn_daemon.fleet.usage import Mask
 from kdqn_daemon.learning import judge
 from kdqn_daemon.learning.curriculum import Pool
+from kdqn_daemon.learning.judge import STANDARD_ERRORS
 from kdqn_daemon.placement import feedback
 from kdqn_daemon.placement.goals import OBJECTIVES, of_strategy
 from kdqn_daemon.placement.model import Model
@@ -19,14 +20,14 @@ PARTS = "hidden", "hidden_shared", "heads"  # the weights that each objective ha
 LEAD_IN = 6 * 3600  # of the real replay. Of the VMs before that, it has only those that remain.
 
 
-def _beyond_noise(differences: Floats, shares: Floats) -> float:
-    """Return by how much their weighted mean is above one standard error, and above the margin."""
+def _beyond_noise(differences: Floats, shares: Floats, errors: float = 1) -> float:
+    """Return by how much their weighted mean is above so many standard errors, and the margin."""
     if not shares.any():
         return 0.0
     shares = shares / shares.sum()
     mean = float(shares @ differences)
     noise = float(np.linalg.norm(shares * (differences - mean)))
-    return max(mean - max(noise, judge.MARGIN), 0)
+    return max(mean - max(errors * noise, judge.MARGIN), 0)
 
 
 def _users(objective: int) -> list[str]:
@@ -71,12 +72,12 @@ class Validation:
     def proven(self, new: Model, old: Model) -> Model:
         """Give back each objective's part unless it clearly helps a strategy.
 
-        A change that does not is a random step, and on other days it loses more often than not.
+        best_of picked the parts on these same episodes, so a slight gain is mostly luck.
         """
         for objective in range(len(OBJECTIVES)):
             without = blended(new, old, objective, 1)
             if not any(
-                _beyond_noise(self._change(without, new, each), self._shares(each))
+                _beyond_noise(self._change(without, new, each), self._shares(each), STANDARD_ERRORS)
                 for each in _users(objective)
             ):
                 new = without

@@ -46,7 +46,7 @@ def test_training_gives_back_only_the_part_that_does_harm(workers):
     ("roomy", "tight", "kept"),
     [
         ([-0.3, -0.2, -0.4], [-0.1, 0, 0.1], [COST]),
-        ([-0.9, 0.8, -0.1], [-0.1, 0, 0.1], []),  # the gain is luck
+        ([-0.6, 0.1, -0.4], [-0.1, 0, 0.1], []),  # the gain is luck
         ([-0.3, -0.2, -0.4], [0.15, 0.1, 0.2], []),  # it is paid for on tight clouds
     ],
 )
