@@ -34,8 +34,9 @@ def train(case: Case | None, start: Model, settings: Settings) -> Result:
         # The losses of fitted flatter it, as it was picked by them. So tuned need only beat start.
         if validation.total(tuned) >= validation.total(start):
             tuned = validation.best_of(tuned, fitted)
-        model = validation.harmless(validation.proven(tuned, start), start)
-        model = min(start, model, key=validation.total)
+        if start.about:  # or it is random weights, which deserve no benefit of the doubt
+            tuned = validation.proven(tuned, start)
+        model = min(start, validation.harmless(tuned, start), key=validation.total)
         if case and model is not start:
             model = validation.confirmed(model, start, case, curriculum.held_back_from(case))
         before, after = validation.losses(start), validation.losses(model)

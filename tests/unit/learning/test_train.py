@@ -96,6 +96,20 @@ def test_poor_tuning_of_some_objectives_does_not_cost_the_others(
     assert train.train(case, model(3), QUICK).model.weights["heads"][:, 0, 0].tolist() == kept
 
 
+def test_a_change_that_hardly_gains_is_not_written(case, monkeypatch):
+    start = Model.load()
+    trained = Model(start.weights | {"heads": start.weights["heads"] * 2})
+
+    def loss(model, episode, aim):
+        """Each strategy gains, but too little."""
+        return -0.01 * (model.weights["heads"] != start.weights["heads"]).mean()
+
+    monkeypatch.setattr(judge, "loss", loss)
+    monkeypatch.setattr(dqn, "fit", lambda *_: start)
+    monkeypatch.setattr(tuning, "tune", lambda *_: trained)
+    assert train.train(case, start, QUICK).model is start
+
+
 def test_a_part_that_loses_in_the_real_replay_is_given_back(case, monkeypatch):
     start, balance = Model.load(), OBJECTIVES.index("balance")
     heads = start.weights["heads"].copy()
