@@ -17,7 +17,7 @@ from kdqn_daemon.simulation.cases import Case, Floats
 
 FEWEST_VMS, FEWEST_VARIATIONS, MOST_VARIATIONS = 20, 6, 200
 VALIDATION_SHARE = 0.2  # of the trace's VMs: the last to arrive
-VALIDATED = 32  # episodes, at full effort. With fewer, the noise hides a loss of 2%.
+VALIDATED = 32  # episodes at full effort, since tight and roomy ones are also judged apart
 LONGEST_SECONDS = 5 * 86400
 MOST_VMS = 30_000  # of a made-up cloud; it bounds the time of a replay
 FIRST_SEED = 1_000_000  # of the made-up clouds; the benchmarks score those below it

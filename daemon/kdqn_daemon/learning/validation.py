@@ -34,6 +34,7 @@ def _users(objective: int) -> list[str]:
     return [strategy for strategy, goal in judge.PURPOSES.items() if goal[objective]]
 
 
+@functools.cache
 def _read_by(strategy: str) -> Mask:
     """Return which objectives ever count under a strategy. No other can change its replay."""
     conditions = itertools.product(feedback.STATES, feedback.ROOMS, (False, True))

@@ -1,9 +1,7 @@
 """Several replays of one case, on several cores, behind one progress bar."""
 
-import atexit
 import concurrent.futures
 import functools
-import gc
 import importlib
 import multiprocessing
 import os
@@ -48,7 +46,6 @@ class Run(NamedTuple):
 
 
 def play(case: Case, model: Model, wanted: Iterable[Run]) -> dict[Run, Outcome]:
-    atexit.register(gc.freeze)  # or Python's last collections would walk all of numba's objects
     runs = sorted(dict.fromkeys(wanted), key=lambda run: -run.effort)
     processes = min(len(runs), os.cpu_count() or 1, MOST_PROCESSES)
     with progress.bar("Replaying", len(case.trace) * sum(run.effort for run in runs)) as bar:
