@@ -54,6 +54,12 @@ class Lifecycle:
         tiers: Tiers | None = None,
     ) -> Ranking:
         """Bring the estimates up to date, and then rank the candidate rows."""
+        self._update_estimates(now)
+        query = Query(server, outlook, self.goal(strategy))
+        return self.ranker.rank(self.fleet, self._survey, query, rows, limit, tiers)
+
+    def _update_estimates(self, now: float) -> None:
+        """Call it once for each request, placed or not."""
         self.fleet.age(now)
         inventory = self.fleet.hosts, self.fleet.usage.classes
         if not self._until_survey or any(map(operator.is_not, inventory, self._surveyed)):
@@ -61,8 +67,6 @@ class Lifecycle:
             self._surveyed = inventory
             self._until_survey = inputs.survey_interval(len(self.fleet.hosts))
         self._until_survey -= 1
-        query = Query(server, outlook, self.goal(strategy))
-        return self.ranker.rank(self.fleet, self._survey, query, rows, limit, tiers)
 
     def preferences(
         self, fleet: Fleet, server: Server, rows: Rows, strategy: str | Goal = "auto"
@@ -104,6 +108,7 @@ class Lifecycle:
             return
         if not is_counted:  # Nova never asks when Placement offers no host
             self.requested(server, now)
+            self._update_estimates(now)
         places = fit.free_slots(self.fleet.all_awake(), server)
         if moving := self.fleet.servers.get(server.uuid):
             places[self.fleet.row_of[moving.host]] = 0

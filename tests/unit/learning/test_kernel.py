@@ -61,9 +61,10 @@ def test_it_does_so_with_devices_cells_zones_and_groups(names):
     both_ways(unlike(case), Model.load(), CAPACITY)
 
 
-@pytest.mark.parametrize("strategy", ["auto", "energy", "load"])
-def test_it_goes_on_doing_so_after_rejections(strategy):
-    case = workload.generate(3, hosts=8, days=1, load=1.3)
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("strategy", ["auto", "capacity", "energy", "load"])
+def test_it_goes_on_doing_so_after_rejections(strategy, seed):
+    case = workload.generate(seed, hosts=8, days=1, load=1.3)
     served, compiled, _ = both_ways(unlike(case), Model.load(), strategy)
     rejections = case.trace.start[served.placed == REJECTED]
     assert len(rejections) > 10 and rejections[0] < case.trace.start[-1] - 2 * LONG_LIFE_SECONDS
