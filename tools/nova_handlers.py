@@ -239,8 +239,8 @@ class ThroughNova(Policy):
         self._tell_placed(server, spec.instance_uuid, first.uuid, now)
         return self._states.index(first)
 
-    def inherited(self, server: Server, row: int, now: float) -> None:
-        super().inherited(server, row, now)
+    def inherited(self, server: Server, row: int, now: float, stays: bool) -> None:
+        super().inherited(server, row, now, stays)
         host = self.fleet.hosts[row].uuid
         self._tell_placed(server, str(uuid.uuid4()), host, self._on_daemons_clock(now))
 

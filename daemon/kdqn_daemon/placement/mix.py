@@ -88,13 +88,13 @@ class Demand:
     def count(self, server: Server, now: float) -> None:
         kind, period = (Flavor.of(server), Scope.of(server)), int(now // REVISED_SECONDS)
         self._requests += 1
-        is_new = kind not in self._vcpus
         if period > self._period:
             keep = 0.5 ** ((period - self._period) * REVISED_SECONDS / HALF_LIFE_SECONDS)
             top = sorted(self._vcpus.items(), key=lambda item: -item[1])[:REMEMBERED]
-            self._vcpus = {known: vcpus * keep for known, vcpus in top}
+            self._vcpus = {each: vcpus * keep for each, vcpus in top}
+        known = len(self._vcpus)
         self._vcpus[kind] = self._vcpus.get(kind, 0.0) + kind[0].vcpus
-        if period > self._period or (is_new and len(self._vcpus) <= REVISED_AT_ONCE):
+        if period > self._period or known < len(self._vcpus) <= REVISED_AT_ONCE:
             self._period, self.mix = period, self._revised()
 
     def _revised(self) -> Mix:

@@ -6,10 +6,9 @@ import datetime
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pydantic
 
 from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.files import tables, text
@@ -17,9 +16,12 @@ from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.history import SAMPLES, UNKNOWN_HOST, Flavor, History, Samples
 from kdqn_daemon.fleet.host import Host, Status
 from kdqn_daemon.fleet.server import Server
-from kdqn_daemon.simulation import cases, columns, lifetimes, past
+from kdqn_daemon.simulation import cases, columns, past
 from kdqn_daemon.simulation.cases import Case
 from kdqn_daemon.words import counted
+
+if TYPE_CHECKING:
+    from kdqn_daemon.simulation.notes import Notes
 
 FLEET, TRACE, USAGE, LOAD = "fleet.csv", "trace.csv", "usage.csv", "load.csv"
 FLAVORS, NOTES = "flavors.csv", "export.json"
@@ -27,38 +29,11 @@ FLAVOR_COLUMNS = ("flavor", "vcpus", "memory_mb", "disk_gb")
 LOAD_COLUMNS = ("host", "server", *map(str, range(SAMPLES)))
 MOST_FLAVORS = 5000
 COMMON_SIZES = 20
-MAX_NOTES_BYTES = 4 * 2**20
-
-Seconds = Annotated[float, pydantic.Field(ge=0, le=lifetimes.MAX_SPAN_SECONDS)]
-
-
-class Notes(pydantic.BaseModel):
-    """Its seconds are those of the trace, and its lists name hosts."""
-
-    model_config = pydantic.ConfigDict(defer_build=True)  # which takes a tenth of a second
-
-    version: Literal[1, 2] = 2
-    exported: datetime.datetime
-    now: Seconds
-    takeover: Seconds
-    since: pydantic.FiniteFloat | None = None
-    rows: int = 0  # of the trace
-    disabled: list[str] = []
-    down: list[str] = []
-    asleep: list[str] = []
-    gaps: list[str] = []
-    hazards: list[str] = []
-
-    def status(self, host: str) -> Status:
-        if host in self.down:
-            return Status.DISABLED_AND_DOWN if host in self.disabled else Status.DOWN
-        if host in self.disabled:
-            return Status.DISABLED
-        return Status.ASLEEP if host in self.asleep else Status.UP
 
 
 def write(folder: Path, history: History, case: Case) -> None:
     """case is past.takeover_of(history)."""
+    from kdqn_daemon.simulation.notes import Notes
 
     def named(*statuses: Status) -> list[str]:
         return [host.name for host in history.hosts if host.status in statuses]
@@ -91,16 +66,13 @@ def write(folder: Path, history: History, case: Case) -> None:
         scratch.write_text(notes.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
 
-def notes_beside(trace: Path | str) -> Notes | None:
+def notes_beside(trace: Path | str) -> "Notes | None":
     """Return the notes of the export that a trace belongs to, if it belongs to one."""
-    path = Path(trace).with_name(NOTES) if Path(trace).name == TRACE else None
-    if not (path and path.exists()):
+    if Path(trace).name != TRACE or not (path := Path(trace).with_name(NOTES)).exists():
         return None
-    try:
-        return Notes.model_validate_json(text.read_text(path, MAX_NOTES_BYTES).lstrip("\ufeff"))
-    except pydantic.ValidationError as error:
-        first = error.errors()[0]
-        raise KdqnError(": ".join(map(str, [path, *first["loc"], first["msg"]]))) from None
+    from kdqn_daemon.simulation import notes  # pydantic takes a tenth of a second to load
+
+    return notes.read(path)
 
 
 def read_case(
@@ -108,7 +80,7 @@ def read_case(
     trace: Path | str,
     usage: Path | str | None = None,
     takeover: float | None = None,
-) -> tuple[Case, Notes | None]:
+) -> tuple[Case, "Notes | None"]:
     """Read a case that may be an export's, and refuse an export that is not whole."""
     notes = notes_beside(trace)
     case = cases.read_case(fleet, trace, usage, takeover, is_whole=bool(notes))
@@ -138,7 +110,7 @@ def for_replay(case: Case) -> Case:
     )
 
 
-def taken_over(case: Case, notes: Notes) -> Case:
+def taken_over(case: Case, notes: "Notes") -> Case:
     _require_hosts(case, case.trace.start < notes.takeover, ", or give --takeover 0")
     return dataclasses.replace(case, takeover=notes.takeover)
 

@@ -32,6 +32,7 @@ class Policy(abc.ABC):
         self.fleet = Fleet(case.fleet)
         self.for_sleep: tiers.ForSleep | None = None
         self.goals: list[Goal] = []  # at each tick, if it has any
+        self._passing: dict[str, tuple[int, resources.Resources]] = {}  # rows and claims
 
     @abc.abstractmethod
     def choose(self, server: Server, fitting: Indexes, now: float) -> int:
@@ -44,16 +45,26 @@ class Policy(abc.ABC):
     def placed(self, server: Server, row: int, now: float) -> None:
         self.fleet.place(server, row, now)
 
-    def inherited(self, server: Server, row: int, now: float) -> None:
-        """Someone else placed the server, before the takeover."""
-        self.placed(server, row, now)
+    def inherited(self, server: Server, row: int, now: float, stays: bool) -> None:
+        """Someone else placed the server, before the takeover.
+
+        Unless it stays until then, nothing is decided about it, so the fleet only counts its room.
+        """
+        if stays:
+            self.placed(server, row, now)
+        else:
+            self._passing[server.uuid] = row, (claim := fit.claim(self.fleet, server, row))
+            self.fleet.usage.change(row, claim, 1, 1)
 
     def rejected(self, server: Server, now: float) -> None:  # noqa: B027
         """The server fits no host."""
 
     def deleted(self, server: str, when: float) -> None:
-        self.fleet.cancel(server)
-        self.fleet.remove(server)
+        if server in self._passing:
+            self.fleet.usage.change(*self._passing.pop(server), -1, -1)
+        else:
+            self.fleet.cancel(server)
+            self.fleet.remove(server)
 
 
 class Learned(Policy):
@@ -87,15 +98,17 @@ class Learned(Policy):
     def placed(self, server: Server, row: int, now: float) -> None:
         self.lifecycle.placed(server, row, now, now, self._outlook)
 
-    def inherited(self, server: Server, row: int, now: float) -> None:
+    def inherited(self, server: Server, row: int, now: float, stays: bool) -> None:
         self._outlook = self.lifecycle.requested(server, now)
-        self.placed(server, row, now)
+        self.lifecycle.history.started(server.uuid, self._outlook, now)
+        super().inherited(server, row, now, stays)
 
     def rejected(self, server: Server, now: float) -> None:
         self.lifecycle.rejected(server, now)
 
     def deleted(self, server: str, when: float) -> None:
-        self.lifecycle.deleted(server, when)
+        super().deleted(server, when)
+        self.lifecycle.history.ended(server, when)
 
 
 class Action(NamedTuple):
@@ -144,7 +157,7 @@ class _Cloud:
         self.placed = np.full(len(case.trace), REJECTED)
         self.host_of = self.placed.copy()
         self._runs = np.zeros(len(case.trace), bool)
-        self.leaving: list[tuple[float, int]] = []
+        self.leaving: list[tuple[float, int, Server]] = []
         self.actions: list[Action] = []
         self._row_named = {host.name: row for row, host in enumerate(case.fleet)}
 
@@ -153,12 +166,12 @@ class _Cloud:
         return usage.sizes(self.policy.fleet.usage.used).T
 
     def arrive(self, vm: int, now: float) -> None:
-        trace, policy = self.case.trace, self.policy
-        server = trace.server(vm)
+        trace, policy, takeover = self.case.trace, self.policy, self.case.takeover or 0
+        server, end = trace.server(vm), trace.end.item(vm)
         # An export starts with all that ran already, which is no burst.
         if is_demand := self._has_planner and now > self._began:
             self._demand.requested(server, now)
-        if is_history := now < (self.case.takeover or 0):
+        if is_history := now < takeover:
             row = self._row_named.get(trace.host[vm], REJECTED)
         else:
             fitting = self._candidates(server)
@@ -171,8 +184,11 @@ class _Cloud:
                 self.power.hear_of_rejection(now)
             return
         self.placed[vm], self.host_of[vm], self._runs[vm] = row, row, True
-        (policy.inherited if is_history else policy.placed)(server, row, now)
-        heapq.heappush(self.leaving, (trace.end.item(vm), vm))
+        if is_history:
+            policy.inherited(server, row, now, stays=end >= takeover)
+        else:
+            policy.placed(server, row, now)
+        heapq.heappush(self.leaving, (end, vm, server))
 
     def _candidates(self, server: Server) -> Indexes:
         """A host that is being emptied is offered only when no other fits."""
@@ -208,11 +224,11 @@ class _Cloud:
 
     def _release(self, until: float) -> None:
         while self.leaving and self.leaving[0][0] <= until:
-            when, vm = heapq.heappop(self.leaving)
+            when, vm, server = heapq.heappop(self.leaving)
             if self.power:
-                self._demand.deleted(self.policy.fleet.servers[str(vm)].server, when)
+                self._demand.deleted(server, when)
             self._runs[vm] = False
-            self.policy.deleted(str(vm), when)
+            self.policy.deleted(server.uuid, when)
 
     def busy_cores(self, tick: int) -> Floats:
         trace, shares = self.case.trace, self.case.usage

@@ -7,8 +7,8 @@ from kdqn_daemon.fleet import resources
 from kdqn_daemon.fleet.host import Host
 from kdqn_daemon.placement.goals import Goal
 from kdqn_daemon.placement.model import Model
-from kdqn_daemon.simulation import replay, rules, workload
-from kdqn_daemon.simulation.cases import REJECTED, Case, Trace
+from kdqn_daemon.simulation import replay, rules, varied, workload
+from kdqn_daemon.simulation.cases import REJECTED, Case, Trace, objects
 
 
 def learned(case, strategy):
@@ -81,3 +81,27 @@ def test_the_goal_moves_the_outcome_its_way_with_no_retraining():
     assert cost.cost < min(stock.cost, load.cost)
     assert load.imbalance < min(stock.imbalance, mixed.imbalance)
     assert mixed.imbalance < energy.imbalance
+
+
+class KeepingAll(replay.Learned):
+    def inherited(self, server, row, now, stays):
+        super().inherited(server, row, now, True)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_servers_that_end_before_the_takeover_need_not_enter_the_fleet(seed):
+    case = workload.generate(seed, hosts=10, days=0.6, load=0.8, overcommit=2)
+    case = varied.with_numa_nodes(case, 0.8, np.random.default_rng(seed))
+    stock = replay.replay(case, rules.Fixed(case, rules.STOCK)).placed
+    hosts = objects(["" if row == REJECTED else case.fleet[row].name for row in stock])
+    takeover = float(np.median(case.trace.start))
+    case = Case(case.fleet, dataclasses.replace(case.trace, host=hosts), case.usage, takeover)
+    assert (case.trace.end < takeover).sum() > 20
+
+    quick, whole = (
+        replay.replay(case, each(case, Model.load(), "auto"))
+        for each in (replay.Learned, KeepingAll)
+    )
+    assert quick.actions == whole.actions
+    assert quick.fleet.servers == whole.fleet.servers
+    assert quick.fleet.load.table == pytest.approx(whole.fleet.load.table)
