@@ -44,7 +44,7 @@ class Train(base.Lister):
         from kdqn_daemon.learning.settings import Settings
         from kdqn_daemon.placement.model import Model
 
-        start = Model.untrained(args.seed) if args.from_scratch else Model.load(args.model)
+        start = None if args.from_scratch else Model.load(args.model)
         case = case_arguments.read_case(args)
         settings = Settings(
             seed=args.seed,

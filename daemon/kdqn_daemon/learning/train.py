@@ -19,11 +19,13 @@ class Result(NamedTuple):
     after: dict[str, float]
 
 
-def train(case: Case | None, start: Model, settings: Settings) -> Result:
+def train(case: Case | None, given: Model | None, settings: Settings) -> Result:
     """Learn from the first four fifths of case, and validate on the rest.
 
-    The same arguments give the same model. Raises KdqnError if the trace is too short.
+    With no model given, it starts from random weights. The same arguments give the same model.
+    Raises KdqnError if the trace is too short.
     """
+    start = given or Model.untrained(settings.seed)
     random = np.random.default_rng(settings.seed)
     episodes, held_back = curriculum.prepare(case, random, settings)
     with concurrent.futures.ThreadPoolExecutor(settings.threads) as workers:
@@ -34,7 +36,7 @@ def train(case: Case | None, start: Model, settings: Settings) -> Result:
         # The losses of fitted flatter it, as it was picked by them. So tuned need only beat start.
         if validation.total(tuned) >= validation.total(start):
             tuned = validation.best_of(tuned, fitted)
-        if start.about:  # or it is random weights, which deserve no benefit of the doubt
+        if given:  # random weights deserve no benefit of the doubt
             tuned = validation.proven(tuned, start)
         model = min(start, validation.harmless(tuned, start), key=validation.total)
         if case and model is not start:

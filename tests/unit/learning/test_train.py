@@ -28,11 +28,10 @@ def unseen_loss(model):
 
 
 def test_training_improves_an_unseen_cloud_and_repeats_by_seed(case):
-    start = Model.untrained(0)
-    result = train.train(case, start, QUICK)
+    result = train.train(case, None, QUICK)
     assert sum(result.after.values()) < sum(result.before.values())
-    assert unseen_loss(result.model) < unseen_loss(start)
-    again = train.train(case, start, dataclasses.replace(QUICK, threads=1))
+    assert unseen_loss(result.model) < unseen_loss(Model.untrained(QUICK.seed))
+    again = train.train(case, None, dataclasses.replace(QUICK, threads=1))
     assert again.model.fingerprint == result.model.fingerprint
 
 
@@ -97,7 +96,7 @@ def test_poor_tuning_of_some_objectives_does_not_cost_the_others(
 
 
 def test_a_change_that_hardly_gains_is_not_written(case, monkeypatch):
-    start = Model.load()
+    start = Model(Model.load().weights)  # with no word of how it was trained
     trained = Model(start.weights | {"heads": start.weights["heads"] * 2})
 
     def loss(model, episode, aim):
