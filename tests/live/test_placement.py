@@ -19,6 +19,18 @@ def landed(daemon, server):
     return record["landed"] and record["landed"]["host"]
 
 
+def recount(cloud):
+    """After a move, Nova may overstate what a host holds until its next audit, or a restart."""
+    services.stop("nova-compute")
+    services.start("nova-compute")
+
+    def in_use():
+        response = cloud.compute.get("/os-hypervisors/statistics", microversion="2.87")
+        return response.json()["hypervisor_statistics"]["vcpus_used"]
+
+    eventually(lambda: not in_use())
+
+
 @pytest.mark.core
 def test_a_server_lands_where_the_daemon_said(daemon, servers):
     for flavor in ("small", "large"):
@@ -30,7 +42,8 @@ def test_a_server_lands_where_the_daemon_said(daemon, servers):
     assert host in run("kdqn", "explain", server).stdout
 
 
-def test_a_burst_spreads_evenly_where_stock_nova_herds(daemon, servers, flavor, capsys):
+def test_a_burst_spreads_evenly_where_stock_nova_herds(cloud, daemon, servers, flavor, capsys):
+    recount(cloud)
     balanced = flavor(1, 2, "load")
 
     def spread():
@@ -52,20 +65,12 @@ def test_a_burst_spreads_evenly_where_stock_nova_herds(daemon, servers, flavor, 
 
 
 @pytest.fixture
-def recount(cloud):
-    """After a move, Nova overstates what the source holds until its next audit, or a restart."""
+def recounted_afterwards(cloud):
     yield
-    services.stop("nova-compute")
-    services.start("nova-compute")
-
-    def in_use():
-        response = cloud.compute.get("/os-hypervisors/statistics", microversion="2.87")
-        return response.json()["hypervisor_statistics"]["vcpus_used"]
-
-    eventually(lambda: not in_use())
+    recount(cloud)
 
 
-@pytest.mark.usefixtures("recount")
+@pytest.mark.usefixtures("recounted_afterwards")
 def test_notifications_alone_follow_a_server_through_its_life(any_daemon, servers, set_service):
     daemon = any_daemon
     daemon.restart(NO_POLLING)
