@@ -58,7 +58,7 @@ def show(results: list[dict[str, Metrics]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model")
-    parser.add_argument("--first", type=int, default=7000)
+    parser.add_argument("--first", type=int, default=12000)
     parser.add_argument("--clouds", type=int, default=100)
     args = parser.parse_args()
     model, results = Model.load(args.model), []
