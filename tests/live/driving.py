@@ -232,6 +232,18 @@ class Servers:
         self.ids = []
 
 
+def recount(cloud):
+    """After a move, Nova may overstate what a host holds until its next audit, or a restart."""
+    services.stop("nova-compute")
+    services.start("nova-compute")
+
+    def in_use():
+        response = cloud.compute.get("/os-hypervisors/statistics", microversion="2.87")
+        return response.json()["hypervisor_statistics"]["vcpus_used"]
+
+    eventually(lambda: not in_use())
+
+
 def records_match(daemon, servers):
     """The database, and the serving process, hold just the servers that Nova does."""
     actual = {id: each[NODE] for id, each in servers.listing().items() if each[NODE]}

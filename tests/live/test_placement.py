@@ -8,8 +8,17 @@ import pytest
 from oslo_config import cfg
 
 from kdqn_daemon import conf
-from tests.live.driving import DEAF, NO_POLLING, NODE, eventually, records_match, run, run_json
-from tools.cloud import layout, services
+from tests.live.driving import (
+    DEAF,
+    NO_POLLING,
+    NODE,
+    eventually,
+    records_match,
+    recount,
+    run,
+    run_json,
+)
+from tools.cloud import layout
 
 EQUAL_HOSTS = ["a1", "a2", "a3", "a4"]
 
@@ -17,18 +26,6 @@ EQUAL_HOSTS = ["a1", "a2", "a3", "a4"]
 def landed(daemon, server):
     record = run_json("kdqn", "explain", server, config_file=daemon.config_file)
     return record["landed"] and record["landed"]["host"]
-
-
-def recount(cloud):
-    """After a move, Nova may overstate what a host holds until its next audit, or a restart."""
-    services.stop("nova-compute")
-    services.start("nova-compute")
-
-    def in_use():
-        response = cloud.compute.get("/os-hypervisors/statistics", microversion="2.87")
-        return response.json()["hypervisor_statistics"]["vcpus_used"]
-
-    eventually(lambda: not in_use())
 
 
 @pytest.mark.core

@@ -6,10 +6,15 @@ import re
 import pytest
 
 from tests import rogues
-from tests.live.driving import DEAF, NO_POLLING, eventually, records_match
+from tests.live.driving import DEAF, NO_POLLING, eventually, records_match, recount
 from tools.cloud import layout, services
 
 ZONE = {"availability_zone": "zone-a"}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def recounted(cloud):
+    recount(cloud)
 
 
 @pytest.fixture(scope="module", autouse=True, params=["ranks first", "filters first"])
