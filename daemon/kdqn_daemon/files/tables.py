@@ -60,6 +60,15 @@ class Table:
     def has(self, column: str) -> bool:
         return column in self._columns
 
+    def distinct(self, columns: Iterable[str]) -> tuple["Table", list[int]]:
+        """Return those columns without repeated rows, and the place of each row among the rest."""
+        kept = {name: self._columns[name] for name in columns if self.has(name)}
+        place_of: dict[tuple[str, ...], int] = {}
+        places = [place_of.setdefault(r, len(place_of)) for r in zip(*kept.values(), strict=True)]
+        firsts = np.unique(places, return_index=True)[1].tolist()
+        cells = {name: [column[row] for row in firsts] for name, column in kept.items()}
+        return Table(self.path, cells, [self._lines[n] for n in firsts], self._delimiter), places
+
     def error(self, row: int, column: str, problem: str) -> KdqnError:
         return KdqnError(f"{self.path}, line {self._lines[row]}, column {column}: {problem}")
 

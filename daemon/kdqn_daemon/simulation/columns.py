@@ -143,6 +143,7 @@ def read_servers(table: Table) -> list[Server]:
     """Return them as a Trace keeps them: with no UUID, size or project."""
     if not any(map(table.has, SERVER_COLUMNS)):
         return [Server("", Extras())] * len(table)
+    table, places = table.distinct(SERVER_COLUMNS)
     policies = [policy.lower() or POLICIES[0] for policy in table.text("policy")]
     is_known = [policy.removeprefix("soft-") in POLICIES for policy in policies]
     table.require(np.array(is_known), "policy", f"is not one of {', '.join(POLICIES)}")
@@ -154,7 +155,7 @@ def read_servers(table: Table) -> list[Server]:
         if not (is_movable or fields.get("held") or fields.get("opt_out")):
             fields["held"] = IMMOVABLE
         servers.append(Server("", extras, **fields))
-    return servers
+    return [servers[place] for place in places]
 
 
 def server_row(server: Server) -> list[str]:

@@ -108,6 +108,7 @@ def test_a_takeover_leaves_servers_where_they_ran_and_powers_every_host(tmp_path
         (vms("resources", ["VGPU"]), None, "'VGPU' is not CLASS=AMOUNT"),
         (vms("group,policy", ["g,apart"]), None, "'apart' is not one of"),
         (vms("movable", ["maybe"]), None, "is neither 0 nor 1"),
+        (vms("movable", [1, 1, 0, "maybe", "maybe"]), None, "line 5, column movable"),
     ],
 )
 def test_a_bad_cell_is_named(tmp_path, trace, takeover, message):
