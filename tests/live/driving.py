@@ -234,14 +234,16 @@ class Servers:
 
 def recount(cloud):
     """After a move, Nova may overstate what a host holds until its next audit, or a restart."""
+
+    def heartbeats():
+        found = cloud.compute.services(binary="nova-compute")
+        return {(each.host, each.updated_at) for each in found if each.host in layout.HOSTS}
+
     services.stop("nova-compute")
+    last = heartbeats()
     services.start("nova-compute")
-
-    def in_use():
-        response = cloud.compute.get("/os-hypervisors/statistics", microversion="2.87")
-        return response.json()["hypervisor_statistics"]["vcpus_used"]
-
-    eventually(lambda: not in_use())
+    # A service reports once it has counted. Before that, it fails the builds that it finds.
+    eventually(lambda: not heartbeats() & last)
 
 
 def records_match(daemon, servers):
