@@ -28,7 +28,9 @@ def _run(module: str) -> int:
 
 
 def kdqn() -> int:
-    gc.set_threshold(10_000, 100)  # at the usual 700, collections take a twentieth of a replay
+    # At the usual 700, collections take a twentieth of a replay. At 100,000, a large report's
+    # garbage takes a gigabyte more.
+    gc.set_threshold(10_000, 100)
     atexit.register(gc.freeze)  # or the last collections would walk all of numba's objects
     return _run("kdqn_daemon.cli.main")
 
