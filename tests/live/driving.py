@@ -239,11 +239,17 @@ def recount(cloud):
         found = cloud.compute.services(binary="nova-compute")
         return {(each.host, each.updated_at) for each in found if each.host in layout.HOSTS}
 
+    def in_use():
+        found = cloud.compute.get("/os-hypervisors/detail", microversion="2.87").json()
+        fake = [each for each in found["hypervisors"] if each["service"]["host"] in layout.HOSTS]
+        return sum(each["vcpus_used"] for each in fake)
+
     services.stop("nova-compute")
     last = heartbeats()
     services.start("nova-compute")
     # A service reports once it has counted. Before that, it fails the builds that it finds.
     eventually(lambda: not heartbeats() & last)
+    eventually(lambda: not in_use())
 
 
 def records_match(daemon, servers):
