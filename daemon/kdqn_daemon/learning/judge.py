@@ -3,6 +3,7 @@
 Lower is better. Tuning, validation and the promotion gate all use it.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -10,10 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kdqn_daemon.fleet.usage import Mask
 from kdqn_daemon.learning.compiled import kernel
 from kdqn_daemon.learning.episodes import Episode
-from kdqn_daemon.placement.goals import STRATEGY_GOALS, Goal
-from kdqn_daemon.placement.model import Model
+from kdqn_daemon.placement import feedback
+from kdqn_daemon.placement.goals import STRATEGY_GOALS, Goal, of_strategy
+from kdqn_daemon.placement.model import OWN_WEIGHTS, Model
 from kdqn_daemon.simulation import metrics, replay
 from kdqn_daemon.simulation.cases import REJECTED, Case, Floats
 
@@ -42,6 +45,26 @@ class Stretch(NamedTuple):
 
 def purpose(aim: Aim) -> Goal:
     return aim if isinstance(aim, Goal) else PURPOSES[aim]
+
+
+@functools.cache
+def _read_by(strategy: str) -> Mask:
+    """Return which pairs of objectives ever count together under a strategy."""
+    conditions = itertools.product(feedback.STATES, feedback.ROOMS, (False, True))
+    goals = np.array([of_strategy(strategy, *each) for each in conditions])
+    return goals.T @ goals > 0
+
+
+def deciding_weights(model: Model, strategy: str) -> bytes:
+    """Two models that agree in these replay alike."""
+    pairs = _read_by(strategy)
+    own = (model.weights[name][pairs.diagonal()] for name in OWN_WEIGHTS)
+    return b"".join(part.tobytes() for part in (*own, model.weights["blend"][pairs]))
+
+
+def differing(model: Model, rival: Model) -> list[str]:
+    """Return the strategies under which two models may choose different hosts."""
+    return [s for s in PURPOSES if deciding_weights(model, s) != deciding_weights(rival, s)]
 
 
 def losses(run: kernel.Run | Stretch) -> Goal:

@@ -52,12 +52,12 @@ def _redrawn(case: Case, seed: int) -> Case:
 def gains_over(model: Model, rival: Model, case: Case, since: float) -> Floats:
     """Return the rival's loss less the model's, by draw and strategy."""
     draws = min(max(REPLAYED_VMS // len(case.trace), FEWEST_DRAWS), MOST_DRAWS)
-    gains = np.empty((draws, len(judge.PURPOSES)))
+    gains = np.zeros((draws, len(judge.PURPOSES)))
     for draw in range(draws):
         episode = episodes.prepare(_redrawn(case, draw), since)
-        for column, aim in enumerate(judge.PURPOSES):
+        for aim in judge.differing(model, rival):
             theirs, ours = (judge.loss(each, episode, aim) for each in (rival, model))
-            gains[draw, column] = theirs - ours
+            gains[draw, list(judge.PURPOSES).index(aim)] = theirs - ours
     return gains
 
 
@@ -69,8 +69,9 @@ def _is_clear(gains: Floats) -> bool:
 
 def _really_loses(model: Model, rival: Model, case: Case, since: float, gains: Floats) -> bool:
     """The draws tell how much luck one replay holds."""
-    luck = zip(judge.PURPOSES, gains.std(axis=0).tolist(), strict=True)
-    return any(judge.really_loses(model, rival, case, since, *each) for each in luck)
+    luck = dict(zip(judge.PURPOSES, gains.std(axis=0).tolist(), strict=True))
+    aims = judge.differing(model, rival)
+    return any(judge.really_loses(model, rival, case, since, aim, luck[aim]) for aim in aims)
 
 
 def gate(candidate: Model, rival: Model, case: Case, since: float) -> Verdict:

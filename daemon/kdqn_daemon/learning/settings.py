@@ -39,6 +39,11 @@ class Settings:
     step_size: float = 0.6  # in units of the noise; it falls to a fifth by the end
     wariness: float = 0.3  # scales the steps of capacity, whose loss is mostly luck
 
+    # Tuning a trained model for one cloud
+    adapting_steps: int = 207
+    auto_steps: int = 80
+    adapting_noise: float = 0.08  # near a good model, smaller nudges are lost in a replay's luck
+
     def scaled(self, count: int, least: int = 1) -> int:
         return count and max(round(count * self.effort), least)
 

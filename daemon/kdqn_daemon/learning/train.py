@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdqn_daemon.learning import curriculum, dqn, hardware, tuning
+from kdqn_daemon.learning import adapting, curriculum, dqn, hardware, judge, tuning
 from kdqn_daemon.learning.curriculum import Pool
 from kdqn_daemon.learning.settings import Settings
 from kdqn_daemon.learning.validation import Validation
@@ -31,18 +31,20 @@ def train(case: Case | None, given: Model | None, settings: Settings) -> Result:
     with concurrent.futures.ThreadPoolExecutor(settings.threads) as workers:
         pool, validation = Pool(episodes), Validation(Pool(held_back), workers)
         fitted = validation.best_of(dqn.fit(start, pool, random, settings), start)
-        tuned = tuning.tune(fitted, pool, random, workers, settings)
+        tuned = (adapting if given else tuning).tune(fitted, pool, random, workers, settings)
         tuned = hardware.tune(tuned, episodes, workers)
         # The losses of fitted flatter it, as it was picked by them. So tuned need only beat start.
         if validation.total(tuned) >= validation.total(start):
             tuned = validation.best_of(tuned, fitted)
         if given:  # random weights deserve no benefit of the doubt
-            tuned = validation.proven(tuned, start)
+            tuned = validation.harmless(validation.proven(tuned, start), start)
+            sized = adapting.tune_auto(tuned, pool, random, workers, settings)
+            tuned = validation.proven(validation.best_along(sized, start, "auto"), start)
         model = min(start, validation.harmless(tuned, start), key=validation.total)
         if case and model is not start:
             model = validation.confirmed(model, start, case, curriculum.held_back_from(case))
         before, after = validation.losses(start), validation.losses(model)
-    if model.fingerprint == start.fingerprint:
+    if not judge.differing(model, start):
         return Result(start, before, before)
     about = {
         "started_from": start.fingerprint,

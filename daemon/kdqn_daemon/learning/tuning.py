@@ -5,6 +5,7 @@ of the heads on the same episode, and moves toward the better of each pair.
 """
 
 import concurrent.futures
+from collections.abc import Callable, Mapping
 
 import numpy as np
 from numpy.random import Generator
@@ -72,20 +73,22 @@ def tune(
     random: Generator,
     workers: concurrent.futures.Executor,
     settings: Settings,
+    shares: Mapping[str, int] = SHARES,
+    changed: Callable[[Model, Floats], Model] = _changed,
 ) -> Model:
     heads, steps = model.weights["heads"][:, -1], settings.scaled(settings.steps)
-    seen = [_covariances(model, pool, judge.purpose(s), settings.samples, random) for s in SHARES]
+    seen = [_covariances(model, pool, judge.purpose(s), settings.samples, random) for s in shares]
     spread = whitening(np.sum(seen, axis=0), settings.damping)
     spread *= settings.noise * np.linalg.norm(heads, axis=1)[:, None, None]
     change, mean = np.zeros((2, len(heads), heads.shape[1] + 1))
-    turns = random.permutation([name for name in SHARES for _ in range(SHARES[name])]).tolist()
-    typical_gain = dict.fromkeys(SHARES, 0.0)
+    turns = random.permutation([name for name in shares for _ in range(shares[name])]).tolist()
+    typical_gain = dict.fromkeys(shares, 0.0)
 
     def gain(nudge: Floats, episode: Episode, strategy: str) -> float:
-        toward, away = (_changed(model, change + each) for each in (nudge, -nudge))
+        toward, away = (changed(model, change + each) for each in (nudge, -nudge))
         return judge.loss(away, episode, strategy) - judge.loss(toward, episode, strategy)
 
-    for step in settings.track("tuning", steps):
+    for step in settings.track(f"tuning {', '.join(shares)}", steps):
         strategy = turns[step % len(turns)]
         goal = judge.purpose(strategy)
         # Every pair has its own episode, so that no one history steers the step.
@@ -105,4 +108,4 @@ def tune(
         rate *= settings.wariness if strategy == "capacity" else 1
         change += rate * (np.tensordot(votes, nudges, 1) - settings.pull * change * is_used)
         mean += (change - mean) * min(3 / (step + 1), 1)  # steadier than the last step
-    return bounded(_changed(model, mean), model, settings.most_growth)
+    return bounded(changed(model, mean), model, settings.most_growth)

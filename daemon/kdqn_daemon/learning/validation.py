@@ -3,20 +3,20 @@
 import concurrent.futures
 import dataclasses
 import functools
-import itertools
+from collections.abc import Sequence
 
 import numpy as np
 
-from kdqn_daemon.fleet.usage import Mask
 from kdqn_daemon.learning import judge
 from kdqn_daemon.learning.curriculum import Pool
 from kdqn_daemon.learning.judge import STANDARD_ERRORS
-from kdqn_daemon.placement import feedback
-from kdqn_daemon.placement.goals import OBJECTIVES, of_strategy
-from kdqn_daemon.placement.model import Model
+from kdqn_daemon.placement.goals import OBJECTIVES
+from kdqn_daemon.placement.model import OWN_WEIGHTS, Model
 from kdqn_daemon.simulation.cases import Case, Floats
 
-PARTS = "hidden", "hidden_shared", "heads"  # the weights that each objective has to itself
+# A model is kept or given back in parts: each objective's own weights, and then the blend.
+BLEND = len(OBJECTIVES)
+PARTS = range(BLEND + 1)
 LEAD_IN = 6 * 3600  # of the real replay. Of the VMs before that, it has only those that remain.
 
 
@@ -30,23 +30,17 @@ def _beyond_noise(differences: Floats, shares: Floats, errors: float = 1) -> flo
     return max(mean - max(errors * noise, judge.MARGIN), 0)
 
 
-def _users(objective: int) -> list[str]:
-    return [strategy for strategy, goal in judge.PURPOSES.items() if goal[objective]]
+def _users(part: int) -> list[str]:
+    return ["auto"] if part == BLEND else [s for s, goal in judge.PURPOSES.items() if goal[part]]
 
 
-@functools.cache
-def _read_by(strategy: str) -> Mask:
-    """Return which objectives ever count under a strategy. No other can change its replay."""
-    conditions = itertools.product(feedback.STATES, feedback.ROOMS, (False, True))
-    return np.any([of_strategy(strategy, *each) for each in conditions], axis=0)
-
-
-def blended(model: Model, other: Model, objective: int, share: float) -> Model:
-    """Return model, with one objective's own weights moved that share of the way to other's."""
-    parts = {name: model.weights[name].copy() for name in PARTS}
-    for name, part in parts.items():
-        part[objective] = (1 - share) * part[objective] + share * other.weights[name][objective]
-    return Model(model.weights | parts)
+def blended(model: Model, other: Model, part: int, share: float) -> Model:
+    """Return model, with one part moved that share of the way to other's."""
+    names, rows = (("blend",), slice(None)) if part == BLEND else (OWN_WEIGHTS, part)
+    arrays = {name: model.weights[name].copy() for name in names}
+    for name, array in arrays.items():
+        array[rows] = (1 - share) * array[rows] + share * other.weights[name][rows]
+    return Model(model.weights | arrays)
 
 
 class Validation:
@@ -55,8 +49,7 @@ class Validation:
         self._known: dict[tuple[bytes, str], Floats] = {}
 
     def _by_episode(self, model: Model, strategy: str) -> Floats:
-        parts = b"".join(model.weights[name][_read_by(strategy)].tobytes() for name in PARTS)
-        if (key := (parts, strategy)) not in self._known:
+        if (key := (judge.deciding_weights(model, strategy), strategy)) not in self._known:
             replay = functools.partial(judge.loss, model, aim=strategy)
             self._known[key] = np.array(list(self._workers.map(replay, self._pool.members)))
         return self._known[key]
@@ -71,15 +64,15 @@ class Validation:
         return self._by_episode(new, strategy) - self._by_episode(old, strategy)
 
     def proven(self, new: Model, old: Model) -> Model:
-        """Give back each objective's part unless it clearly helps a strategy.
+        """Give back each part unless it clearly helps a strategy.
 
         best_of picked the parts on these same episodes, so a slight gain is mostly luck.
         """
-        for objective in range(len(OBJECTIVES)):
-            without = blended(new, old, objective, 1)
+        for part in PARTS:
+            without = blended(new, old, part, 1)
             if not any(
                 _beyond_noise(self._change(without, new, each), self._shares(each), STANDARD_ERRORS)
-                for each in _users(objective)
+                for each in _users(part)
             ):
                 new = without
         return new
@@ -97,11 +90,11 @@ class Validation:
         )
 
     def harmless(self, new: Model, old: Model) -> Model:
-        """Give old's parts back, one objective at a time, until no strategy is harmed."""
-        changed = list(range(len(OBJECTIVES)))
+        """Give old's parts back, one at a time, until no strategy is harmed."""
+        changed = list(PARTS)
         while changed and self.harm(new, old):
-            choices = {objective: blended(new, old, objective, 1) for objective in changed}
-            best = min(changed, key=lambda o: (self.harm(choices[o], old), self.total(choices[o])))
+            choices = {part: blended(new, old, part, 1) for part in changed}
+            best = min(changed, key=lambda p: (self.harm(choices[p], old), self.total(choices[p])))
             new = choices[best]
             changed.remove(best)
         return new if changed else old
@@ -109,12 +102,12 @@ class Validation:
     def confirmed(self, new: Model, old: Model, case: Case, since: float) -> Model:
         """Give back the parts behind each strategy that loses in a real replay of the last days."""
         case = dataclasses.replace(case, trace=case.trace.take(case.trace.end > since - LEAD_IN))
-        for strategy, goal in judge.PURPOSES.items():
+        for strategy in judge.differing(new, old):
             luck = self._change(new, old, strategy).std()
             if judge.really_loses(new, old, case, since, strategy, float(luck)):
                 kept = new
-                for objective in np.flatnonzero(goal).tolist():
-                    kept = blended(kept, old, objective, 1)
+                for part in PARTS:
+                    kept = blended(kept, old, part, 1) if strategy in _users(part) else kept
                 # A strategy also gives way to utilisation, so its own parts may not be the cause.
                 kept = old if kept.fingerprint == new.fingerprint else self.harmless(kept, old)
                 return old if kept is old else self.confirmed(kept, old, case, since)
@@ -133,3 +126,12 @@ class Validation:
             choices = [blended(new, old, objective, share) for share in (1, 0.5, 0)]
             new = min(choices, key=lambda model: sum(self.loss(model, each) for each in users))
         return new
+
+    def best_along(self, line: Sequence[Model], old: Model, strategy: str) -> Model:
+        """Choose among models at even steps along a line, a harmless one if there is any.
+
+        A parabola through their losses holds less luck than each loss does.
+        """
+        steps, losses = range(len(line)), [self.loss(model, strategy) for model in line]
+        smoothed = np.polyval(np.polyfit(steps, losses, 2), steps)
+        return line[min(steps, key=lambda step: (self.harm(line[step], old), smoothed[step]))]

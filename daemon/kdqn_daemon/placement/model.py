@@ -24,22 +24,24 @@ from kdqn_daemon.placement.goals import OBJECTIVES, Goal
 
 Array = NDArray[np.float32]
 
-KIND, FORMAT_VERSION = "placement model", 2
+KIND, FORMAT_VERSION = "placement model", 3
 SHIPPED = Path(__file__).with_name("shipped.npz")
 HORIZONS = ("1h", "6h", "long run")
 HIDDEN = 8  # units for each objective
 EXPECTATION_HIDDEN = 32
 _GOALS = len(OBJECTIVES)
 _SHARED = len(CONTEXT) + _GOALS + 1  # the context, the goal and a constant
+_OTHERS = 1 - np.eye(_GOALS, dtype=np.float32)
 SHAPES = {
     "hidden": (_GOALS, HIDDEN, len(FEATURES)),
     "hidden_shared": (_GOALS, HIDDEN, _SHARED),
     "heads": (_GOALS, len(HORIZONS), len(FEATURES) + HIDDEN),  # and its objective's hidden units
     "expectation_hidden": (EXPECTATION_HIDDEN, len(FEATURES) + _SHARED),
     "expectation_heads": (_GOALS, len(HORIZONS), EXPECTATION_HIDDEN),
+    # What is added to the long-run head of an objective, for each unit of weight on another.
+    "blend": (_GOALS, _GOALS, len(FEATURES) + HIDDEN),
 }
-# A model may also say what weight on one objective adds to the long-run head of another.
-BLEND_SHAPE = (_GOALS, _GOALS, len(FEATURES) + HIDDEN)
+OWN_WEIGHTS = "hidden", "hidden_shared", "heads"  # each objective has a row of these to itself
 
 
 def _fingerprint(parts: Iterable[Array]) -> str:
@@ -78,7 +80,6 @@ class Scorer(NamedTuple):
 class Model:
     weights: dict[str, Array]
     about: dict[str, Any] = dataclasses.field(default_factory=dict)
-    blend: Array | None = None  # training makes none
     stored_as: str = ""  # the fingerprint of a file that was converted
 
     @classmethod
@@ -89,6 +90,7 @@ class Model:
             for name, shape in SHAPES.items()
         }
         weights["heads"] *= 0.1
+        weights["blend"][:] = 0
         return cls(weights)
 
     @classmethod
@@ -99,19 +101,20 @@ class Model:
         if np.shape(weights.get("hidden", 0))[-1:] == (40,):
             with contextlib.suppress(LookupError):  # the check below names what is damaged
                 weights, stored_as = _from_version_1(weights)
-        blend = weights.get("blend")
-        for name, shape in (SHAPES if blend is None else SHAPES | {"blend": BLEND_SHAPE}).items():
+        weights.setdefault("blend", np.zeros(SHAPES["blend"], np.float32))
+        for name, shape in SHAPES.items():
             if name not in weights or weights[name].shape != shape:
                 raise KdqnError(f"{path}: damaged {KIND}: {name} is missing or has a wrong shape")
-        return cls({name: weights[name] for name in SHAPES}, about, blend, stored_as)
+        return cls({name: weights[name] for name in SHAPES}, about, stored_as)
 
     def save(self, path: Path | str) -> None:
         arrays.save(path, KIND, FORMAT_VERSION, self.about, self._arrays)
 
     @property
     def _arrays(self) -> dict[str, Array]:
-        weights = {name: self.weights[name] for name in SHAPES}
-        return weights if self.blend is None else weights | {"blend": self.blend}
+        """A blend of zeros is left out, so that a model of version 2 keeps its fingerprint."""
+        names = [name for name in SHAPES if name != "blend" or self.weights[name].any()]
+        return {name: self.weights[name] for name in names}
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -119,9 +122,7 @@ class Model:
 
     def _heads(self, goal: Array) -> Array:
         heads = self.weights["heads"].copy()
-        if self.blend is not None:
-            others = goal * (1 - np.eye(_GOALS, dtype=np.float32))
-            heads[:, -1] += (others[:, None] @ self.blend)[:, 0]
+        heads[:, -1] += ((goal * _OTHERS)[:, None] @ self.weights["blend"])[:, 0]
         return heads
 
     def scorer(self, goal: Goal) -> Scorer:
