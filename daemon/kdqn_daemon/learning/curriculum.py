@@ -52,6 +52,28 @@ def held_back_from(case: Case) -> float:
     return float(np.quantile(case.trace.start, 1 - VALIDATION_SHARE))
 
 
+def _variation(
+    case: Case, since: float, seconds: float, lead_in: float, random: Generator, settings: Settings
+) -> Episode:
+    trace = prolonged(case.trace, since, seconds, random)
+    begin = random.uniform(since, max(trace.start[-1] - seconds, since))
+    begin = float(trace.start[trace.start <= begin][-1])  # so that some VM comes
+    hosts = min(int(random.integers(20, 64)), 2 * max(len(case.fleet), 8))
+    clouds = Variations(dataclasses.replace(case, trace=trace))
+    load = varied.draw_load(random)
+    drawn = clouds.draw(random, begin - lead_in, begin + seconds, hosts, load)
+    if settings.generated and not lead_in:  # a model for many clouds
+        drawn = varied.with_some_traits(drawn, load, random)
+    return episodes.prepare(drawn, begin)
+
+
+def held_back(case: Case, count: int, random: Generator, settings: Settings) -> list[Episode]:
+    """Return that many new episodes, which are scored on the last stretch alone."""
+    split, seconds = held_back_from(case), LONGEST_SECONDS / 2
+    lead_in = min(seconds, split - float(case.trace.start[0]))
+    return [_variation(case, split, seconds, lead_in, random, settings) for _ in range(count)]
+
+
 def _from_case(case: Case, random: Generator, settings: Settings) -> tuple[list, list]:
     """Training sees nothing of the last stretch, not even a deletion."""
     start = case.trace.start
@@ -61,32 +83,15 @@ def _from_case(case: Case, random: Generator, settings: Settings) -> tuple[list,
             f"The trace is too short to train on: it needs {FEWEST_VMS} VMs or more, spread over "
             "time, so that the last fifth can be held back"
         )
-    known = past.as_known_at(case, split)
-
-    def variation(source: Case, since: float, seconds: float, lead_in: float) -> Episode:
-        trace = prolonged(source.trace, since, seconds, random)
-        begin = random.uniform(since, max(trace.start[-1] - seconds, since))
-        begin = float(trace.start[trace.start <= begin][-1])  # so that some VM comes
-        hosts = min(int(random.integers(20, 64)), 2 * max(len(case.fleet), 8))
-        clouds = Variations(dataclasses.replace(source, trace=trace))
-        load = varied.draw_load(random)
-        drawn = clouds.draw(random, begin - lead_in, begin + seconds, hosts, load)
-        if settings.generated and not lead_in:  # a model for many clouds
-            drawn = varied.with_some_traits(drawn, load, random)
-        return episodes.prepare(drawn, begin)
-
-    def held_back() -> Episode:
-        return variation(case, split, LONGEST_SECONDS / 2, min(LONGEST_SECONDS / 2, split - first))
-
-    training, validation = [], []
+    known, training, validation = past.as_known_at(case, split), [], []
     count = min(settings.scaled(settings.variations, FEWEST_VARIATIONS), MOST_VARIATIONS)
     for number in settings.track("episodes", count):
-        training.append(variation(known, first, LONGEST_SECONDS * random.uniform(0.5, 1), 0))
+        seconds = LONGEST_SECONDS * random.uniform(0.5, 1)
+        training.append(_variation(known, first, seconds, 0, random, settings))
         if number % 3 == 0:
-            validation.append(held_back())
-    while len(validation) < min(settings.scaled(VALIDATED), VALIDATED):
-        validation.append(held_back())
-    return training, validation
+            validation += held_back(case, 1, random, settings)
+    missing = min(settings.scaled(VALIDATED), VALIDATED) - len(validation)
+    return training, validation + held_back(case, missing, random, settings)
 
 
 def prepare(

@@ -40,7 +40,7 @@ class Settings:
     wariness: float = 0.3  # scales the steps of capacity, whose loss is mostly luck
 
     # Tuning a trained model for one cloud
-    adapting_steps: int = 207
+    adapting_steps: int = 189
     auto_steps: int = 80
     adapting_noise: float = 0.08  # near a good model, smaller nudges are lost in a replay's luck
 

@@ -3,12 +3,13 @@
 import concurrent.futures
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from kdqn_daemon.learning import judge
 from kdqn_daemon.learning.curriculum import Pool
+from kdqn_daemon.learning.episodes import Episode
 from kdqn_daemon.learning.judge import STANDARD_ERRORS
 from kdqn_daemon.placement.goals import OBJECTIVES
 from kdqn_daemon.placement.model import OWN_WEIGHTS, Model
@@ -44,9 +45,18 @@ def blended(model: Model, other: Model, part: int, share: float) -> Model:
 
 
 class Validation:
-    def __init__(self, pool: Pool, workers: concurrent.futures.Executor) -> None:
-        self._pool, self._workers = pool, workers
+    def __init__(
+        self,
+        pool: Pool,
+        workers: concurrent.futures.Executor,
+        draw_more: Callable[[], Sequence[Episode]] | None = None,
+    ) -> None:
+        self._pool, self._workers, self._draw_more = pool, workers, draw_more
         self._known: dict[tuple[bytes, str], Floats] = {}
+
+    @functools.cached_property
+    def _second_opinion(self) -> "Validation | None":
+        return Validation(Pool(self._draw_more()), self._workers) if self._draw_more else None
 
     def _by_episode(self, model: Model, strategy: str) -> Floats:
         if (key := (judge.deciding_weights(model, strategy), strategy)) not in self._known:
@@ -63,6 +73,17 @@ class Validation:
     def _change(self, new: Model, old: Model, strategy: str) -> Floats:
         return self._by_episode(new, strategy) - self._by_episode(old, strategy)
 
+    def _clearly_gains(self, new: Model, old: Model, strategy: str) -> bool:
+        """Episodes take time to make, so more are drawn only for a gain that is in doubt."""
+        gains, shares = self._change(old, new, strategy), self._shares(strategy)
+        if _beyond_noise(gains, shares, STANDARD_ERRORS):
+            return True
+        if not _beyond_noise(gains, shares) or not (other := self._second_opinion):
+            return False
+        gains = np.append(gains, other._change(old, new, strategy))
+        shares = np.append(shares, other._shares(strategy))
+        return _beyond_noise(gains, shares, STANDARD_ERRORS) > 0
+
     def proven(self, new: Model, old: Model) -> Model:
         """Give back each part unless it clearly helps a strategy.
 
@@ -70,10 +91,7 @@ class Validation:
         """
         for part in PARTS:
             without = blended(new, old, part, 1)
-            if not any(
-                _beyond_noise(self._change(without, new, each), self._shares(each), STANDARD_ERRORS)
-                for each in _users(part)
-            ):
+            if not any(self._clearly_gains(new, without, each) for each in _users(part)):
                 new = without
         return new
 

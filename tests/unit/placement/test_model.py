@@ -1,3 +1,4 @@
+import hashlib
 import pickle
 
 import numpy as np
@@ -33,6 +34,14 @@ def test_a_model_survives_its_file(tmp_path):
     assert (loaded.fingerprint, loaded.about) == (original.fingerprint, {"seed": 1})
 
 
+def test_a_version_2_file_keeps_its_fingerprint(tmp_path):
+    _, stored = arrays.load(model.SHIPPED, model.KIND, 2)
+    written = b"".join(stored[name].tobytes() for name in model.SHAPES if name != "blend")
+    Model.load().save(tmp_path / "again")
+    for each in (Model.load(), Model.load(tmp_path / "again")):
+        assert each.fingerprint == hashlib.sha256(written).hexdigest()[:12]
+
+
 def rewritten(version=2, kind=model.KIND, **changes):
     return lambda path: arrays.save(path, kind, version, {}, Model.load().weights | changes)
 
@@ -43,9 +52,10 @@ def rewritten(version=2, kind=model.KIND, **changes):
         (lambda path: None, "No such file"),
         (lambda path: path.write_bytes(model.SHIPPED.read_bytes()[:900]), "damaged"),
         (lambda path: path.write_bytes(pickle.dumps({"a": 1})), "not a placement model"),
-        (rewritten(version=3), "format version 3"),
+        (rewritten(version=4), "format version 4"),
         (rewritten(kind="workflow model"), "holds a workflow model"),
         (rewritten(hidden=np.zeros(3)), "hidden is missing or has a wrong shape"),
+        (rewritten(blend=np.ones(3)), "blend is missing or has a wrong shape"),
         (rewritten(heads=np.full(HEADS, np.nan)), "not a finite number"),
         (rewritten(heads=np.full(HEADS, 1j)), "not real numbers"),
         (rewritten(heads=np.full(HEADS, 1e30)), "which no training gives"),
