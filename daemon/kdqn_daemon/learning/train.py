@@ -29,7 +29,9 @@ def train(case: Case | None, given: Model | None, settings: Settings) -> Result:
     start = given or Model.untrained(settings.seed)
     random = np.random.default_rng(settings.seed)
     episodes, held_back = curriculum.prepare(case, random, settings)
-    more = case and functools.partial(curriculum.held_back, case, len(held_back), random, settings)
+    more = None
+    if case:
+        more = functools.partial(curriculum.held_back, case, len(held_back), random, settings)
     with concurrent.futures.ThreadPoolExecutor(settings.threads) as workers:
         pool, validation = Pool(episodes), Validation(Pool(held_back), workers, more)
         fitted = validation.best_of(dqn.fit(start, pool, random, settings), start)
