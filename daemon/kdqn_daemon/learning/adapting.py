@@ -23,6 +23,12 @@ SIZES = 0.63, 1, 1.6, 2.5, 4  # of the energy head, in even steps
 ENERGY, PERFORMANCE = map(OBJECTIVES.index, ("energy", "performance"))
 
 
+def _for_one_cloud(settings: Settings, steps: int) -> Settings:
+    return dataclasses.replace(
+        settings, steps=steps, noise=settings.adapting_noise, damping=settings.adapting_damping
+    )
+
+
 def _for_saving(model: Model, added: Floats | float = 0, size: float = 1) -> Model:
     """Change the energy head by so much under SAVING_GOAL, and not at all without performance."""
     blend, weight = model.weights["blend"].copy(), SAVING_GOAL.performance
@@ -39,9 +45,7 @@ def tune(
     settings: Settings,
 ) -> Model:
     """Tune the strategies that have one objective."""
-    own = dataclasses.replace(
-        settings, steps=settings.adapting_steps, noise=settings.adapting_noise
-    )
+    own = _for_one_cloud(settings, settings.adapting_steps)
     return tuning.tune(model, pool, random, workers, own, SHARES)
 
 
@@ -60,6 +64,6 @@ def tune_auto(
     def changed(model: Model, change: Floats) -> Model:
         return _for_saving(model, change[ENERGY, :-1])
 
-    own = dataclasses.replace(settings, steps=settings.auto_steps, noise=settings.adapting_noise)
+    own = _for_one_cloud(settings, settings.auto_steps)
     tuned = tuning.tune(model, pool, random, workers, own, {"auto": 1}, changed)
     return [_for_saving(tuned, size=size) for size in SIZES]

@@ -40,9 +40,10 @@ class Settings:
     wariness: float = 0.3  # scales the steps of capacity, whose loss is mostly luck
 
     # Tuning a trained model for one cloud
-    adapting_steps: int = 189
+    adapting_steps: int = 153
     auto_steps: int = 80
-    adapting_noise: float = 0.08  # near a good model, smaller nudges are lost in a replay's luck
+    adapting_noise: float = 0.12  # near a good model, smaller nudges are lost in a replay's luck
+    adapting_damping: float = 0.2  # one cloud says little about inputs that seldom differ
 
     def scaled(self, count: int, least: int = 1) -> int:
         return count and max(round(count * self.effort), least)

@@ -31,10 +31,12 @@ def train(case: Case | None, given: Model | None, settings: Settings) -> Result:
     episodes, held_back = curriculum.prepare(case, random, settings)
     more = None
     if case:
-        more = functools.partial(curriculum.held_back, case, len(held_back), random, settings)
+        more = functools.partial(curriculum.held_back, case, 2 * len(held_back), random, settings)
     with concurrent.futures.ThreadPoolExecutor(settings.threads) as workers:
         pool, validation = Pool(episodes), Validation(Pool(held_back), workers, more)
         fitted = validation.best_of(dqn.fit(start, pool, random, settings), start)
+        if given:  # a part that won by luck would be a worse place to tune from
+            fitted = validation.proven(fitted, start)
         tuned = (adapting if given else tuning).tune(fitted, pool, random, workers, settings)
         tuned = hardware.tune(tuned, episodes, workers)
         # The losses of fitted flatter it, as it was picked by them. So tuned need only beat start.

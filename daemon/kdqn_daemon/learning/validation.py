@@ -78,7 +78,7 @@ class Validation:
         gains, shares = self._change(old, new, strategy), self._shares(strategy)
         if _beyond_noise(gains, shares, STANDARD_ERRORS):
             return True
-        if not _beyond_noise(gains, shares) or not (other := self._second_opinion):
+        if not gains.any() or _beyond_noise(-gains, shares) or not (other := self._second_opinion):
             return False
         gains = np.append(gains, other._change(old, new, strategy))
         shares = np.append(shares, other._shares(strategy))

@@ -109,6 +109,25 @@ def test_a_change_that_hardly_gains_is_not_written(case, monkeypatch):
     assert train.train(case, start, QUICK).model is start
 
 
+def test_tuning_does_not_start_from_a_part_that_won_by_luck(case, monkeypatch):
+    start, tuned_from = Model.load(), []
+    fitted = Model(start.weights | {"heads": start.weights["heads"] * 2})
+    cost = OBJECTIVES.index("cost")
+
+    def loss(model, episode, aim):
+        """cost gains much, and the others next to nothing."""
+        is_changed = (model.weights["heads"] != start.weights["heads"]).any(axis=(1, 2))
+        return -float(is_changed @ judge.purpose(aim)) * (1 if aim == "cost" else 0.01)
+
+    monkeypatch.setattr(judge, "loss", loss)
+    monkeypatch.setattr(judge, "really_loses", lambda *_: False)
+    monkeypatch.setattr(dqn, "fit", lambda *_: fitted)
+    monkeypatch.setattr(tuning, "tune", lambda model, *_: tuned_from.append(model) or model)
+    train.train(case, start, QUICK)
+    is_changed = (tuned_from[0].weights["heads"] != start.weights["heads"]).any(axis=(1, 2))
+    assert np.flatnonzero(is_changed).tolist() == [cost]
+
+
 def test_a_part_that_loses_in_the_real_replay_is_given_back(case, monkeypatch):
     start, balance = Model.load(), OBJECTIVES.index("balance")
     heads = start.weights["heads"].copy()

@@ -90,7 +90,9 @@ def test_what_auto_gains_by_the_blend_proves_no_other_part(episode, workers, mon
     ("first", "second", "kept"),
     [
         ([-0.3, -0.2, -0.4], None, [COST]),
-        ([-0.1, 0.2, -0.2], None, []),
+        ([0.1, 0.2, 0.3], None, []),
+        ([0, 0, 0], None, []),
+        ([-0.1, 0.2, -0.1], [-0.3, -0.4, -0.2] * 2, [COST]),  # the first three were unlucky
         ([-0.6, 0.1, -0.4], [-0.3, -0.4, -0.2], [COST]),
         ([-0.6, 0.1, -0.4], [0.2, -0.1, 0], []),
     ],
