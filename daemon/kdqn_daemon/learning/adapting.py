@@ -1,26 +1,26 @@
 """Tunes a trained model for one cloud, so that no strategy pays for the gain of another.
 
-auto and energy both read the energy head, and auto often wants it larger. energy would then give
-way too little when room runs out. So what auto learns goes into the model's blend, where it counts
-only for a goal that weighs performance as well as energy.
+auto reads the heads of energy and of capacity, and wants other things of them than those strategies
+do. So what it learns goes into weights that it alone reads.
 """
 
 import concurrent.futures
 import dataclasses
 
+import numpy as np
 from numpy.random import Generator
 
 from kdqn_daemon.learning import tuning
 from kdqn_daemon.learning.curriculum import Pool
 from kdqn_daemon.learning.settings import Settings
-from kdqn_daemon.placement.goals import OBJECTIVES, SAVING_GOAL
+from kdqn_daemon.placement.goals import Goal
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation.cases import Floats
 
 # capacity is left to the DQN. One cloud has too few rejections to tell a good nudge from luck.
 SHARES = {"energy": 4, "cost": 4, "load": 1}
-SIZES = 0.63, 1, 1.6, 2.5, 4  # of the energy head, in even steps
-ENERGY, PERFORMANCE = map(OBJECTIVES.index, ("energy", "performance"))
+# When room is scarce auto gives energy no weight, so it can then save only through utilisation.
+TUNED_BY_AUTO = Goal(utilisation=0.5, energy=0.5)
 
 
 def _for_one_cloud(settings: Settings, steps: int) -> Settings:
@@ -29,12 +29,10 @@ def _for_one_cloud(settings: Settings, steps: int) -> Settings:
     )
 
 
-def _for_saving(model: Model, added: Floats | float = 0, size: float = 1) -> Model:
-    """Change the energy head by so much under SAVING_GOAL, and not at all without performance."""
-    blend, weight = model.weights["blend"].copy(), SAVING_GOAL.performance
-    head = model.weights["heads"][ENERGY, -1] + weight * blend[ENERGY, PERFORMANCE]
-    blend[ENERGY, PERFORMANCE] += ((head + added) * size - head) / weight
-    return Model(model.weights | {"blend": blend})
+def _for_auto(model: Model, change: Floats) -> Model:
+    """The heads keep their sizes: a larger one for energy saves little, and starves VMs."""
+    added = model.weights["auto"] + change[:, :-1].astype(np.float32)
+    return Model(model.weights | {"auto": added})
 
 
 def tune(
@@ -55,15 +53,6 @@ def tune_auto(
     random: Generator,
     workers: concurrent.futures.Executor,
     settings: Settings,
-) -> list[Model]:
-    """Return the tuned model at each of SIZES, for validation to choose from.
-
-    Tuning itself would settle on too small a head, since its nudges do more harm in a larger one.
-    """
-
-    def changed(model: Model, change: Floats) -> Model:
-        return _for_saving(model, change[ENERGY, :-1])
-
+) -> Model:
     own = _for_one_cloud(settings, settings.auto_steps)
-    tuned = tuning.tune(model, pool, random, workers, own, {"auto": 1}, changed)
-    return [_for_saving(tuned, size=size) for size in SIZES]
+    return tuning.tune(model, pool, random, workers, own, {"auto": 1}, _for_auto, TUNED_BY_AUTO)

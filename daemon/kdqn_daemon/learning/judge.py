@@ -49,17 +49,15 @@ def purpose(aim: Aim) -> Goal:
 
 @functools.cache
 def _read_by(strategy: str) -> Mask:
-    """Return which pairs of objectives ever count together under a strategy."""
+    """Return which objectives ever count under a strategy."""
     conditions = itertools.product(feedback.STATES, feedback.ROOMS, (False, True))
-    goals = np.array([of_strategy(strategy, *each) for each in conditions])
-    return goals.T @ goals > 0
+    return np.any([of_strategy(strategy, *each) for each in conditions], axis=0)
 
 
 def deciding_weights(model: Model, strategy: str) -> bytes:
     """Two models that agree in these replay alike."""
-    pairs = _read_by(strategy)
-    own = (model.weights[name][pairs.diagonal()] for name in OWN_WEIGHTS)
-    return b"".join(part.tobytes() for part in (*own, model.weights["blend"][pairs]))
+    names = [*OWN_WEIGHTS, "auto"] if strategy == "auto" else OWN_WEIGHTS
+    return b"".join(model.weights[name][_read_by(strategy)].tobytes() for name in names)
 
 
 def differing(model: Model, rival: Model) -> list[str]:

@@ -44,8 +44,8 @@ def train(case: Case | None, given: Model | None, settings: Settings) -> Result:
             tuned = validation.best_of(tuned, fitted)
         if given:  # random weights deserve no benefit of the doubt
             tuned = validation.harmless(validation.proven(tuned, start), start)
-            sized = adapting.tune_auto(tuned, pool, random, workers, settings)
-            tuned = validation.proven(validation.best_along(sized, start, "auto"), start)
+            tuned = adapting.tune_auto(tuned, pool, random, workers, settings)
+            tuned = validation.proven(tuned, start)
         model = min(start, validation.harmless(tuned, start), key=validation.total)
         if case and model is not start:
             model = validation.confirmed(model, start, case, curriculum.held_back_from(case))

@@ -21,6 +21,8 @@ from kdqn_daemon.simulation.cases import Floats
 # Each strategy's share of the steps. Saving needs the longest view. Performance is left to the DQN:
 # starving is so rare that tuning would only learn to pack until it comes.
 SHARES = {"capacity": 3, "auto": 5, "energy": 4, "cost": 4, "load": 1}
+# auto would trade the other objectives away for energy, and with them their strategies.
+ENERGY = Goal(energy=1)
 SURVEYED = 8  # episodes for each strategy, which show how its best hosts differ
 
 
@@ -75,6 +77,7 @@ def tune(
     settings: Settings,
     shares: Mapping[str, int] = SHARES,
     changed: Callable[[Model, Floats], Model] = _changed,
+    tuned_by_auto: Goal = ENERGY,
 ) -> Model:
     heads, steps = model.weights["heads"][:, -1], settings.scaled(settings.steps)
     seen = [_covariances(model, pool, judge.purpose(s), settings.samples, random) for s in shares]
@@ -93,8 +96,7 @@ def tune(
         goal = judge.purpose(strategy)
         # Every pair has its own episode, so that no one history steers the step.
         drawn = pool.draw(goal, settings.pairs, random)
-        # auto would trade the other objectives away for energy, and with them their strategies.
-        is_used = np.sign(Goal(energy=1) if strategy == "auto" else goal)[:, None]
+        is_used = np.sign(tuned_by_auto if strategy == "auto" else goal)[:, None]
         nudges = random.normal(size=(settings.pairs, *change.shape)) * is_used
         nudges[..., :-1] = np.einsum("oij,poj->poi", spread, nudges[..., :-1])
         # A head's size sets the trade-off between objectives, and means nothing to one alone.

@@ -15,9 +15,9 @@ from kdqn_daemon.placement.goals import OBJECTIVES
 from kdqn_daemon.placement.model import OWN_WEIGHTS, Model
 from kdqn_daemon.simulation.cases import Case, Floats
 
-# A model is kept or given back in parts: each objective's own weights, and then the blend.
-BLEND = len(OBJECTIVES)
-PARTS = range(BLEND + 1)
+# A model is kept or given back in parts: each objective's own weights, and then auto's.
+AUTO = len(OBJECTIVES)
+PARTS = range(AUTO + 1)
 LEAD_IN = 6 * 3600  # of the real replay. Of the VMs before that, it has only those that remain.
 
 
@@ -32,12 +32,13 @@ def _beyond_noise(differences: Floats, shares: Floats, errors: float = 1) -> flo
 
 
 def _users(part: int) -> list[str]:
-    return ["auto"] if part == BLEND else [s for s, goal in judge.PURPOSES.items() if goal[part]]
+    """Return the strategies that aim at a part, its own first."""
+    return ["auto"] if part == AUTO else [s for s, goal in judge.PURPOSES.items() if goal[part]]
 
 
 def blended(model: Model, other: Model, part: int, share: float) -> Model:
     """Return model, with one part moved that share of the way to other's."""
-    names, rows = (("blend",), slice(None)) if part == BLEND else (OWN_WEIGHTS, part)
+    names, rows = (("auto",), slice(None)) if part == AUTO else (OWN_WEIGHTS, part)
     arrays = {name: model.weights[name].copy() for name in names}
     for name, array in arrays.items():
         array[rows] = (1 - share) * array[rows] + share * other.weights[name][rows]
@@ -80,18 +81,19 @@ class Validation:
             return True
         if not gains.any() or _beyond_noise(-gains, shares) or not (other := self._second_opinion):
             return False
-        gains = np.append(gains, other._change(old, new, strategy))
-        shares = np.append(shares, other._shares(strategy))
-        return _beyond_noise(gains, shares, STANDARD_ERRORS) > 0
+        more = other._change(old, new, strategy)
+        shares = np.append(shares * len(gains), other._shares(strategy) * len(more))
+        return _beyond_noise(np.append(gains, more), shares, STANDARD_ERRORS) > 0
 
     def proven(self, new: Model, old: Model) -> Model:
-        """Give back each part unless it clearly helps a strategy.
+        """Give back each part unless it clearly helps its own strategy.
 
-        best_of picked the parts on these same episodes, so a slight gain is mostly luck.
+        best_of picked the parts on these same episodes, so a slight gain is mostly luck. A gain for
+        auto proves no objective, since the objective's own strategy may pay for it unseen.
         """
         for part in PARTS:
             without = blended(new, old, part, 1)
-            if not any(self._clearly_gains(new, without, each) for each in _users(part)):
+            if not self._clearly_gains(new, without, _users(part)[0]):
                 new = without
         return new
 
@@ -144,12 +146,3 @@ class Validation:
             choices = [blended(new, old, objective, share) for share in (1, 0.5, 0)]
             new = min(choices, key=lambda model: sum(self.loss(model, each) for each in users))
         return new
-
-    def best_along(self, line: Sequence[Model], old: Model, strategy: str) -> Model:
-        """Choose among models at even steps along a line, a harmless one if there is any.
-
-        A parabola through their losses holds less luck than each loss does.
-        """
-        steps, losses = range(len(line)), [self.loss(model, strategy) for model in line]
-        smoothed = np.polyval(np.polyfit(steps, losses, 2), steps)
-        return line[min(steps, key=lambda step: (self.harm(line[step], old), smoothed[step]))]

@@ -53,6 +53,9 @@ AMPLE_GOALS = {
     "filling": SAVING_GOAL,
     "starved": Goal(performance=0.65, utilisation=0.1, energy=0.25),
 }
+# No other strategy has these, so a model can be tuned for them alone. Where room is dear and CPUs
+# are not shared, auto has none of them, and places as capacity does.
+AUTO_ONLY = frozenset({*AUTO_GOALS.values(), *AMPLE_GOALS.values(), CAREFUL_SHARING_GOAL})
 # The objectives that give way to utilisation, by how much room is left. Balance is the first,
 # because spreading uses up the places for large flavors long before a cloud is full.
 YIELDING = {

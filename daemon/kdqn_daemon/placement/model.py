@@ -20,7 +20,7 @@ from kdqn_daemon.errors import KdqnError
 from kdqn_daemon.files import arrays
 from kdqn_daemon.placement.features import CONTEXT
 from kdqn_daemon.placement.formulas import FEATURES
-from kdqn_daemon.placement.goals import OBJECTIVES, Goal
+from kdqn_daemon.placement.goals import AUTO_ONLY, OBJECTIVES, Goal
 
 Array = NDArray[np.float32]
 
@@ -40,8 +40,10 @@ SHAPES = {
     "expectation_heads": (_GOALS, len(HORIZONS), EXPECTATION_HIDDEN),
     # What is added to the long-run head of an objective, for each unit of weight on another.
     "blend": (_GOALS, _GOALS, len(FEATURES) + HIDDEN),
+    "auto": (_GOALS, len(FEATURES) + HIDDEN),  # and what is added under the goals of AUTO_ONLY
 }
-OWN_WEIGHTS = "hidden", "hidden_shared", "heads"  # each objective has a row of these to itself
+_OPTIONAL = "blend", "auto"  # a file leaves them out when they are all zeros
+OWN_WEIGHTS = "hidden", "hidden_shared", "heads", "blend"  # each objective has a row of these
 
 
 def _fingerprint(parts: Iterable[Array]) -> str:
@@ -90,7 +92,7 @@ class Model:
             for name, shape in SHAPES.items()
         }
         weights["heads"] *= 0.1
-        weights["blend"][:] = 0
+        weights["blend"][:] = weights["auto"][:] = 0
         return cls(weights)
 
     @classmethod
@@ -101,7 +103,7 @@ class Model:
         if np.shape(weights.get("hidden", 0))[-1:] == (40,):
             with contextlib.suppress(LookupError):  # the check below names what is damaged
                 weights, stored_as = _from_version_1(weights)
-        weights.setdefault("blend", np.zeros(SHAPES["blend"], np.float32))
+        weights = {name: np.zeros(SHAPES[name], np.float32) for name in _OPTIONAL} | weights
         for name, shape in SHAPES.items():
             if name not in weights or weights[name].shape != shape:
                 raise KdqnError(f"{path}: damaged {KIND}: {name} is missing or has a wrong shape")
@@ -112,24 +114,26 @@ class Model:
 
     @property
     def _arrays(self) -> dict[str, Array]:
-        """A blend of zeros is left out, so that a model of version 2 keeps its fingerprint."""
-        names = [name for name in SHAPES if name != "blend" or self.weights[name].any()]
+        """Without the optional zeros, so that a model of version 2 keeps its fingerprint."""
+        names = [name for name in SHAPES if name not in _OPTIONAL or self.weights[name].any()]
         return {name: self.weights[name] for name in names}
 
     @functools.cached_property
     def fingerprint(self) -> str:
         return self.stored_as or _fingerprint(self._arrays.values())
 
-    def _heads(self, goal: Array) -> Array:
-        heads = self.weights["heads"].copy()
-        heads[:, -1] += ((goal * _OTHERS)[:, None] @ self.weights["blend"])[:, 0]
+    def _heads(self, goal: Goal) -> Array:
+        heads, others = self.weights["heads"].copy(), np.array(goal, np.float32) * _OTHERS
+        heads[:, -1] += (others[:, None] @ self.weights["blend"])[:, 0]
+        if goal in AUTO_ONLY:
+            heads[:, -1] += self.weights["auto"]
         return heads
 
     def scorer(self, goal: Goal) -> Scorer:
         features, context = len(FEATURES), len(CONTEXT)
         vector = np.array(goal, np.float32)
         active = vector > 0
-        heads = (self._heads(vector)[:, -1] * vector[:, None])[active]
+        heads = (self._heads(goal)[:, -1] * vector[:, None])[active]
         shared = np.concatenate(self.weights["hidden_shared"][active])
         return Scorer(
             linear=heads[:, :features].sum(axis=0),
@@ -141,7 +145,7 @@ class Model:
 
     def predict(self, inputs: Array, context: Array, goal: Goal, shown: NDArray[np.intp]) -> Array:
         """Return predictions by host, objective and horizon, for the shown columns of inputs."""
-        weights, heads = self.weights, self._heads(np.array(goal, np.float32))
+        weights, heads = self.weights, self._heads(goal)
         shared = np.array([*context, *goal, 1], np.float32)
         hidden = weights["hidden"] @ inputs + (weights["hidden_shared"] @ shared)[..., None]
         np.maximum(hidden, 0, out=hidden)

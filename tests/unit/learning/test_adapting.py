@@ -1,4 +1,5 @@
 import concurrent.futures
+import itertools
 
 import numpy as np
 import pytest
@@ -7,8 +8,9 @@ from kdqn_daemon.learning import adapting, episodes, judge
 from kdqn_daemon.learning.compiled import kernel
 from kdqn_daemon.learning.curriculum import Pool
 from kdqn_daemon.learning.settings import Settings
-from kdqn_daemon.placement.goals import SAVING_GOAL, STRATEGY_GOALS
-from kdqn_daemon.placement.model import HIDDEN, Model
+from kdqn_daemon.placement import feedback
+from kdqn_daemon.placement.goals import AUTO_ONLY, STRATEGY_GOALS, of_strategy
+from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation import workload
 
 
@@ -20,31 +22,38 @@ def tune_auto(model, steps):
     settings = Settings(auto_steps=steps, pairs=2, samples=10)
     with concurrent.futures.ThreadPoolExecutor(1) as workers:
         random = np.random.default_rng(0)
-        return adapting.tune_auto(model, Pool([cloud(0.4)]), random, workers, settings)
+        return adapting.tune_auto(model, Pool([cloud(0.4), cloud(1)]), random, workers, settings)
 
 
 @pytest.fixture(scope="module")
 def tuned():
-    return tune_auto(Model.load(), 3)[-1]
+    return tune_auto(Model.load(), 6)
 
 
 def test_tuning_auto_changes_no_choice_of_another_strategy_even_as_it_gives_way(tuned):
-    shipped, tight, roomy = Model.load(), cloud(1.3), cloud(0.4)
+    shipped, tight = Model.load(), cloud(1.3)
     assert judge.differing(tuned, shipped) == ["auto"]
     for strategy in STRATEGY_GOALS:
         before, after = (kernel.run(tight, each, strategy) for each in (shipped, tuned))
         assert before.lost_pct > 0
         assert after.placed.tolist() == before.placed.tolist()
-    before, after = (kernel.run(roomy, each, "auto") for each in (shipped, tuned))
-    assert after.metrics.kwh < before.metrics.kwh
+    before, after = (kernel.run(tight, each, "auto") for each in (shipped, tuned))
+    assert after.placed.tolist() != before.placed.tolist()
 
 
-def test_a_later_training_sizes_what_an_earlier_one_learned(tuned):
-    learned = tuned.scorer(SAVING_GOAL).output
-    for size, model in zip(adapting.SIZES, tune_auto(tuned, 0), strict=True):
-        output = model.scorer(SAVING_GOAL).output
-        assert output[:-HIDDEN].tolist() == learned[:-HIDDEN].tolist()
-        assert output[-HIDDEN:] == pytest.approx(size * learned[-HIDDEN:], rel=1e-4)
+def test_no_other_strategy_ever_has_a_goal_that_is_tuned_for_auto():
+    conditions = itertools.product(STRATEGY_GOALS, feedback.STATES, feedback.ROOMS, (False, True))
+    assert AUTO_ONLY.isdisjoint(of_strategy(*each) for each in conditions)
+
+
+@pytest.mark.parametrize(("is_overcommitted", "differs"), [(True, True), (False, False)])
+def test_scarce_room_is_tuned_only_with_overcommit(tuned, is_overcommitted, differs):
+    goal = of_strategy("auto", "filling", "scarce", is_overcommitted)
+    assert (tuned.scorer(goal).linear != Model.load().scorer(goal).linear).any() == differs
+
+
+def test_a_later_training_goes_on_from_what_an_earlier_one_learned(tuned):
+    assert tune_auto(tuned, 0).fingerprint == tuned.fingerprint
 
 
 def test_what_auto_learned_survives_its_file(tuned, tmp_path):

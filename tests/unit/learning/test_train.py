@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from kdqn_daemon.errors import KdqnError
-from kdqn_daemon.learning import curriculum, dqn, episodes, judge, train, tuning
+from kdqn_daemon.learning import adapting, curriculum, dqn, episodes, judge, train, tuning
 from kdqn_daemon.learning.settings import Settings
 from kdqn_daemon.learning.validation import Validation
 from kdqn_daemon.placement import formulas
@@ -91,7 +91,8 @@ def test_poor_tuning_of_some_objectives_does_not_cost_the_others(
     monkeypatch.setattr(judge, "loss", loss)
     monkeypatch.setattr(judge, "really_loses", lambda *_: False)
     monkeypatch.setattr(dqn, "fit", lambda *_: model(1))
-    monkeypatch.setattr(tuning, "tune", lambda *_: model(tuned_losses))
+    monkeypatch.setattr(adapting, "tune", lambda *_: model(tuned_losses))
+    monkeypatch.setattr(adapting, "tune_auto", lambda tuned, *_: tuned)
     assert train.train(case, model(3), QUICK).model.weights["heads"][:, 0, 0].tolist() == kept
 
 

@@ -76,14 +76,16 @@ def test_a_strategy_is_replayed_only_when_its_own_parts_change(episode, workers,
     assert replayed == [*judge.PURPOSES] * 2 + ["cost"]
 
 
-def test_what_auto_gains_by_the_blend_proves_no_other_part(episode, workers, monkeypatch):
+def test_what_auto_gains_proves_only_its_own_part(episode, workers, monkeypatch):
     def loss(model, episode, aim):
-        return -float(model.weights["blend"].mean()) * (aim == "auto")
+        return -float(model.weights["auto"].mean() + model.weights["heads"].mean()) * (
+            aim == "auto"
+        )
 
     monkeypatch.setattr(judge, "loss", loss)
     kept = Validation(Pool([episode]), workers).proven(level(1), level(0))
     assert changed(kept, level(0)) == []
-    assert kept.weights["blend"].all()
+    assert kept.weights["auto"].all()
 
 
 @pytest.mark.parametrize(
@@ -110,26 +112,6 @@ def test_only_a_gain_in_doubt_is_tried_on_more_episodes(
     monkeypatch.setattr(judge, "loss", loss)
     validation = Validation(Pool(members(first)), workers, lambda: members(second))
     assert changed(validation.proven(level(1), level(0)), level(0)) == kept
-
-
-@pytest.mark.parametrize(
-    ("roomy", "tight", "best"),
-    [
-        ([0, -3, -4, -3, 0], [0, 0, 0, 0, 0], 2),
-        ([0, -3.1, -2.9, -3, 0], [0, 0, 0, 0, 0], 2),  # its neighbours are better by luck
-        ([0, -3, -4, -3, 0], [0, 0, 0.1, 0.2, 0.3], 1),  # tight clouds would pay for it
-    ],
-)
-def test_the_best_harmless_model_of_a_line_is_chosen(
-    episode, workers, monkeypatch, roomy, tight, best
-):
-    def loss(model, episode, aim):
-        return (tight if episode.is_tight else roomy)[int(model.weights["blend"].mean())]
-
-    monkeypatch.setattr(judge, "loss", loss)
-    members = [episode._replace(peak_load=load) for load in (0.5, 1)]
-    line = list(map(level, range(5)))
-    assert Validation(Pool(members), workers).best_along(line, line[0], "auto") is line[best]
 
 
 @pytest.mark.parametrize("best", [0, 1, 2])

@@ -36,7 +36,7 @@ def test_a_model_survives_its_file(tmp_path):
 
 def test_a_version_2_file_keeps_its_fingerprint(tmp_path):
     _, stored = arrays.load(model.SHIPPED, model.KIND, 2)
-    written = b"".join(stored[name].tobytes() for name in model.SHAPES if name != "blend")
+    written = b"".join(stored[name].tobytes() for name in model.SHAPES if name in stored)
     Model.load().save(tmp_path / "again")
     for each in (Model.load(), Model.load(tmp_path / "again")):
         assert each.fingerprint == hashlib.sha256(written).hexdigest()[:12]
