@@ -7,6 +7,7 @@ import pytest
 
 from benchmarks import workload_shift
 from kdqn_daemon.placement.model import Model
+from kdqn_daemon.store import history
 from tests import histories
 from tests.live.driving import eventually, records_match, run_json
 from tools.cloud import layout
@@ -27,6 +28,11 @@ def shifts():
         yield pool.submit(simulate)
 
 
+def stored_history(daemon):
+    with daemon.database().reading() as connection:
+        return history.load(connection)
+
+
 def test_a_model_is_trained_judged_and_served_with_no_restart(any_daemon, servers, tmp_path):
     daemon = any_daemon
     poor = Model.untrained(seed=0)
@@ -42,6 +48,8 @@ def test_a_model_is_trained_judged_and_served_with_no_restart(any_daemon, server
     assert started["model"] == poor.fingerprint
     servers.hosts(servers.burst(3, "small"))
     eventually(lambda: records_match(daemon, servers))
+    # Notifications fill the records at once, but training reads what the next poll stores.
+    eventually(lambda: len(stored_history(daemon).allocations) >= 3)
     eventually(lambda: daemon.notes().get("learning", "").startswith("waiting for history"))
 
     # A test cannot wait for days, so the days before this cloud began are made up.
