@@ -19,7 +19,7 @@ def cloud(load):
 
 
 def tune_auto(model, steps):
-    settings = Settings(auto_steps=steps, pairs=2, samples=10)
+    settings = Settings(auto_steps=steps, pairs=4, samples=10)
     with concurrent.futures.ThreadPoolExecutor(1) as workers:
         random = np.random.default_rng(0)
         return adapting.tune_auto(model, Pool([cloud(0.4), cloud(1)]), random, workers, settings)
@@ -27,7 +27,7 @@ def tune_auto(model, steps):
 
 @pytest.fixture(scope="module")
 def tuned():
-    return tune_auto(Model.load(), 6)
+    return tune_auto(Model.load(), 60)
 
 
 def test_tuning_auto_changes_no_choice_of_another_strategy_even_as_it_gives_way(tuned):
@@ -39,6 +39,12 @@ def test_tuning_auto_changes_no_choice_of_another_strategy_even_as_it_gives_way(
         assert after.placed.tolist() == before.placed.tolist()
     before, after = (kernel.run(tight, each, "auto") for each in (shipped, tuned))
     assert after.placed.tolist() != before.placed.tolist()
+
+
+def test_tuning_auto_saves_energy(tuned):
+    roomy = cloud(0.4)
+    before, after = (kernel.run(roomy, each, "auto") for each in (Model.load(), tuned))
+    assert after.metrics.kwh < before.metrics.kwh
 
 
 def test_no_other_strategy_ever_has_a_goal_that_is_tuned_for_auto():
