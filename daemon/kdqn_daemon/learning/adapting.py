@@ -21,12 +21,8 @@ from kdqn_daemon.simulation.cases import Floats
 SHARES = {"energy": 4, "cost": 4, "load": 1}
 # When room is scarce auto gives energy no weight, so it can then save only through utilisation.
 TUNED_BY_AUTO = Goal(utilisation=0.5, energy=0.5)
-
-
-def _for_one_cloud(settings: Settings, steps: int) -> Settings:
-    return dataclasses.replace(
-        settings, steps=steps, noise=settings.adapting_noise, damping=settings.adapting_damping
-    )
+# Few nudges push a project's vCPUs above a host's cores, so tuning would not see that coming.
+CROWDED_FROM = 0.8
 
 
 def _for_auto(model: Model, change: Floats) -> Model:
@@ -43,7 +39,12 @@ def tune(
     settings: Settings,
 ) -> Model:
     """Tune the strategies that have one objective."""
-    own = _for_one_cloud(settings, settings.adapting_steps)
+    own = dataclasses.replace(
+        settings,
+        steps=settings.adapting_steps,
+        noise=settings.adapting_noise,
+        damping=settings.adapting_damping,
+    )
     return tuning.tune(model, pool, random, workers, own, SHARES)
 
 
@@ -54,5 +55,9 @@ def tune_auto(
     workers: concurrent.futures.Executor,
     settings: Settings,
 ) -> Model:
-    own = _for_one_cloud(settings, settings.auto_steps)
-    return tuning.tune(model, pool, random, workers, own, {"auto": 1}, _for_auto, TUNED_BY_AUTO)
+    """Without overcommit there is nothing to gain, and a change would pass only by luck."""
+    if not any(episode.is_overcommitted for episode in pool.members):
+        return model
+    wary = Pool([episode._replace(crowded_from=CROWDED_FROM) for episode in pool.members])
+    own = dataclasses.replace(settings, steps=settings.auto_steps, noise=settings.adapting_noise)
+    return tuning.tune(model, wary, random, workers, own, {"auto": 1}, _for_auto, TUNED_BY_AUTO)

@@ -41,9 +41,10 @@ class Settings:
 
     # Tuning a trained model for one cloud
     adapting_steps: int = 153
-    auto_steps: int = 80
+    auto_steps: int = 140
     adapting_noise: float = 0.12  # near a good model, smaller nudges are lost in a replay's luck
-    adapting_damping: float = 0.2  # one cloud says little about inputs that seldom differ
+    # One cloud says little about inputs that seldom differ. auto saves more with the usual damping.
+    adapting_damping: float = 0.2
 
     def scaled(self, count: int, least: int = 1) -> int:
         return count and max(round(count * self.effort), least)

@@ -14,15 +14,16 @@ from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation import workload
 
 
-def cloud(load):
-    return episodes.prepare(workload.generate(1, hosts=10, days=2, load=load, overcommit=4))
+def cloud(load, overcommit=4):
+    case = workload.generate(1, hosts=10, days=2, load=load, overcommit=overcommit)
+    return episodes.prepare(case)
 
 
-def tune_auto(model, steps):
+def tune_auto(model, steps, overcommit=4):
+    pool = Pool([cloud(0.4, overcommit), cloud(1, overcommit)])
     settings = Settings(auto_steps=steps, pairs=4, samples=10)
     with concurrent.futures.ThreadPoolExecutor(1) as workers:
-        random = np.random.default_rng(0)
-        return adapting.tune_auto(model, Pool([cloud(0.4), cloud(1)]), random, workers, settings)
+        return adapting.tune_auto(model, pool, np.random.default_rng(0), workers, settings)
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +46,10 @@ def test_tuning_auto_saves_energy(tuned):
     roomy = cloud(0.4)
     before, after = (kernel.run(roomy, each, "auto") for each in (Model.load(), tuned))
     assert after.metrics.kwh < before.metrics.kwh
+
+
+def test_auto_is_not_tuned_for_a_cloud_without_overcommit():
+    assert not judge.differing(tune_auto(Model.load(), 5, overcommit=1), Model.load())
 
 
 def test_no_other_strategy_ever_has_a_goal_that_is_tuned_for_auto():
