@@ -81,7 +81,7 @@ class Follower:
             if status in ("completed", "confirmed") and server["status"] != "ERROR":
                 return Ending(MoveState.DONE)
             if status == "finished" and server["status"] == "VERIFY_RESIZE":
-                self._nova.confirm(uuid)  # a cold migration holds both hosts until then
+                self._confirm(record)  # a cold migration holds both hosts until then
             elif status == "reverted":
                 return Ending(MoveState.ABORTED, "someone reverted it")
             has_settled = server["status"] == "ERROR" or now - watch.since >= SETTLE_SECONDS
@@ -98,6 +98,14 @@ class Follower:
         if status in ABORTABLE and migration.get("migration_type") != "migration":
             self._watch_progress(record, migration, watch)
         return None
+
+    def _confirm(self, record: Stored) -> None:
+        """Nova accepts two confirmations that come at once, and then puts the server in ERROR."""
+        now = self._clock()
+        with self._database.writing() as connection:
+            is_ours = store.claim_confirmation(connection, record, now, now - LOST_SECONDS)
+        if is_ours:
+            self._nova.confirm(record.move.server)
 
     def _waits_its_turn(self, record: Stored, status: str | None) -> bool:
         source = status == "queued" and self._nova.node(record.move.source)

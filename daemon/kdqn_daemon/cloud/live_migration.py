@@ -92,7 +92,7 @@ class LiveMigrations:
         self._act(uuid, {"migrate": {"host": service}} if is_stopped else live)
 
     def confirm(self, uuid: str) -> None:
-        """Nova refuses this if another has just done so."""
+        """Nova refuses this if a user has already done so."""
         with contextlib.suppress(Refused):
             self._act(uuid, {"confirmResize": None})
 

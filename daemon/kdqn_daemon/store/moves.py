@@ -13,6 +13,7 @@ from kdqn_daemon.store import values
 from kdqn_daemon.store.schema import METADATA, NAME, SERIAL, TIME, UUID, newest
 
 SWITCHES, STATUS = "rebalancing_switches", "rebalancing_status"  # shared values
+CONFIRMATIONS = "move_confirmations"  # also one: when each was claimed lately, by the move's id
 LONGEST_TEXT = 2000
 
 MOVES = sa.Table(
@@ -129,6 +130,16 @@ def change(connection: sa.Connection, record: Stored, **columns: Any) -> bool:
     if not connection.execute(MOVES.update().where(same).values(**columns)).rowcount:
         return False
     vars(record).update(columns)
+    return True
+
+
+def claim_confirmation(connection: sa.Connection, record: Stored, now: float, since: float) -> bool:
+    """Claim the right to confirm a cold migration, unless someone has claimed it since then."""
+    claims = values.get(connection, CONFIRMATIONS, {})
+    lately = {move: time for move, time in claims.items() if time > since}
+    if str(record.id) in lately:
+        return False
+    values.put(connection, CONFIRMATIONS, lately | {str(record.id): now})
     return True
 
 

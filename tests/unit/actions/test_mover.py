@@ -35,11 +35,13 @@ class Guest:
     asked: int = 0
     resets: int = 0
     aborts: int = 0
+    confirmations: int = 0
 
 
 # The server looks well for a moment after the rollback.
 INSIDE_LIBVIRT = ((0, "running", "MIGRATING"), (4, "error", "ACTIVE"), (7, "error", "ERROR"))
 FOR_EVER = ((0, "running", "MIGRATING"),)
+COLD = ((0, "migrating", "MIGRATING"), (5, "finished", "VERIFY_RESIZE"))
 
 
 class Nova:
@@ -87,7 +89,12 @@ class Nova:
         return [dict(guest.migration)] if guest and guest.migration else []
 
     def confirm(self, uuid):
-        self._steps[uuid] = [(self.now + 2, "confirmed", "SHUTOFF")]
+        """Nova accepts a second one that comes at the same moment, and then fails on it."""
+        guest = self.guests[uuid]
+        guest.confirmations += self.hears
+        if self.hears:
+            ending = ("confirmed", "SHUTOFF") if guest.confirmations == 1 else ("error", "ERROR")
+            self._steps[uuid] = [(self.now + 2, *ending)]
 
     def start(self, uuid, service, is_stopped):
         guest = self.guests[uuid]
@@ -329,9 +336,26 @@ def test_a_drain_does_not_spend_the_daemons_budget(tmp_path):
 
 @pytest.mark.parametrize(("origin", "state"), [(Origin.DRAIN, "done"), (Origin.DAEMON, "skipped")])
 def test_only_a_drain_moves_a_stopped_server_and_it_confirms_that(run, origin, state):
-    script = ((0, "migrating", "MIGRATING"), (5, "finished", "VERIFY_RESIZE"))
-    (guest,) = run.plan(Guest(script=script, status="SHUTOFF"), origin=origin)
+    (guest,) = run.plan(Guest(script=COLD, status="SHUTOFF"), origin=origin)
     assert run.wait(20, every=2) == [state] and guest.status == "SHUTOFF"
+
+
+def test_only_one_of_the_movers_that_follow_a_cold_migration_confirms_it(run):
+    guests = [Guest(node, COLD, "SHUTOFF") for node in "ac"]
+    run.plan(*guests, origin=Origin.DRAIN, to="bd")
+    for _ in range(20):
+        run.restart()
+        states = run.wait(1)
+    assert states == ["done"] * 2 and [guest.confirmations for guest in guests] == [1, 1]
+
+
+def test_a_confirmation_that_nova_never_heard_is_sent_again(run):
+    (guest,) = run.plan(Guest(script=COLD, status="SHUTOFF"), origin=Origin.DRAIN)
+    run.wait(2)
+    run.nova.hears = False
+    assert run.wait(10) == ["sent"]
+    run.nova.hears = True
+    assert run.wait(following.LOST_SECONDS + 20, every=5) == ["done"] and guest.confirmations == 1
 
 
 @pytest.mark.parametrize(("accepts", "ends"), [(True, "done done"), (False, "refused skipped")])
