@@ -13,7 +13,7 @@ from kdqn_daemon.fleet.server import Server
 from kdqn_daemon.fleet.state import Fleet
 
 TRIES = 12
-FEW_HOMES, MOST_KEPT = 2, 8
+FEW_HOMES, FEW_SPARE, MOST_KEPT = 2, 1, 8
 
 
 class Loss(NamedTuple):
@@ -76,7 +76,11 @@ def scarce(history: History) -> tuple[int, list[Server]]:
     fleet, shapes = _working(history), dict[object, Server]()
     failover = Failover(fleet)
     for resident in sorted(fleet.servers.values(), key=lambda each: each.size, reverse=True):
-        if len(shapes) < MOST_KEPT and 0 < failover.homes(resident) <= FEW_HOMES:
+        if (
+            len(shapes) < MOST_KEPT
+            and 0 < failover.homes(resident) <= FEW_HOMES
+            and failover.spare_places(resident) <= FEW_SPARE
+        ):
             shape = resident.server.shape._replace(
                 zone=fleet.hosts[fleet.row_of[resident.host]].zone
             )

@@ -15,7 +15,7 @@ from kdqn_daemon.fleet import fit, usage
 from kdqn_daemon.fleet.host import Status
 from kdqn_daemon.fleet.server import Resident, Server
 from kdqn_daemon.fleet.state import Fleet
-from kdqn_daemon.fleet.usage import Mask
+from kdqn_daemon.fleet.usage import Amounts, Mask
 
 RESERVED = "its host is down, and this room is kept for its evacuation"
 PLAIN_TRIES = 2  # by memory, and by vCPUs; further tries shuffle those orders a little
@@ -37,6 +37,7 @@ class Failover:
         )
         self._capacity = usage.sizes(fleet.usage.capacity)[:2]
         self._fitting: dict[Hashable, tuple[Mask, int]] = {}
+        self._places: dict[Hashable, Amounts] = {}  # by kind, on the rest of each host's area
 
     def exposed(self, among: Mask | bool = True) -> Iterator[tuple[int, list[Resident]]]:
         """Yield each host whose loss would strand servers, with those. The fullest come first."""
@@ -50,6 +51,10 @@ class Failover:
         from kdqn_daemon.fleet import first_fit  # numba takes half a second to load
 
         return ~first_fit.can_evacuate(self._fleet, self.area)
+
+    @functools.cached_property
+    def _used(self) -> Amounts:
+        return usage.sizes(self._fleet.usage.used)[:2]
 
     def stranded(self, row: int) -> list[Resident]:
         if not self._is_doubtful[row] or self._is_plainly_safe(row):
@@ -81,6 +86,15 @@ class Failover:
             self._fitting[key] = mask, int(mask.sum())
         mask, count = self._fitting[key]
         return int(count - mask[row])
+
+    def spare_places(self, resident: Resident) -> float:
+        """Estimate the places for its shape that are left once its host has been evacuated."""
+        row, shape = self._fleet.row_of[resident.host], resident.server.shape
+        if shape.kind not in self._places:
+            places = fit.free_slots(self._fleet, shape)
+            self._places[shape.kind] = np.bincount(self.area, places)[self.area] - places
+        needed = np.ceil(self._used[:, row] / np.maximum(resident.size[:2], 1)).max()
+        return float(self._places[shape.kind][row] - needed)
 
     def _is_plainly_safe(self, row: int) -> bool:
         """It is if its servers can each be given a host of their own, the choosiest first."""

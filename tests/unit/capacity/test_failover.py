@@ -29,6 +29,22 @@ def test_the_worst_host_is_named_by_failover_and_by_capacity(kdqn, tmp_path):
     assert failover.scarce(cloud())[0] == 1
 
 
+@pytest.mark.parametrize(
+    ("counts", "is_scarce"),
+    [((1, 1, 0), False), ((2, 2, 2), False), ((3, 3, 2), True), ((4, 4, 0), True), ((3, 3), True)],
+)
+def test_in_a_small_zone_only_the_last_places_are_scarce(counts, is_scarce):
+    """A host has four places. Keeping them all would pile a roomy zone's servers on one host."""
+    names = "abc"[: len(counts)]
+    stays = [
+        stay(server(8, 16, f"{on}{n}"), on, 9)
+        for on, count in zip(names, counts, strict=True)
+        for n in range(count)
+    ]
+    _, shapes = failover.scarce(history([host(name, 32, 64) for name in names], stays))
+    assert [each.resources for each in shapes] == [server(8, 16).resources] * is_scarce
+
+
 def test_the_loss_of_an_aggregate():
     (loss,) = failover.of_aggregates(cloud())
     assert (loss.name, loss.servers, len(loss.stranded)) == ("left", 10, 3)
