@@ -60,11 +60,14 @@ def test_a_model_is_trained_judged_and_served_with_no_restart(any_daemon, server
         histories.store(connection, earlier)
     eventually(lambda: daemon.call("status")["model"] != poor.fingerprint, seconds=540, every=1)
 
-    first = run_json("kdqn", "model", "list")[-1]
-    assert (first["won"], first["rival"]) == (True, poor.fingerprint)
+    def winners():  # the gate may refuse a first try that is worse under some strategy
+        return [row for row in run_json("kdqn", "model", "list") if row["won"]]
+
+    first = winners()[-1]
+    assert first["rival"] == poor.fingerprint
     assert first["trained_on"] + first["judged_on"] >= len(earlier) + 3
     record = daemon.call("explain", server=servers.boot())
-    assert record["model"] in [row["model"] for row in run_json("kdqn", "model", "list")]
+    assert record["model"] in [row["model"] for row in winners()]
     assert daemon.call("status")["run"] == started["run"]
     daemon.stop()  # or it would train on and on
 
