@@ -41,7 +41,7 @@ class Failover:
 
     def exposed(self, among: Mask | bool = True) -> Iterator[tuple[int, list[Resident]]]:
         """Yield each host whose loss would strand servers, with those. The fullest come first."""
-        vcpus = usage.sizes(self._fleet.usage.used)[0] * (self._is_doubtful & among)
+        vcpus = self._used[0] * (self._is_doubtful & among)
         for row in np.argsort(-vcpus, kind="stable")[: np.count_nonzero(vcpus)].tolist():
             if stranded := self.stranded(row):
                 yield row, stranded
@@ -114,7 +114,7 @@ class Failover:
                 view.group_members.add(each.server.group, each.host, -1)
         is_left, found = np.ones(len(view.hosts), bool), Evacuation([], [])
         is_left[list(rows)] = False
-        slack = (1 - usage.sizes(view.usage.used)[:2] / self._capacity).sum(axis=0)
+        slack = (1 - self._used / self._capacity).sum(axis=0)
         slack += [2 * (host.status == Status.ASLEEP) for host in view.hosts] if may_leave else 0
         for each in leaving:
             server, near = (
