@@ -48,6 +48,8 @@ SAVING_GOAL = Goal(performance=0.55, utilisation=0.15, energy=0.3)
 CAREFUL_GOAL = Goal(utilisation=0.94, energy=0.06)
 # With overcommit it takes more, since performance spreads.
 CAREFUL_SHARING_GOAL = Goal(performance=0.2, utilisation=0.62, energy=0.18)
+# With no weight on energy, an hour of scarce room would open hosts that then stay on for weeks.
+SCARCE_SHARING_GOAL = Goal(performance=0.1, utilisation=0.75, energy=0.15)
 AMPLE_GOALS = {
     "slack": SAVING_GOAL,
     "filling": SAVING_GOAL,
@@ -55,7 +57,9 @@ AMPLE_GOALS = {
 }
 # No other strategy has these, so a model can be tuned for them alone. Where room is dear and CPUs
 # are not shared, auto has none of them, and places as capacity does.
-AUTO_ONLY = frozenset({*AUTO_GOALS.values(), *AMPLE_GOALS.values(), CAREFUL_SHARING_GOAL})
+AUTO_ONLY = frozenset(
+    {*AUTO_GOALS.values(), *AMPLE_GOALS.values(), CAREFUL_SHARING_GOAL, SCARCE_SHARING_GOAL}
+)
 # The objectives that give way to utilisation, by how much room is left. Balance is the first,
 # because spreading uses up the places for large flavors long before a cloud is full.
 YIELDING = {
@@ -75,7 +79,7 @@ def _of_auto(state: str, room: str, is_overcommitted: bool) -> Goal:
         return AUTO_GOALS[state]
     if room == "shrinking" and state != "full":
         return CAREFUL_SHARING_GOAL if is_overcommitted else CAREFUL_GOAL
-    return AUTO_GOALS["full"] if is_overcommitted else STRATEGY_GOALS["capacity"]
+    return SCARCE_SHARING_GOAL if is_overcommitted else STRATEGY_GOALS["capacity"]
 
 
 @functools.cache

@@ -74,6 +74,13 @@ def test_starving_with_ample_room_favours_performance_but_goes_on_saving():
     assert calm.energy > starved.energy > short_of_room.energy
 
 
+@pytest.mark.parametrize(("state", "room"), [("filling", "scarce"), ("full", "exhausted")])
+def test_with_overcommit_auto_keeps_scarce_room_without_spreading(state, room):
+    goal = goals.of_strategy("auto", state, room, is_overcommitted=True)
+    assert goal.keeps_room
+    assert goal.energy > goal.performance > 0
+
+
 def test_auto_keeps_room_while_the_cloud_would_fill_within_a_week():
     def rooms(fullness_by_hour):
         feedback = Feedback()
