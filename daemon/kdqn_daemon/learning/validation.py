@@ -19,6 +19,9 @@ from kdqn_daemon.simulation.cases import Case, Floats
 AUTO = len(OBJECTIVES)
 PARTS = range(AUTO + 1)
 LEAD_IN = 6 * 3600  # of the real replay. Of the VMs before that, it has only those that remain.
+# Later days are like one more episode, and not like their mean. So a gain must also reach this
+# share of its deviation between episodes, at which it holds on about seven in ten.
+STEADINESS = 0.5
 
 
 def _beyond_noise(differences: Floats, shares: Floats, errors: float = 1) -> float:
@@ -29,6 +32,13 @@ def _beyond_noise(differences: Floats, shares: Floats, errors: float = 1) -> flo
     mean = float(shares @ differences)
     noise = float(np.linalg.norm(shares * (differences - mean)))
     return max(mean - max(errors * noise, judge.MARGIN), 0)
+
+
+def _is_proof(gains: Floats, shares: Floats, steadiness: float) -> bool:
+    if not _beyond_noise(gains, shares, STANDARD_ERRORS):
+        return False
+    mean = np.average(gains, weights=shares)
+    return bool(mean >= steadiness * np.average((gains - mean) ** 2, weights=shares) ** 0.5)
 
 
 def _users(part: int) -> list[str]:
@@ -77,13 +87,13 @@ class Validation:
     def _clearly_gains(self, new: Model, old: Model, strategy: str) -> bool:
         """Episodes take time to make, so more are drawn only for a gain that is in doubt."""
         gains, shares = self._change(old, new, strategy), self._shares(strategy)
-        if _beyond_noise(gains, shares, STANDARD_ERRORS):
+        if _is_proof(gains, shares, 1.5 * STEADINESS):  # these few may flatter it
             return True
         if not gains.any() or _beyond_noise(-gains, shares) or not (other := self._second_opinion):
-            return False
+            return _is_proof(gains, shares, STEADINESS)
         more = other._change(old, new, strategy)
         shares = np.append(shares * len(gains), other._shares(strategy) * len(more))
-        return _beyond_noise(np.append(gains, more), shares, STANDARD_ERRORS) > 0
+        return _is_proof(np.append(gains, more), shares, STEADINESS)
 
     def proven(self, new: Model, old: Model) -> Model:
         """Give back each part unless it clearly helps its own strategy.
