@@ -54,7 +54,6 @@ class Episode(NamedTuple):
     peak_load: float  # the most that is asked of the scarcest resource, over its capacity
     scored_from: float  # what comes earlier only fills the pool
     takeover: float  # until then VMs are spread, as stock Nova does
-    crowded_from: float = 1.0  # the share of a host's cores that one project's vCPUs may reach
 
     @property
     def is_tight(self) -> bool:

@@ -5,21 +5,16 @@ the others. Here each input is moved alone, and judged on those episodes alone.
 """
 
 import concurrent.futures
-import functools
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
-from kdqn_daemon.learning import judge
+from kdqn_daemon.learning import climbing
 from kdqn_daemon.learning.episodes import Episode
 from kdqn_daemon.placement.formulas import FEATURES
 from kdqn_daemon.placement.goals import OBJECTIVES
 from kdqn_daemon.placement.model import Model
-from kdqn_daemon.simulation.cases import Floats
 
 HEAD = OBJECTIVES.index("utilisation"), -1
-STEP, MOST_STEPS = 0.5, 3  # a step is a share of the head's norm
-STANDARD_ERRORS = 1  # a step must gain more
+STRIDE = 0.5
 FEWEST_EPISODES = 10
 INPUTS: dict[tuple[str, ...], Callable[[Episode], bool]] = {
     ("stranding", "stranded", "free_devices", "devices_taken"): lambda each: each.devices > 0,
@@ -27,33 +22,10 @@ INPUTS: dict[tuple[str, ...], Callable[[Episode], bool]] = {
 }
 
 
-def _moved(model: Model, name: str, step: float) -> Model:
-    heads = model.weights["heads"].copy()
-    heads[HEAD][FEATURES.index(name)] += step
-    return Model(model.weights | {"heads": heads})
-
-
-def _climbed(model: Model, names: Sequence[str], losses: Callable[[Model], Floats]) -> Model:
-    size, now = STEP * float(np.linalg.norm(model.weights["heads"][HEAD])), losses(model)
-    for name in names:
-        steps = [-size, size]
-        for _ in range(MOST_STEPS):
-            tried = {step: losses(_moved(model, name, step)) for step in steps}
-            step = min(steps, key=lambda each: tried[each].sum())
-            gains = now - tried[step]
-            if gains.mean() <= STANDARD_ERRORS * gains.std() / len(gains) ** 0.5:
-                break
-            model, now, steps = _moved(model, name, step), tried[step], [step]
-    return model
-
-
 def tune(model: Model, episodes: Sequence[Episode], workers: concurrent.futures.Executor) -> Model:
-    def losses(chosen: list[Episode], tried: Model) -> Floats:
-        replay = functools.partial(judge.loss, tried, aim="capacity")
-        return np.array(list(workers.map(replay, chosen)))
-
     for names, has_them in INPUTS.items():
         chosen = [each for each in episodes if each.is_tight and has_them(each)]
         if len(chosen) >= FEWEST_EPISODES:
-            model = _climbed(model, names, functools.partial(losses, chosen))
+            places = [(*HEAD, FEATURES.index(name)) for name in names]
+            model = climbing.climb(model, "heads", places, STRIDE, "capacity", chosen, workers)
     return model

@@ -41,7 +41,7 @@ class Settings:
 
     # Tuning a trained model for one cloud
     adapting_steps: int = 153
-    auto_steps: int = 140
+    auto_steps: int = 115
     adapting_noise: float = 0.12  # near a good model, smaller nudges are lost in a replay's luck
     # One cloud says little about inputs that seldom differ. auto saves more with the usual damping.
     adapting_damping: float = 0.2

@@ -191,6 +191,14 @@ def heat(host: Hosts, vm: Vm, pool: Summary, lost: RoomTaken, on: Shares) -> Inp
     return (share * share * share * 8,)
 
 
+def rush(host: Hosts, vm: Vm, pool: Summary, lost: RoomTaken, on: Shares) -> Inputs:
+    # What the host would lack if all the project's VMs ran flat out, as those of one job do.
+    cpu_total = host.cpu_used + vm.cpu
+    load = np.maximum(cpu_total * pool.busy + host.excess_load, 0)
+    demand = np.minimum(load + host.project_cpu + vm.cpu, cpu_total)
+    return (np.minimum(np.maximum(demand - host.cores, 0) / host.cores, 1) * 10,)
+
+
 Group = Callable[[Hosts, Vm, Summary, RoomTaken, Shares], Inputs]
 GROUPS: dict[Group, tuple[str, ...]] = {
     packing: (
@@ -215,5 +223,6 @@ GROUPS: dict[Group, tuple[str, ...]] = {
     hardware: ("free_devices", "devices_taken", "stranding", "stranded", "roomiest_node"),
     opening: ("opening", "lasting_opening", "opening_watts", "opening_price", "large_room_lost"),
     heat: ("heat",),
+    rush: ("shortfall",),
 }
 FEATURES = tuple(name for names in GROUPS.values() for name in names)

@@ -9,7 +9,6 @@ import contextlib
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -43,29 +42,24 @@ SHAPES = {
     "auto": (_GOALS, len(FEATURES) + HIDDEN),  # and what is added under the goals of AUTO_ONLY
 }
 _OPTIONAL = "blend", "auto"  # a file leaves them out when they are all zeros
+OLDER_INPUTS = {40: 6, 56: 7}  # how many features and how much context versions 1 and 2 had
 OWN_WEIGHTS = "hidden", "hidden_shared", "heads", "blend"  # each objective has a row of these
 
 
-def _fingerprint(parts: Iterable[Array]) -> str:
-    return hashlib.sha256(b"".join(part.tobytes() for part in parts)).hexdigest()[:12]
-
-
-def _from_version_1(weights: dict[str, Array]) -> tuple[dict[str, Array], str]:
-    """Return the weights with zeros for the inputs that it lacks, and its own fingerprint.
-
-    It had the first 40 features and 6 of the context.
-    """
-    features, context = [40] * (len(FEATURES) - 40), len(CONTEXT) - 6
+def _widened(weights: dict[str, Array]) -> dict[str, Array]:
+    """Return an older file's weights, with zeros for the features and context that it lacks."""
+    had = weights["hidden"].shape[-1]
+    had_context = OLDER_INPUTS[had]
+    features, context = [had] * (len(FEATURES) - had), len(CONTEXT) - had_context
     gaps = {
-        "hidden": features,
-        "hidden_shared": [6] * context,
-        "heads": features,
-        "blend": features,
-        "expectation_hidden": features + [46] * context,
+        "hidden_shared": [had_context] * context,
+        "expectation_hidden": features + [had + had_context] * context,
         "expectation_heads": [],
     }
-    widened = {name: np.insert(weights[name], at, 0, axis=-1) for name, at in gaps.items()}
-    return widened, _fingerprint(weights[name] for name in gaps)
+    return {
+        name: np.insert(array, gaps.get(name, features), 0, axis=-1)
+        for name, array in weights.items()
+    }
 
 
 class Scorer(NamedTuple):
@@ -82,7 +76,7 @@ class Scorer(NamedTuple):
 class Model:
     weights: dict[str, Array]
     about: dict[str, Any] = dataclasses.field(default_factory=dict)
-    stored_as: str = ""  # the fingerprint of a file that was converted
+    older: dict[str, Array] | None = None  # the arrays of a file that was converted
 
     @classmethod
     def untrained(cls, seed: int) -> "Model":
@@ -99,28 +93,28 @@ class Model:
     def load(cls, path: Path | str | None = None) -> "Model":
         """Read a model file, by default the shipped one. Raises KdqnError."""
         about, weights = arrays.load(path or SHIPPED, KIND, FORMAT_VERSION)
-        stored_as = ""
-        if np.shape(weights.get("hidden", 0))[-1:] == (40,):
-            with contextlib.suppress(LookupError):  # the check below names what is damaged
-                weights, stored_as = _from_version_1(weights)
+        older = None
+        with contextlib.suppress(LookupError):  # it is current, or the check below names the damage
+            weights, older = _widened(weights), weights
         weights = {name: np.zeros(SHAPES[name], np.float32) for name in _OPTIONAL} | weights
         for name, shape in SHAPES.items():
             if name not in weights or weights[name].shape != shape:
                 raise KdqnError(f"{path}: damaged {KIND}: {name} is missing or has a wrong shape")
-        return cls({name: weights[name] for name in SHAPES}, about, stored_as)
+        return cls({name: weights[name] for name in SHAPES}, about, older)
 
     def save(self, path: Path | str) -> None:
         arrays.save(path, KIND, FORMAT_VERSION, self.about, self._arrays)
 
     @property
     def _arrays(self) -> dict[str, Array]:
-        """Without the optional zeros, so that a model of version 2 keeps its fingerprint."""
+        """A converted model is saved as it came, so that it keeps its fingerprint."""
         names = [name for name in SHAPES if name not in _OPTIONAL or self.weights[name].any()]
-        return {name: self.weights[name] for name in names}
+        return self.older or {name: self.weights[name] for name in names}
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        return self.stored_as or _fingerprint(self._arrays.values())
+        content = b"".join(array.tobytes() for array in self._arrays.values())
+        return hashlib.sha256(content).hexdigest()[:12]
 
     def _heads(self, goal: Goal) -> Array:
         heads, others = self.weights["heads"].copy(), np.array(goal, np.float32) * _OTHERS

@@ -1,4 +1,5 @@
 import concurrent.futures
+import dataclasses
 import itertools
 
 import numpy as np
@@ -12,11 +13,22 @@ from kdqn_daemon.placement import feedback
 from kdqn_daemon.placement.goals import AUTO_ONLY, STRATEGY_GOALS, of_strategy
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation import workload
+from kdqn_daemon.simulation.cases import Case, objects
 
 
 def cloud(load, overcommit=4):
     case = workload.generate(1, hosts=10, days=2, load=load, overcommit=overcommit)
     return episodes.prepare(case)
+
+
+def with_busy_jobs(seed):
+    """The VMs of four hours are one job. Every third job runs flat out, and the others idle."""
+    case = workload.generate(seed, hosts=12, days=1, load=0.5, overcommit=4)
+    job = (case.trace.start // (4 * 3600)).astype(int)
+    trace = dataclasses.replace(
+        case.trace, project=objects([f"job {n}" for n in job]), series=(job % 3 == 0) * 1
+    )
+    return episodes.prepare(Case(case.fleet, trace, np.array([[0.05, 1]], np.float32)))
 
 
 def tune_auto(model, steps, overcommit=4):
@@ -46,6 +58,20 @@ def test_tuning_auto_saves_energy(tuned):
     roomy = cloud(0.4)
     before, after = (kernel.run(roomy, each, "auto") for each in (Model.load(), tuned))
     assert after.metrics.kwh < before.metrics.kwh
+
+
+def test_auto_learns_to_spread_the_jobs_that_would_starve_their_hosts():
+    def starved(model, episode):
+        return kernel.run(episode, model, "auto").metrics.starved_pct
+
+    pool, shipped = Pool([with_busy_jobs(seed) for seed in range(24)]), Model.load()
+    with concurrent.futures.ThreadPoolExecutor(1) as workers:
+        settings = Settings(auto_steps=0, samples=10)
+        model = adapting.tune_auto(shipped, pool, np.random.default_rng(0), workers, settings)
+    assert model.weights["auto"][adapting.SHORTFALL] < 0
+    unseen = [with_busy_jobs(seed) for seed in range(24, 36)]
+    before, after = (sum(starved(each, episode) for episode in unseen) for each in (shipped, model))
+    assert after < 0.7 * before
 
 
 def test_auto_is_not_tuned_for_a_cloud_without_overcommit():

@@ -95,11 +95,8 @@ def test_risk_tells_packing_from_spreading_before_anything_is_rejected(case):
     assert 0 < packed.risk_pct < spread.risk_pct / 2
 
 
-@pytest.mark.parametrize(
-    ("projects", "share", "crowded_pct"),
-    [("aaaa", 1.0, 50), ("aaab", 1.0, 25), ("aabb", 1.0, 0), ("aabb", 0.75, 25)],
-)
-def test_crowding_is_a_projects_vcpus_above_a_share_of_cores(case, projects, share, crowded_pct):
+@pytest.mark.parametrize(("projects", "crowded_pct"), [("aaaa", 50), ("aaab", 25), ("aabb", 0)])
+def test_crowding_is_a_projects_vcpus_above_the_cores(case, projects, crowded_pct):
     host = dataclasses.replace(case.fleet[0], cores=8, capacity=resources.plain(32, 65536, 100))
     trace = dataclasses.replace(
         case.trace.take(slice(5)),
@@ -108,7 +105,7 @@ def test_crowding_is_a_projects_vcpus_above_a_share_of_cores(case, projects, sha
         size=np.tile([4.0, 1024, 0], (5, 1)),
         project=np.array([*projects, ""], object),
     )
-    episode = episodes.prepare(Case([host], trace))._replace(crowded_from=share)
+    episode = episodes.prepare(Case([host], trace))
     run = kernel.run(episode, Model.load(), ENERGY)
     assert run.crowded_pct == pytest.approx(crowded_pct)
 

@@ -12,6 +12,7 @@ from kdqn_daemon.placement.features import (
     USED,
     Hosts,
     RoomTaken,
+    Summary,
     Vm,
     nearly,
     weights,
@@ -85,3 +86,30 @@ def test_the_survey_sums_up_the_pool(traits):
     assert (pool.summary.spread, pool.summary.risk) == pytest.approx(
         (cpu.std(), risk[:2].sum()), rel=1e-3
     )
+
+
+@pytest.mark.parametrize(
+    ("own", "excess_load", "lacking"),
+    [
+        (0, 0, 0),
+        (12, 0, 0.25),  # 16 vCPUs of the project, beside a load of 4
+        (0, 10, 0.125),  # the neighbours are busy
+        (28, 0, 1),
+    ],
+)
+def test_shortfall_is_the_share_of_cores_that_a_busy_project_would_lack(own, excess_load, lacking):
+    assert shortfall(64, 28, own, excess_load) == pytest.approx(10 * lacking)
+
+
+def test_there_is_no_shortfall_while_every_vcpu_has_a_core():
+    for used, own, excess_load in np.random.default_rng(0).uniform(0, 12, (50, 3)):
+        assert shortfall(16, used, min(own, used), excess_load) == 0
+
+
+def shortfall(vcpus, used, own, excess_load):
+    """For a VM of 4 vCPUs on a host of 16 cores, in a pool that is an eighth busy."""
+    host = Hosts._make([0] * len(ROW))._replace(
+        cpu_capacity=vcpus, cpu_used=used, cores=16, project_cpu=own, excess_load=excess_load
+    )
+    pool = Summary._make([0] * len(Summary._fields))._replace(busy=0.125)
+    return formulas.rush(host, Vm(4, 1024, 0, 0, 0), pool, None, None)[0]

@@ -69,12 +69,12 @@ def test_a_bad_file_is_named_with_its_fault(tmp_path, write, cause):
 
 def test_a_version_1_file_keeps_its_fingerprint_and_its_scores(tmp_path):
     old, goal = Model.load(DATA / "placement.npz"), AUTO_GOALS["slack"]
-    assert old.fingerprint == "eddcd65d3398"
     inputs = np.sin(np.arange(3.0 * len(FEATURES))).reshape(-1, 3).astype(np.float32)
     context = np.cos(np.arange(len(CONTEXT))).astype(np.float32)
     # The code that wrote the file gave these figures.
     old.save(tmp_path / "again")
     for each in (old, Model.load(tmp_path / "again")):
+        assert each.fingerprint == "eddcd65d3398"
         assert scoring.apply(inputs, context, (*each.scorer(goal),)) == pytest.approx(
             [-4.5201, -1.2249, 1.2489], abs=1e-3
         )

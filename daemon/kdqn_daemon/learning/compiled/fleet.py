@@ -81,7 +81,7 @@ def allocate(
     aged: float,
     sign: int,
 ) -> float:
-    """Return the change in crowding: the vCPUs of one project on one host, above crowded_from."""
+    """Return the change in crowding: the vCPUs of one project on one host, above its cores."""
     at, needs = episode.sections, episode.needs[vm]
     for row in range(at.free, at.per_device):
         table[row, host] -= sign * needs[EXTRAS + row - at.free]
@@ -93,7 +93,7 @@ def allocate(
     reside(table, episode, vm, host, aged, sign)
     if not episode.project[vm]:
         return 0.0
-    above = own[episode.project[vm], host] - episode.crowded_from * table[ROW.cores, host]
+    above = own[episode.project[vm], host] - table[ROW.cores, host]
     own[episode.project[vm], host] += sign * episode.vms[vm, 0]
     return max(above + sign * episode.vms[vm, 0], 0) - max(above, 0)
 
