@@ -20,8 +20,9 @@ AUTO = len(OBJECTIVES)
 PARTS = range(AUTO + 1)
 LEAD_IN = 6 * 3600  # of the real replay. Of the VMs before that, it has only those that remain.
 # Later days are like one more episode, and not like their mean. So a gain must also reach this
-# share of its deviation between episodes, at which it holds on about seven in ten.
-STEADINESS = 0.5
+# share of its deviation between episodes, at which it holds on about two in three.
+STEADINESS = 0.4
+SURE_STEADINESS = 0.75  # which the first few episodes are enough to show
 
 
 def _beyond_noise(differences: Floats, shares: Floats, errors: float = 1) -> float:
@@ -87,7 +88,7 @@ class Validation:
     def _clearly_gains(self, new: Model, old: Model, strategy: str) -> bool:
         """Episodes take time to make, so more are drawn only for a gain that is in doubt."""
         gains, shares = self._change(old, new, strategy), self._shares(strategy)
-        if _is_proof(gains, shares, 1.5 * STEADINESS):  # these few may flatter it
+        if _is_proof(gains, shares, SURE_STEADINESS):
             return True
         if not gains.any() or _beyond_noise(-gains, shares) or not (other := self._second_opinion):
             return _is_proof(gains, shares, STEADINESS)

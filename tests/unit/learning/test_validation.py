@@ -98,7 +98,7 @@ def test_what_auto_gains_proves_only_its_own_part(episode, workers, monkeypatch)
         ([-0.6, 0.1, -0.4], [-0.3, -0.4, -0.2], [COST]),
         ([-0.6, 0.1, -0.4], [0.2, -0.1, 0], []),
         # These means are beyond luck. The first gain is small beside its ups and downs.
-        ([-0.5, 0.2] * 25, [-0.5, 0.2] * 50, []),
+        ([-0.5, 0.25] * 25, [-0.5, 0.25] * 50, []),
         ([-0.5, 0.12] * 25, [-0.5, 0.12] * 50, [COST]),
     ],
 )
