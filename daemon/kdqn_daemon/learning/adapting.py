@@ -13,13 +13,19 @@ from numpy.random import Generator
 from kdqn_daemon.learning import climbing, tuning
 from kdqn_daemon.learning.curriculum import Pool
 from kdqn_daemon.learning.settings import Settings
-from kdqn_daemon.placement.formulas import FEATURES
+from kdqn_daemon.learning.validation import blended
+from kdqn_daemon.placement.formulas import FEATURES, GROUPS, heat, overcommit, rush
 from kdqn_daemon.placement.goals import OBJECTIVES, Goal
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation.cases import Floats
 
 # capacity is left to the DQN. One cloud has too few rejections to tell a good nudge from luck.
 SHARES = {"energy": 4, "cost": 4, "load": 1}
+# These inputs keep VMs from starving. Few days show that, so tuning would trade them for savings.
+CONTENTION = [FEATURES.index(name) for group in (overcommit, heat, rush) for name in GROUPS[group]]
+# With overcommit, these keep only so much of their change. The rest gains little more on the known
+# days, and can lose much on later ones, with another mix of flavors.
+KEPT = {"energy": 0.5, "cost": 0.5}
 # When room is scarce auto gives energy little weight, so it then saves mostly through utilisation.
 TUNED_BY_AUTO = Goal(utilisation=0.5, energy=0.5)
 # Tighter packing starves the VMs of a project that gets busy, unless this weight grows with it.
@@ -35,8 +41,7 @@ def _for_auto(model: Model, change: Floats) -> Model:
 
 
 def _guarded(model: Model, pool: Pool, workers: concurrent.futures.Executor) -> Model:
-    shared = [episode for episode in pool.members if episode.is_overcommitted]
-    return climbing.climb(model, "auto", [SHORTFALL], STRIDE, "auto", shared, workers)
+    return climbing.climb(model, "auto", [SHORTFALL], STRIDE, "auto", pool.overcommitted, workers)
 
 
 def tune(
@@ -53,7 +58,11 @@ def tune(
         noise=settings.adapting_noise,
         damping=settings.adapting_damping,
     )
-    return tuning.tune(model, pool, random, workers, own, SHARES)
+    tuned = tuning.tune(model, pool, random, workers, own, tuning.Scope(SHARES, fixed=CONTENTION))
+    if pool.overcommitted:
+        for objective, share in KEPT.items():
+            tuned = blended(tuned, model, OBJECTIVES.index(objective), 1 - share)
+    return tuned
 
 
 def tune_auto(
@@ -64,9 +73,9 @@ def tune_auto(
     settings: Settings,
 ) -> Model:
     """Without overcommit there is nothing to gain, and a change would pass only by luck."""
-    if not any(episode.is_overcommitted for episode in pool.members):
+    if not pool.overcommitted:
         return model
     own = dataclasses.replace(settings, steps=settings.auto_steps, noise=settings.adapting_noise)
-    model = _guarded(model, pool, workers)
-    model = tuning.tune(model, pool, random, workers, own, {"auto": 1}, _for_auto, TUNED_BY_AUTO)
+    scope = tuning.Scope({"auto": 1}, _for_auto, TUNED_BY_AUTO)
+    model = tuning.tune(_guarded(model, pool, workers), pool, random, workers, own, scope)
     return _guarded(model, pool, workers)

@@ -34,6 +34,7 @@ def _stakes(episode: Episode) -> Goal:
 class Pool:
     def __init__(self, members: Sequence[Episode]) -> None:
         self.members = members
+        self.overcommitted = [episode for episode in members if episode.is_overcommitted]
         self._stakes = np.array([_stakes(episode) for episode in members])
         self._stakes /= self._stakes.sum(axis=0)
         # A dear episode is drawn so rarely that it takes no more time than the others.

@@ -5,7 +5,8 @@ of the heads on the same episode, and moves toward the better of each pair.
 """
 
 import concurrent.futures
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -31,6 +32,18 @@ def _changed(model: Model, change: Floats) -> Model:
     heads = model.weights["heads"].copy()
     heads[:, -1] = (heads[:, -1] + change[:, :-1]) * np.exp(change[:, -1:])
     return Model(model.weights | {"heads": heads})
+
+
+class Scope(NamedTuple):
+    """What one run of tuning may change, and for which strategies."""
+
+    shares: Mapping[str, int] = SHARES
+    changed: Callable[[Model, Floats], Model] = _changed
+    tuned_by_auto: Goal = ENERGY
+    fixed: Sequence[int] = ()  # inputs that keep their weights
+
+
+WHOLE = Scope()
 
 
 def bounded(tuned: Model, start: Model, most: float) -> Model:
@@ -75,13 +88,13 @@ def tune(
     random: Generator,
     workers: concurrent.futures.Executor,
     settings: Settings,
-    shares: Mapping[str, int] = SHARES,
-    changed: Callable[[Model, Floats], Model] = _changed,
-    tuned_by_auto: Goal = ENERGY,
+    scope: Scope = WHOLE,
 ) -> Model:
+    shares, changed, tuned_by_auto, fixed = scope
     heads, steps = model.weights["heads"][:, -1], settings.scaled(settings.steps)
     seen = [_covariances(model, pool, judge.purpose(s), settings.samples, random) for s in shares]
-    spread = whitening(np.sum(seen, axis=0), settings.damping)
+    is_free = np.isin(range(heads.shape[1]), fixed, invert=True)
+    spread = whitening(np.sum(seen, axis=0) * np.outer(is_free, is_free), settings.damping)
     spread *= settings.noise * np.linalg.norm(heads, axis=1)[:, None, None]
     change, mean = np.zeros((2, len(heads), heads.shape[1] + 1))
     turns = random.permutation([name for name in shares for _ in range(shares[name])]).tolist()

@@ -5,12 +5,13 @@ import itertools
 import numpy as np
 import pytest
 
-from kdqn_daemon.learning import adapting, episodes, judge
+from kdqn_daemon.learning import adapting, episodes, judge, tuning
 from kdqn_daemon.learning.compiled import kernel
 from kdqn_daemon.learning.curriculum import Pool
 from kdqn_daemon.learning.settings import Settings
 from kdqn_daemon.placement import feedback
-from kdqn_daemon.placement.goals import AUTO_ONLY, STRATEGY_GOALS, of_strategy
+from kdqn_daemon.placement.formulas import FEATURES
+from kdqn_daemon.placement.goals import AUTO_ONLY, OBJECTIVES, STRATEGY_GOALS, of_strategy
 from kdqn_daemon.placement.model import Model
 from kdqn_daemon.simulation import workload
 from kdqn_daemon.simulation.cases import Case, objects
@@ -72,6 +73,28 @@ def test_auto_learns_to_spread_the_jobs_that_would_starve_their_hosts():
     unseen = [with_busy_jobs(seed) for seed in range(24, 36)]
     before, after = (sum(starved(each, episode) for episode in unseen) for each in (shipped, model))
     assert after < 0.7 * before
+
+
+def test_no_saving_is_bought_with_the_weights_that_keep_a_busy_project_apart():
+    shipped, pool = Model.load(), Pool([cloud(0.4)])
+    settings = Settings(adapting_steps=9, pairs=4, samples=10)
+    with concurrent.futures.ThreadPoolExecutor(1) as workers:
+        model = adapting.tune(shipped, pool, np.random.default_rng(0), workers, settings)
+    for objective in ("energy", "cost"):
+        change = (model.weights["heads"] - shipped.weights["heads"])[OBJECTIVES.index(objective)]
+        moved = {name for name, by in zip(FEATURES, change[-1], strict=False) if abs(by) > 1e-5}
+        assert moved >= {"empty", "staying_share"}
+        assert moved.isdisjoint({"load", "peak_load", "own_load", "heat", "shortfall"})
+
+
+@pytest.mark.parametrize(("overcommit", "kept"), [(1, [1, 1, 1, 1, 1]), (4, [1, 1, 1, 0.5, 0.5])])
+def test_with_overcommit_energy_and_cost_keep_half_of_their_change(monkeypatch, overcommit, kept):
+    shipped = Model.load()
+    moved = Model(shipped.weights | {"heads": shipped.weights["heads"] + 1})
+    monkeypatch.setattr(tuning, "tune", lambda *arguments: moved)
+    model = adapting.tune(shipped, Pool([cloud(0.4, overcommit)]), None, None, Settings())
+    change = model.weights["heads"] - shipped.weights["heads"]
+    assert change.mean(axis=(1, 2)) == pytest.approx(kept)
 
 
 def test_auto_is_not_tuned_for_a_cloud_without_overcommit():
