@@ -24,7 +24,7 @@ SHARES = {"energy": 4, "cost": 4, "load": 1}
 # These inputs keep VMs from starving. Few days show that, so tuning would trade them for savings.
 CONTENTION = [FEATURES.index(name) for group in (overcommit, heat, rush) for name in GROUPS[group]]
 # With overcommit, these keep only so much of their change. The rest gains little more on the known
-# days, and can lose much on later ones, with another mix of flavors.
+# days, and can lose much on later ones.
 KEPT = {"energy": 0.5, "cost": 0.5}
 # When room is scarce auto gives energy little weight, so it then saves mostly through utilisation.
 TUNED_BY_AUTO = Goal(utilisation=0.5, energy=0.5)
